@@ -1,0 +1,83 @@
+#include "base/paths.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* The XDG specification has relative paths ignored. */
+static const char *absolute_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] == '/' ? value : NULL;
+}
+
+static char *user_path(const char *variable, const char *below_home, const char *name)
+{
+    const char *directory = absolute_variable(variable);
+    if (directory)
+        return xasprintf("%s/%s", directory, name);
+
+    const char *home = absolute_variable("HOME");
+    struct passwd entry, *found = NULL;
+    char strings[4096];
+    if (!home)
+        getpwuid_r(geteuid(), &entry, strings, sizeof(strings), &found);
+    if (found)
+        home = found->pw_dir;
+    return xasprintf("%s/%s/%s", home ? home : "", below_home, name);
+}
+
+char *default_config_path(void)
+{
+    return geteuid() == 0 ? xstrdup("/etc/tpoold.conf")
+                          : user_path("XDG_CONFIG_HOME", ".config", "tpoold.conf");
+}
+
+char *default_state_dir(void)
+{
+    return geteuid() == 0 ? xstrdup("/var/lib/tpoold")
+                          : user_path("XDG_STATE_HOME", ".local/state", "tpoold");
+}
+
+char *default_socket_path(const char *state_dir)
+{
+    if (geteuid() == 0)
+        return xstrdup(SYSTEM_SOCKET);
+    const char *runtime = absolute_variable("XDG_RUNTIME_DIR");
+    return xasprintf("%s/tpoold.sock", runtime ? runtime : state_dir);
+}
+
+char *helper_path(const char *name)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    const char *directory = self ? dirname(self) : "";
+    char *beside = xasprintf("%s/%s", directory, name);
+    if (access(beside, X_OK) == 0)
+        return beside;
+    free(beside);
+    return xasprintf("%s/" HELPERS_FROM_BINDIR "/%s", directory, name);
+}
+
+int socket_address(const char *path, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof(address->sun_path))
+        return -ENAMETOOLONG;
+    memcpy(address->sun_path, path, strlen(path) + 1);
+    return 0;
+}
+
+int socket_connect(const char *path, int flags)
+{
+    struct sockaddr_un address;
+    int r = socket_address(path, &address);
+    if (r < 0)
+        return r;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        close_fd(&fd);
+    return fd < 0 ? -errno : fd;
+}

@@ -1,0 +1,26 @@
+/* The states of a job. Journals and the store hold these numbers, so new ones go at the end. */
+#pragma once
+
+#include <stdbool.h>
+
+enum job_state {
+    JOB_WAITING,
+    JOB_QUEUED,
+    JOB_RUNNING,
+    JOB_SUCCEEDED,
+    JOB_FAILED,
+    JOB_TIMED_OUT,
+    JOB_CANCELLED,
+    JOB_DISCARDED,
+    JOB_SKIPPED,
+    JOB_LOST,
+    JOB_STATE_COUNT,
+};
+
+/* Ends with NULL. */
+extern const char *const job_state_names[];
+
+static inline bool job_state_is_final(enum job_state state)
+{
+    return state > JOB_RUNNING;
+}

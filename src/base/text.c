@@ -1,0 +1,115 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <locale.h>
+#include <strings.h>
+#include <sys/param.h>
+#include <wchar.h>
+
+void text_escape(struct buffer *out, const char *data, size_t size)
+{
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t before = uselocale(utf8);
+
+    buffer_reserve(out, size);
+    for (size_t i = 0; i < size;) {
+        wchar_t c = 0;
+        size_t length = mbrtowc(&c, data + i, size - i, &(mbstate_t){0});
+        if (length <= 4 && c >= ' ' && (c < 0x7f || c > 0x9f) && c <= 0x10ffff) {
+            buffer_add(out, data + i, length);
+            i += length;
+            continue;
+        }
+        if (data[i] == '\n' || data[i] == '\t')
+            buffer_add_text(out, data[i] == '\n' ? "\\n" : "\\t");
+        else
+            buffer_printf(out, "\\x%02x", (unsigned char)data[i]);
+        i++;
+    }
+
+    uselocale(before);
+    if (utf8)
+        freelocale(utf8);
+}
+
+char *text_escaped(const char *text)
+{
+    struct buffer out = {0};
+    text_escape(&out, text, strlen(text));
+    return buffer_take(&out);
+}
+
+void text_quote(struct buffer *out, const char *word)
+{
+    bool plain = *word;
+    for (const char *c = word; *c; c++)
+        plain = plain && (isalnum((unsigned char)*c) || (*c & 0x80) || strchr("%+,-./:=@_", *c));
+    if (plain) {
+        buffer_add_text(out, word);
+        return;
+    }
+    buffer_add_text(out, "'");
+    for (const char *c = word; *c; c++)
+        buffer_add(out, *c == '\'' ? "'\\''" : c, *c == '\'' ? 4 : 1);
+    buffer_add_text(out, "'");
+}
+
+size_t text_whole_characters(const char *data, size_t size)
+{
+    for (size_t back = 1; back <= MIN(size, 3); back++) {
+        unsigned char c = (unsigned char)data[size - back];
+        if ((c & 0xc0) == 0x80)
+            continue;
+        size_t length = 1U + (c >= 0xc0) + (c >= 0xe0) + (c >= 0xf0);
+        return length > back ? size - back : size;
+    }
+    return size;
+}
+
+int text_find(const char *const words[], const char *word)
+{
+    for (int i = 0; words[i]; i++)
+        if (strcasecmp(words[i], word) == 0)
+            return i;
+    return -1;
+}
+
+char *text_choices(const char *const words[])
+{
+    struct buffer out = {0};
+    for (size_t i = 0; words[i]; i++) {
+        if (i > 0)
+            buffer_add_text(&out, words[i + 1] ? ", " : " or ");
+        buffer_add_text(&out, words[i]);
+    }
+    return buffer_take(&out);
+}
+
+/* Levenshtein's distance between the starts of two words, in which a replacement costs two. */
+static size_t distance(const char *a, const char *b)
+{
+    size_t row[33];
+    size_t a_size = strnlen(a, ARRAY_SIZE(row) - 1);
+    size_t b_size = strnlen(b, ARRAY_SIZE(row) - 1);
+
+    for (size_t j = 0; j < ARRAY_SIZE(row); j++)
+        row[j] = j;
+    for (size_t i = 0; i < a_size; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < b_size; j++) {
+            size_t replaced = diagonal + (strncasecmp(a + i, b + j, 1) ? 2 : 0);
+            diagonal = row[j + 1];
+            row[j + 1] = MIN(replaced, MIN(row[j], row[j + 1]) + 1);
+        }
+    }
+    return row[b_size];
+}
+
+void suggestion_offer(struct suggestion *suggestion, const char *word)
+{
+    size_t far = distance(suggestion->typed, word);
+    if (!suggestion->best || far < suggestion->distance) {
+        suggestion->best = word;
+        suggestion->distance = far;
+    }
+}

@@ -1,0 +1,27 @@
+/* Words and users' text, made safe to show. For any thread. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Adds the bytes with control characters, and whatever is not UTF-8, as backslash escapes. */
+void text_escape(struct buffer *out, const char *data, size_t size);
+FRESH char *text_escaped(const char *text);
+
+/* Adds the word as a shell would need it typed. */
+void text_quote(struct buffer *out, const char *word);
+
+/* The size of the data without a UTF-8 sequence that its end cuts short. */
+size_t text_whole_characters(const char *data, size_t size);
+
+/* The index of `word` in a NULL-terminated list, in any letter case, or -1. */
+int text_find(const char *const words[], const char *word);
+/* "a, b or c" */
+FRESH char *text_choices(const char *const words[]);
+
+/* Finds the likeliest meaning of a mistyped word: set `typed`, then offer each valid word. */
+struct suggestion {
+    const char *typed;
+    const char *best;
+    size_t distance;
+};
+void suggestion_offer(struct suggestion *suggestion, const char *word);
