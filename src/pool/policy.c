@@ -1,0 +1,85 @@
+#include "pool/policy.h"
+
+const char *const policy_names[] = {"doubling", "queue-first", NULL};
+const char *const when_full_names[] = {
+    "abort", "discard", "discard-oldest", "discard-newest", "caller-runs", "block", NULL,
+};
+const char *const resize_reason_names[] = {
+    "double", "step", "core", "queue_full", "trim", "keep_alive", "config", NULL,
+};
+
+static struct decision act(enum action action)
+{
+    return (struct decision){.action = action};
+}
+
+static struct decision grow(unsigned growth, enum resize_reason reason)
+{
+    return (struct decision){ACTION_GROW, growth, reason};
+}
+
+static bool has_idle(struct load load)
+{
+    return load.idle > 0 && !load.paused;
+}
+
+static bool may_grow(const struct policy *policy, struct load load)
+{
+    return load.total < policy->max && !load.paused && !load.starved;
+}
+
+static struct decision doubling(const struct policy *policy, struct load load)
+{
+    if (has_idle(load))
+        return act(ACTION_USE_IDLE);
+    if (!may_grow(policy, load))
+        return act(load.queued < policy->queue ? ACTION_QUEUE : ACTION_FULL);
+    if (load.total > 0 && 2 * load.total <= policy->max)
+        return grow(load.total, RESIZE_DOUBLE);
+    return grow(1, RESIZE_STEP);
+}
+
+static struct decision queue_first(const struct policy *policy, struct load load)
+{
+    bool growable = may_grow(policy, load);
+    if (growable && load.total < policy->min)
+        return grow(1, RESIZE_CORE);
+    if (has_idle(load))
+        return act(ACTION_USE_IDLE);
+    if (load.queued < policy->queue)
+        return growable && load.total == 0 ? grow(1, RESIZE_CORE) : act(ACTION_QUEUE);
+    return growable ? grow(1, RESIZE_QUEUE_FULL) : act(ACTION_FULL);
+}
+
+struct decision policy_arrival(const struct policy *policy, struct load load)
+{
+    return policy->kind == POLICY_DOUBLING ? doubling(policy, load) : queue_first(policy, load);
+}
+
+/* A queued job takes an idle worker. Failing that, it arrives again behind the rest. */
+struct decision policy_backlog(const struct policy *policy, struct load load)
+{
+    if (has_idle(load))
+        return act(ACTION_USE_IDLE);
+    load.queued--;
+    struct decision decision = policy_arrival(policy, load);
+    return decision.action == ACTION_FULL ? act(ACTION_QUEUE) : decision;
+}
+
+unsigned policy_shortfall(const struct policy *policy, struct load load)
+{
+    bool eager = policy->kind == POLICY_DOUBLING && may_grow(policy, load);
+    return eager && load.total < policy->min ? policy->min - load.total : 0;
+}
+
+unsigned policy_trim(const struct policy *policy, struct load load)
+{
+    unsigned cut = load.total / 4;
+    bool slack = load.queued == 0 && 2 * load.idle > load.total;
+    return slack && load.total - cut >= policy->min ? cut : 0;
+}
+
+bool policy_expires(const struct policy *policy, struct load load, double idle_for)
+{
+    return idle_for >= policy->keep_alive && load.total > policy->min;
+}

@@ -1,0 +1,62 @@
+/*
+ * A pool's busy and idle lists and its queue, moved as the policy decides. What a worker is, the
+ * host decides: a thread in the daemon, a number in `tpool tune`. One thread owns a pool, and
+ * passes it the time.
+ */
+#pragma once
+
+#include "pool/policy.h"
+#include "pool/queue.h"
+
+/* A worker's place in a pool. The host embeds it. */
+struct seat {
+    TAILQ_ENTRY(seat) link;
+    struct task *task;
+    unsigned slot; /* the lowest number that was free when it joined */
+    double idle_since;
+};
+
+/* No hook may call back into the pool, except to read it. */
+struct pool_hooks {
+    /* Gives NULL if no worker can be made now. */
+    struct seat *(*create)(void *host, unsigned slot);
+    void (*assign)(void *host, struct seat *seat);
+    void (*retire)(void *host, struct seat *seat);
+    void (*resized)(void *host, enum resize_reason reason, unsigned from, unsigned to);
+};
+
+struct pool_counts {
+    unsigned workers;
+    unsigned busy;
+    size_t queued;
+};
+
+struct pool;
+
+/* A new pool is paused, so that it can be filled before it chooses. */
+struct pool *pool_new(const struct policy *policy, const struct pool_hooks *hooks, void *host,
+                      double now);
+/* Its tasks must have been withdrawn or released. */
+void pool_free(struct pool *pool);
+
+void pool_configure(struct pool *pool, const struct policy *policy, double now);
+void pool_set_paused(struct pool *pool, bool paused, double now);
+struct pool_counts pool_counts(const struct pool *pool);
+
+/* Whether `when_full` would decide about a job that arrived now. */
+bool pool_is_full(const struct pool *pool);
+/* Gives the task a worker or a place in the queue, even one past the bound. */
+void pool_submit(struct pool *pool, struct task *task, double now);
+/* Removes and returns the owner's task that `when_full` would have discarded, or NULL. */
+struct task *pool_evict(struct pool *pool, uint32_t owner);
+/* Takes a task out of the queue or from its worker, which takes the next. It may be in neither. */
+void pool_release(struct pool *pool, struct task *task, double now);
+
+/* Seats a worker that already has this task. */
+void pool_adopt(struct pool *pool, struct seat *seat, unsigned slot, struct task *task);
+/* Takes the task from a worker that cannot work. That worker and growth wait for pool_recover(). */
+void pool_bench(struct pool *pool, struct task *task, double now);
+void pool_recover(struct pool *pool);
+
+void pool_tick(struct pool *pool, double now);
+void pool_retire_idle(struct pool *pool);

@@ -1,0 +1,38 @@
+/* The jobs that wait for a worker. Users take turns; each user's go by priority, then by id. */
+#pragma once
+
+#include <bsd/sys/queue.h>
+#include <bsd/sys/tree.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What a pool knows of a job. Its host embeds it and sets the first three fields. */
+struct task {
+    int64_t id;
+    int32_t priority;
+    uint32_t owner;
+
+    struct seat *seat; /* set while a worker has it */
+    struct lane *lane; /* set while it is queued */
+    RB_ENTRY(task) by_rank;
+    TAILQ_ENTRY(task) by_age;
+};
+
+struct queue {
+    TAILQ_HEAD(, lane) lanes;
+    size_t length;
+};
+
+/* Negative if `a` goes first. */
+int task_compare(const struct task *a, const struct task *b);
+
+void queue_init(struct queue *queue);
+void queue_add(struct queue *queue, struct task *task);
+void queue_remove(struct queue *queue, struct task *task);
+/* Removes and returns the task whose turn it is, or NULL. */
+struct task *queue_take(struct queue *queue);
+
+/* The owner's task that has been queued for the longest or the shortest time, or NULL. */
+struct task *queue_oldest(const struct queue *queue, uint32_t owner);
+struct task *queue_newest(const struct queue *queue, uint32_t owner);
