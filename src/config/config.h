@@ -1,0 +1,117 @@
+/*
+ * tpoold.conf. Loading reads a file and looks up names, so it is not for the event loop. A loaded
+ * config never changes, and any thread that holds a reference may read it.
+ *
+ * Problems are added to `report`, a line each, as `FILE:LINE: what is wrong`.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "pool/policy.h"
+
+#define POOL_NAME_MAX 32
+#define DEFAULT_POOL "default"
+#define SECTION_KEYS_MAX 20
+
+enum sync_mode {
+    SYNC_FULL,
+    SYNC_NORMAL,
+};
+
+enum on_stop {
+    STOP_LEAVE,
+    STOP_DRAIN,
+    STOP_CANCEL,
+};
+
+/* Who is asking, as the kernel tells it. */
+struct caller {
+    uid_t uid;
+    gid_t gid;
+    gid_t *groups;
+    size_t group_count;
+    bool admin; /* root, or the daemon's own user */
+};
+
+/* What was written for a key, and where. Line 0 is not in the file. */
+struct setting {
+    char *text;
+    int line;
+};
+
+struct account {
+    const char *name; /* NULL if none was named */
+    id_t id;
+};
+
+struct allow_list {
+    const char *text; /* NULL lets everyone in */
+    uid_t *users;
+    size_t user_count;
+    gid_t *groups;
+    size_t group_count;
+};
+
+struct daemon_config {
+    struct setting settings[SECTION_KEYS_MAX];
+    const char *socket;
+    const char *state_dir;
+    struct account socket_group;
+    double tick;
+    enum sync_mode sync;
+    enum on_stop on_stop;
+    double keep_finished;
+    int64_t max_finished;
+    int64_t max_total_output;
+    int64_t max_total_input;
+    int64_t max_jobs_per_user;
+    unsigned log_level;
+};
+
+struct pool_config {
+    struct setting settings[SECTION_KEYS_MAX];
+    char name[POOL_NAME_MAX + 1];
+    struct policy policy;
+    double timeout;
+    double kill_grace;
+    int64_t max_output;
+    int64_t nice;
+    struct account user;
+    struct allow_list allow;
+    const char *handler;
+    int64_t max_jobs_per_worker;
+    const char *launcher;
+    const char *overflow;
+};
+
+struct config {
+    _Atomic unsigned references;
+    char *path;
+    struct daemon_config daemon;
+    struct pool_config *pools; /* the first is the default pool */
+    size_t pool_count;
+};
+
+#define AUTO_CONFIG __attribute__((cleanup(config_unref)))
+
+/* These give NULL if there was an error. Warnings are reported either way. */
+struct config *config_load(const char *path, bool optional, struct buffer *report);
+struct config *config_parse(const char *path, const struct buffer *text, struct buffer *report);
+/* A copy in which one pool has other values. `changes` holds strings: a key, its value, a key... */
+struct config *config_amend(const struct config *config, const char *pool,
+                            const struct buffer *changes, struct buffer *report);
+
+struct config *config_ref(struct config *config);
+void config_unref(struct config **config);
+
+const struct pool_config *config_find_pool(const struct config *config, const char *name);
+bool config_allows(const struct pool_config *pool, const struct caller *caller);
+
+/* The effective settings, as a valid file. */
+void config_print(const struct config *config, struct buffer *out);
+/* One pool's, as a valid file on its own: so without `overflow`, which names another. */
+void config_print_alone(const struct pool_config *pool, struct buffer *out);
+
+unsigned usable_cpus(void);

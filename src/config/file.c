@@ -1,0 +1,173 @@
+/*
+ * The file's syntax. inih splits keys from values. The reader that feeds it counts lines and takes
+ * the section headers, which inih would cut short, and hide when a section is empty.
+ */
+#include <ctype.h>
+#include <ini.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "config/draft.h"
+
+#define LINE_BYTES_MAX (64 * 1024)
+#define BLANKS " \t\r"
+#define UTF8_BOM "\xef\xbb\xbf"
+
+struct reader {
+    struct draft *draft;
+    const char *next, *end;
+    int line;
+    bool seen_section;
+    const struct key *keys; /* NULL in a section that was refused */
+    struct setting *settings;
+};
+
+static void trim_end(char *text)
+{
+    for (size_t size = strlen(text); size > 0 && strchr(BLANKS, text[size - 1]);)
+        text[--size] = '\0';
+}
+
+static bool only_comment(const char *text)
+{
+    return strchr(";#", text[strspn(text, BLANKS)]);
+}
+
+static void enter_pool(struct reader *reader, char *name)
+{
+    for (char *c = name; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    if (strlen(name) > POOL_NAME_MAX ||
+        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")]) {
+        draft_error(reader->draft, reader->line,
+                    "the pool name \"%s\" must be 1 to %d letters, digits, _ or -", name,
+                    POOL_NAME_MAX);
+        return;
+    }
+    reader->keys = pool_keys;
+    reader->settings = draft_pool(reader->draft, *name ? name : DEFAULT_POOL)->settings;
+}
+
+static void enter_section(struct reader *reader, char *header)
+{
+    reader->seen_section = true;
+    reader->keys = NULL;
+    char *close = strchr(header, ']');
+    if (!close || !only_comment(close + 1)) {
+        draft_error(reader->draft, reader->line, "a section is [NAME], alone on its line");
+        return;
+    }
+    *close = '\0';
+    trim_end(header);
+    char *word = header + 1 + strspn(header + 1, BLANKS);
+    size_t size = strcspn(word, BLANKS);
+
+    if (strcasecmp(word, "daemon") == 0) {
+        reader->keys = daemon_keys;
+        reader->settings = reader->draft->config->daemon.settings;
+    } else if (size == 4 && strncasecmp(word, "pool", 4) == 0) {
+        enter_pool(reader, word + size + strspn(word + size, BLANKS));
+    } else {
+        struct suggestion nearest = {.typed = word};
+        suggestion_offer(&nearest, "pool");
+        suggestion_offer(&nearest, "daemon");
+        draft_error(reader->draft, reader->line, "unknown section [%s]; did you mean [%s]?", word,
+                    nearest.best);
+    }
+}
+
+static char *next_line(char *line, int capacity, void *data)
+{
+    struct reader *reader = data;
+    if (reader->next >= reader->end)
+        return NULL;
+    const char *start = reader->next + strspn(reader->next, BLANKS);
+    size_t size = strcspn(start, "\r\n");
+    reader->next = start + size + strspn(start + size, "\r");
+    reader->next += *reader->next == '\n';
+    reader->line++;
+
+    line[0] = '\0';
+    if (size >= (size_t)capacity && !only_comment(start))
+        draft_error(reader->draft, reader->line, "the line is longer than 64 KiB");
+    else if (size < (size_t)capacity)
+        *(char *)mempcpy(line, start, size) = '\0';
+    if (line[0] == '[') {
+        enter_section(reader, line);
+        line[0] = '\0';
+    }
+    return line;
+}
+
+/* Removes a comment after the value, and quotes around it. */
+static void unwrap(char *value)
+{
+    char *close = *value && strchr("\"'", *value) ? strchr(value + 1, *value) : NULL;
+    if (close && only_comment(close + 1)) {
+        *close = '\0';
+        memmove(value, value + 1, (size_t)(close - value));
+        return;
+    }
+    /* Inside a path these marks are ordinary, so there a comment needs a blank before it. */
+    for (char *c = value; *c; c++)
+        if (strchr(";#", *c) && (*value != '/' || strchr(BLANKS, c[-1]))) {
+            *c = '\0';
+            break;
+        }
+    trim_end(value);
+}
+
+static void refuse_key(struct reader *reader, const char *name)
+{
+    bool in_pool = reader->keys == pool_keys;
+    if (key_find(in_pool ? daemon_keys : pool_keys, name) >= 0)
+        draft_error(reader->draft, reader->line, "%s belongs in [%s]", name,
+                    in_pool ? "daemon" : "pool");
+    else
+        draft_error(reader->draft, reader->line, "unknown key \"%s\"; did you mean \"%s\"?", name,
+                    key_nearest(reader->keys, name));
+}
+
+static int take_pair(void *data, const char *section UNUSED, const char *name, const char *value)
+{
+    struct reader *reader = data;
+    int index = reader->keys ? key_find(reader->keys, name) : -1;
+
+    if (!value) {
+        draft_error(reader->draft, reader->line, "expected KEY = VALUE, not \"%s\"", name);
+    } else if (!reader->seen_section) {
+        draft_error(reader->draft, reader->line, "%s stands before any section; put [%s] above it",
+                    name, key_find(daemon_keys, name) >= 0 ? "daemon" : "pool");
+    } else if (index < 0) {
+        if (reader->keys)
+            refuse_key(reader, name);
+    } else if (reader->settings[index].text) {
+        draft_error(reader->draft, reader->line, "%s is set twice; it is also on line %d", name,
+                    reader->settings[index].line);
+    } else {
+        reader->settings[index] = (struct setting){xstrdup(value), reader->line};
+        if (!reader->keys[index].type->shell_text)
+            unwrap(reader->settings[index].text);
+    }
+    return 1;
+}
+
+void draft_read(struct draft *draft, const struct buffer *text)
+{
+    struct reader reader = {.draft = draft, .next = buffer_text(text)};
+    reader.end = reader.next + text->size;
+    if (memchr(reader.next, '\0', text->size)) {
+        draft_error(draft, 1, "the file has NUL bytes, as UTF-16 does; save it as UTF-8");
+        return;
+    }
+    if (strncmp(reader.next, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+        reader.next += strlen(UTF8_BOM);
+
+    /* Debian's inih takes its options at run time. Only one thread parses at a time. */
+    ini_allow_multiline = false;
+    ini_allow_inline_comments = false;
+    ini_allow_bom = false;
+    ini_allow_no_value = true;
+    ini_max_line = LINE_BYTES_MAX;
+    ini_parse_stream(next_line, &reader, take_pair, &reader);
+}

@@ -1,0 +1,72 @@
+#include "config/keys.h"
+
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "config/values.h"
+
+static const char *const sync_names[] = {"full", "normal", NULL};
+static const char *const on_stop_names[] = {"leave", "drain", "cancel", NULL};
+
+#define DAEMON(field) offsetof(struct daemon_config, field)
+#define POOL(field) offsetof(struct pool_config, field)
+#define NEVER (2 * DURATION_MAX)
+#define MANY 1e15
+
+const struct key daemon_keys[] = {
+    {"socket", &type_path, DAEMON(socket), .max = 107},
+    {"state_dir", &type_path, DAEMON(state_dir), .max = 2048},
+    {"socket_group", &type_group, DAEMON(socket_group), .fallback = NULL},
+    {"tick", &type_duration, DAEMON(tick), "1s", .min = 0.01, .max = 86400},
+    {"sync", &type_word, DAEMON(sync), "full", .words = sync_names},
+    {"on_stop", &type_word, DAEMON(on_stop), "leave", .words = on_stop_names},
+    {"keep_finished", &type_duration, DAEMON(keep_finished), "7d", .max = NEVER},
+    {"max_finished", &type_integer, DAEMON(max_finished), "100000", .max = MANY},
+    {"max_total_output", &type_size, DAEMON(max_total_output), .fallback = "10G"},
+    {"max_total_input", &type_size, DAEMON(max_total_input), .fallback = "10G"},
+    {"max_jobs_per_user", &type_integer, DAEMON(max_jobs_per_user), "1000000", 1, .max = MANY},
+    {"log_level", &type_word, DAEMON(log_level), "info", .words = log_level_names},
+    {0},
+};
+
+const struct key pool_keys[] = {
+    {"min", &type_workers, POOL(policy.min), "2", .max = POOL_WORKERS_MAX},
+    {"max", &type_workers, POOL(policy.max), "200%", .min = 1, .max = POOL_WORKERS_MAX},
+    {"policy", &type_word, POOL(policy.kind), "doubling", .words = policy_names},
+    {"queue", &type_bound, POOL(policy.queue), "unbounded", .max = MANY},
+    {"when_full", &type_word, POOL(policy.when_full), "abort", .words = when_full_names},
+    {"trim_interval", &type_duration, POOL(policy.trim_interval), .min = 0.001, .max = NEVER},
+    {"keep_alive", &type_duration, POOL(policy.keep_alive), .max = NEVER},
+    {"timeout", &type_duration, POOL(timeout), "never", .min = 0.001, .max = NEVER},
+    {"kill_grace", &type_duration, POOL(kill_grace), "10s", .max = DURATION_MAX},
+    {"max_output", &type_size, POOL(max_output), .fallback = "1G"},
+    {"nice", &type_integer, POOL(nice), .min = -20, .max = 19},
+    {"user", &type_user, POOL(user), .fallback = NULL},
+    {"allow", &type_allow, POOL(allow), .fallback = NULL},
+    {"handler", &type_shell, POOL(handler), .fallback = NULL},
+    {"max_jobs_per_worker", &type_integer, POOL(max_jobs_per_worker), .min = 1, .max = MANY},
+    {"launcher", &type_prefix, POOL(launcher), .fallback = NULL},
+    {"overflow", &type_name, POOL(overflow), .fallback = NULL},
+    {0},
+};
+
+_Static_assert(ARRAY_SIZE(daemon_keys) <= SECTION_KEYS_MAX, "a section holds every key");
+_Static_assert(ARRAY_SIZE(pool_keys) <= SECTION_KEYS_MAX, "a section holds every key");
+
+int key_find(const struct key *keys, const char *name)
+{
+    for (int i = 0; keys[i].name; i++)
+        if (strcasecmp(keys[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+const char *key_nearest(const struct key *keys, const char *name)
+{
+    struct suggestion suggestion = {.typed = name};
+    for (; keys->name; keys++)
+        suggestion_offer(&suggestion, keys->name);
+    return suggestion.best;
+}

@@ -1,0 +1,136 @@
+/* From what was written to what it means: values, defaults, and the rules between keys. */
+#include <math.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/order.h"
+#include "base/paths.h"
+#include "config/draft.h"
+#include "config/values.h"
+
+static const struct setting *setting(const struct pool_config *pool, const char *key)
+{
+    return &pool->settings[key_find(pool_keys, key)];
+}
+
+/* Tells whether all that was written is valid. */
+static bool resolve_section(struct draft *draft, const struct key *keys,
+                            const struct setting *settings, void *section)
+{
+    bool valid = true;
+    for (const struct key *key = keys; key->name; key++) {
+        const struct setting *written = &settings[key - keys];
+        const char *text = written->text ? written->text : key->fallback;
+        AUTO_FREE char *why = NULL;
+        if (!text ||
+            (*text && key->type->parse(key, text, (char *)section + key->offset, &why) == 0))
+            continue;
+        if (*text)
+            draft_error(draft, written->line, "%s (\"%s\") %s", key->name, text, why);
+        else
+            draft_error(draft, written->line, "%s has no value", key->name);
+        valid = false;
+    }
+    return valid;
+}
+
+static void resolve_daemon(struct draft *draft, struct daemon_config *daemon)
+{
+    struct setting *state_dir = &daemon->settings[key_find(daemon_keys, "state_dir")];
+    struct setting *socket = &daemon->settings[key_find(daemon_keys, "socket")];
+    if (!state_dir->text)
+        state_dir->text = default_state_dir();
+    if (!socket->text)
+        socket->text = default_socket_path(state_dir->text[0] == '/' ? state_dir->text : "");
+
+    AUTO_FREE char *absent = NULL;
+    if (geteuid() == 0)
+        type_group.parse(&daemon_keys[key_find(daemon_keys, "socket_group")], "tpool",
+                         &daemon->socket_group, &absent);
+    resolve_section(draft, daemon_keys, daemon->settings, daemon);
+}
+
+static void resolve_size(struct draft *draft, struct pool_config *pool)
+{
+    struct policy *policy = &pool->policy;
+    const struct setting *min = setting(pool, "min");
+    const struct setting *max = setting(pool, "max");
+
+    if (!min->text)
+        policy->min = MIN(policy->min, policy->max);
+    else if (!max->text)
+        policy->max = MAX(policy->min, policy->max);
+    else if (policy->max < policy->min)
+        draft_error(draft, min->line ? max->line : 0, "max (%u) is below min (%u)", policy->max,
+                    policy->min);
+
+    bool doubling = policy->kind == POLICY_DOUBLING;
+    if (!setting(pool, "trim_interval")->text)
+        policy->trim_interval = doubling ? 10 : INFINITY;
+    if (!setting(pool, "keep_alive")->text)
+        policy->keep_alive = doubling ? INFINITY : 60;
+
+    if (!doubling && policy->queue == QUEUE_UNBOUNDED && policy->max > MAX(policy->min, 1))
+        draft_warning(draft, (max->text ? max : setting(pool, "policy"))->line,
+                      "pool %s never grows past %u to its max (%u): queue-first grows only when "
+                      "the queue is full, and this one is unbounded",
+                      pool->name, MAX(policy->min, 1), policy->max);
+}
+
+static void check_rights(struct draft *draft, const struct pool_config *pool)
+{
+    bool root = geteuid() == 0;
+    if (pool->user.name && !pool->allow.text)
+        draft_error(draft, setting(pool, "user")->line,
+                    "user needs allow, to say who may run jobs as %s", pool->user.name);
+    if (pool->user.name && !root && pool->user.id != geteuid())
+        draft_error(draft, setting(pool, "user")->line,
+                    "only a daemon run by root can run jobs as user %s", pool->user.name);
+    if (pool->handler && root && !pool->user.name)
+        draft_error(draft, setting(pool, "handler")->line,
+                    "under root, handler needs user, to say whom it runs as");
+    if (pool->policy.when_full == FULL_CALLER_RUNS &&
+        (pool->handler || pool->user.name || pool->launcher))
+        draft_error(draft, setting(pool, "when_full")->line,
+                    "when_full = caller-runs cannot go with handler, user or launcher");
+}
+
+static void check_overflow(struct draft *draft, const struct pool_config *pool)
+{
+    int line = setting(pool, "overflow")->line;
+    const struct pool_config *next = config_find_pool(draft->config, pool->overflow);
+    if (!next) {
+        draft_error(draft, line, "overflow names \"%s\", which is not a pool", pool->overflow);
+        return;
+    }
+    if (!next->handler != !pool->handler)
+        draft_error(draft, line, "overflow needs a handler in both %s and %s, or in neither",
+                    pool->name, next->name);
+    if (pool->policy.queue == QUEUE_UNBOUNDED)
+        draft_warning(draft, line, "pool %s never overflows, because its queue is unbounded",
+                      pool->name);
+
+    for (size_t steps = 0; next && next != pool && steps < draft->config->pool_count; steps++)
+        next = next->overflow ? config_find_pool(draft->config, next->overflow) : NULL;
+    if (next == pool)
+        draft_error(draft, line, "overflow makes a cycle that leads back to %s", pool->name);
+}
+
+void draft_resolve(struct draft *draft)
+{
+    struct config *config = draft->config;
+    resolve_daemon(draft, &config->daemon);
+
+    for (struct pool_config *pool = config->pools; pool < config->pools + config->pool_count;
+         pool++) {
+        pool->nice = NICE_UNCHANGED;
+        pool->max_jobs_per_worker = INT64_MAX;
+        if (resolve_section(draft, pool_keys, pool->settings, pool)) {
+            resolve_size(draft, pool);
+            check_rights(draft, pool);
+        }
+    }
+    for (size_t i = 0; i < config->pool_count; i++)
+        if (config->pools[i].overflow)
+            check_overflow(draft, &config->pools[i]);
+}

@@ -1,0 +1,235 @@
+#include "config/values.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <inttypes.h>
+#include <math.h>
+#include <pwd.h>
+#include <sched.h>
+#include <strings.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+/* Room for the members of a large group. */
+#define LOOKUP_SPACE MIB
+
+unsigned usable_cpus(void)
+{
+    cpu_set_t set[8];
+    return sched_getaffinity(0, sizeof(set), set) < 0 ? 1 : (unsigned)CPU_COUNT_S(sizeof(set), set);
+}
+
+static int read_integer(const struct key *key, const char *text, void *field, char **why)
+{
+    if (parse_integer(text, (int64_t)key->min, (int64_t)key->max, field) == 0)
+        return 0;
+    if (key->max > INT32_MAX)
+        return explain(why, -EINVAL, "must be a whole number, %.0f or more", key->min);
+    return explain(why, -EINVAL, "must be a whole number from %.0f to %.0f", key->min, key->max);
+}
+
+static void print_integer(const struct key *key, const void *field, struct buffer *out)
+{
+    int64_t value = *(const int64_t *)field;
+    if ((double)value >= key->min && (double)value <= key->max)
+        buffer_printf(out, "%" PRId64, value);
+}
+
+static int read_bound(const struct key *key, const char *text, void *field, char **why)
+{
+    int64_t count = -1;
+    if (strcasecmp(text, "unbounded") != 0 && read_integer(key, text, &count, why) < 0)
+        return explain(why, -EINVAL, "must be a count or \"unbounded\"");
+    *(size_t *)field = count < 0 ? QUEUE_UNBOUNDED : (size_t)count;
+    return 0;
+}
+
+static void print_bound(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    if (*(const size_t *)field == QUEUE_UNBOUNDED)
+        buffer_add_text(out, "unbounded");
+    else
+        buffer_printf(out, "%zu", *(const size_t *)field);
+}
+
+static int read_workers(const struct key *key, const char *text, void *field, char **why)
+{
+    int64_t count = -1;
+    const char *percent = text + strspn(text, "0123456789. ");
+    if (percent > text && strcmp(percent, "%") == 0) {
+        char *end;
+        double share = ceil(strtod(text, &end) * usable_cpus() / 100);
+        if (end + strspn(end, " ") == percent && share >= key->min && share <= key->max)
+            count = (int64_t)share;
+    } else {
+        read_integer(key, text, &count, why);
+    }
+    if (count < 0)
+        return explain(why, -EINVAL,
+                       "must come to a count from %.0f to %.0f, such as 8 or 200%% of the CPUs",
+                       key->min, key->max);
+    *(unsigned *)field = (unsigned)count;
+    return 0;
+}
+
+static void print_workers(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    buffer_printf(out, "%u", *(const unsigned *)field);
+}
+
+static int read_duration(const struct key *key, const char *text, void *field, char **why)
+{
+    double seconds;
+    if (parse_duration(text, &seconds) < 0)
+        return explain(why, -EINVAL, "must be a duration, such as 250ms, 10s or 1h30m%s",
+                       key->max > DURATION_MAX ? ", or \"never\"" : "");
+    if (seconds < key->min)
+        return explain(why, -EINVAL, "must be at least %s", format_duration(key->min).text);
+    if (seconds > key->max && key->max <= DURATION_MAX)
+        return explain(why, -EINVAL, "must be at most %s", format_duration(key->max).text);
+    *(double *)field = seconds;
+    return 0;
+}
+
+static void print_duration(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    buffer_add_text(out, format_duration(*(const double *)field).text);
+}
+
+static int read_size(const struct key *key UNUSED, const char *text, void *field, char **why)
+{
+    if (parse_size(text, field) < 0)
+        return explain(why, -EINVAL, "must be a size, such as 64K, 10M or 1G");
+    return 0;
+}
+
+static void print_size(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    buffer_add_text(out, format_size(*(const int64_t *)field).text);
+}
+
+static int read_word(const struct key *key, const char *text, void *field, char **why)
+{
+    int index = text_find(key->words, text);
+    if (index < 0) {
+        AUTO_FREE char *choices = text_choices(key->words);
+        return explain(why, -EINVAL, "must be %s", choices);
+    }
+    *(unsigned *)field = (unsigned)index;
+    return 0;
+}
+
+static void print_word(const struct key *key, const void *field, struct buffer *out)
+{
+    buffer_add_text(out, key->words[*(const unsigned *)field]);
+}
+
+static int read_text(const struct key *key UNUSED, const char *text, void *field, char **why UNUSED)
+{
+    *(const char **)field = text;
+    return 0;
+}
+
+/* Serves accounts and allow lists too, which start with their text. */
+static void print_text(const struct key *key, const void *field, struct buffer *out)
+{
+    const char *text = *(const char *const *)field;
+    if (!text)
+        return;
+    const char *quote = "";
+    if (!key->type->shell_text && (strpbrk(text, ";#") || text[strlen(text) - 1] == ' '))
+        quote = strchr(text, '"') ? "'" : "\"";
+    buffer_printf(out, "%s%s%s", quote, text, quote);
+}
+
+static int read_path(const struct key *key, const char *text, void *field, char **why)
+{
+    if (text[0] != '/')
+        return explain(why, -EINVAL, "must be an absolute path");
+    if ((double)strlen(text) > key->max)
+        return explain(why, -EINVAL, "must be at most %.0f bytes long", key->max);
+    return read_text(key, text, field, why);
+}
+
+/* Behind a comment or a separator the job's own words would be dropped, or run without it. */
+static int read_prefix(const struct key *key, const char *text, void *field, char **why)
+{
+    char quote = '\0';
+    char last = '\0';
+    for (const char *c = text; *c; last = *c++) {
+        if (*c == '\\' && quote != '\'' && c[1])
+            c++;
+        else if (*c == quote)
+            quote = '\0';
+        else if (!quote && (*c == '"' || *c == '\''))
+            quote = *c;
+        else if (!quote && *c == '#' && strchr(" \t;", last))
+            return explain(why, -EINVAL, "must not have a comment, which would swallow the job");
+    }
+    if (quote || strchr(";&|", last))
+        return explain(why, -EINVAL, "must end where the job's words can follow");
+    return read_text(key, text, field, why);
+}
+
+static bool look_up(const char *name, bool group, id_t *id)
+{
+    AUTO_FREE char *space = xmalloc(LOOKUP_SPACE);
+    struct passwd user_entry, *user = NULL;
+    struct group group_entry, *found = NULL;
+    int64_t number;
+
+    if (group && getgrnam_r(name, &group_entry, space, LOOKUP_SPACE, &found) == 0 && found)
+        *id = found->gr_gid;
+    else if (!group && getpwnam_r(name, &user_entry, space, LOOKUP_SPACE, &user) == 0 && user)
+        *id = user->pw_uid;
+    else if (parse_integer(name, 0, UINT32_MAX - 1, &number) == 0)
+        *id = (id_t)number;
+    else
+        return false;
+    return true;
+}
+
+static int read_account(const struct key *key, const char *text, void *field, char **why)
+{
+    struct account *account = field;
+    bool group = key->type == &type_group;
+    if (!look_up(text, group, &account->id))
+        return explain(why, -EINVAL, "must be a %s that exists", group ? "group" : "user");
+    account->name = text;
+    return 0;
+}
+
+static int read_allow(const struct key *key UNUSED, const char *text, void *field, char **why)
+{
+    struct allow_list *allow = field;
+    AUTO_FREE char *words = xstrdup(text);
+    char *rest = words;
+
+    allow->text = text;
+    for (const char *word; (word = strtok_r(rest, ", \t", &rest));) {
+        bool group = word[0] == '@';
+        id_t *id = group ? APPEND(allow->groups, allow->group_count)
+                         : APPEND(allow->users, allow->user_count);
+        if (!look_up(word + group, group, id))
+            return explain(why, -EINVAL, "must list users and @groups, but there is no %s %s",
+                           group ? "group" : "user", word + group);
+    }
+    return 0;
+}
+
+const struct key_type type_integer = {read_integer, print_integer, false};
+const struct key_type type_bound = {read_bound, print_bound, false};
+const struct key_type type_workers = {read_workers, print_workers, false};
+const struct key_type type_duration = {read_duration, print_duration, false};
+const struct key_type type_size = {read_size, print_size, false};
+const struct key_type type_word = {read_word, print_word, false};
+const struct key_type type_path = {read_path, print_text, false};
+const struct key_type type_name = {read_text, print_text, false};
+const struct key_type type_shell = {read_text, print_text, true};
+const struct key_type type_prefix = {read_prefix, print_text, true};
+const struct key_type type_user = {read_account, print_text, false};
+const struct key_type type_group = {read_account, print_text, false};
+const struct key_type type_allow = {read_allow, print_text, false};
