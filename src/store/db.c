@@ -1,0 +1,224 @@
+#include "store/db.h"
+
+#include <errno.h>
+#include <math.h>
+#include <pwd.h>
+#include <search.h>
+#include <string.h>
+
+#define BUSY_TIMEOUT_MS 2000
+/* How long a user's name is remembered, so that a list of their jobs looks it up once. */
+#define NAME_LIFETIME 10.0
+
+struct prepared {
+    char *sql;
+    sqlite3_stmt *statement;
+};
+
+struct db {
+    sqlite3 *handle;
+    void *statements; /* a tsearch(3) tree of struct prepared */
+    char *error;
+    uint64_t era;
+
+    uid_t named_uid;
+    char *name;
+    double name_expires;
+};
+
+static void note_error(struct db *db)
+{
+    int code = sqlite3_errcode(db->handle);
+    int system =
+        code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(db->handle) : 0;
+    if (!db->error)
+        db->error = xasprintf("%s%s%s", sqlite3_errmsg(db->handle), system ? ": " : "",
+                              system ? strerror(system) : "");
+}
+
+/* The SQL function user_name(uid). */
+static void user_name(sqlite3_context *context, int count UNUSED, sqlite3_value **arguments)
+{
+    struct db *db = sqlite3_user_data(context);
+    uid_t uid = (uid_t)sqlite3_value_int64(arguments[0]);
+    double now = clock_seconds(CLOCK_MONOTONIC_COARSE);
+
+    if (!db->name || db->named_uid != uid || now > db->name_expires) {
+        struct passwd entry, *found = NULL;
+        char strings[4096];
+        getpwuid_r(uid, &entry, strings, sizeof(strings), &found);
+        free(db->name);
+        db->name = found ? xstrdup(found->pw_name) : xasprintf("%u", uid);
+        db->named_uid = uid;
+        db->name_expires = now + NAME_LIFETIME;
+    }
+    sqlite3_result_text(context, db->name, -1, SQLITE_TRANSIENT);
+}
+
+struct db *db_open(const char *path, int flags)
+{
+    struct db *db = xcalloc(1, sizeof(*db));
+    db->era = 1;
+    if (sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK ||
+        sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS) != SQLITE_OK ||
+        sqlite3_create_function(db->handle, "user_name", 1, SQLITE_UTF8, db, user_name, NULL,
+                                NULL) != SQLITE_OK)
+        note_error(db);
+    return db;
+}
+
+static void free_prepared(void *data)
+{
+    struct prepared *prepared = data;
+    sqlite3_finalize(prepared->statement);
+    free(prepared->sql);
+    free(prepared);
+}
+
+void db_close(struct db *db)
+{
+    if (!db)
+        return;
+    tdestroy(db->statements, free_prepared);
+    sqlite3_close(db->handle);
+    free(db->error);
+    free(db->name);
+    free(db);
+}
+
+sqlite3 *db_handle(const struct db *db)
+{
+    return db->handle;
+}
+
+int db_check(struct db *db, char **why)
+{
+    AUTO_FREE char *error = TAKE(db->error);
+    if (error && why)
+        explain(why, 0, "%s", error);
+    return error ? -EIO : 0;
+}
+
+bool db_failed(const struct db *db)
+{
+    return db->error;
+}
+
+static int compare_sql(const void *a, const void *b)
+{
+    return strcmp(((const struct prepared *)a)->sql, ((const struct prepared *)b)->sql);
+}
+
+static sqlite3_stmt *find_statement(struct db *db, const char *sql)
+{
+    struct prepared **found =
+        tfind(&(struct prepared){(char *)sql, NULL}, &db->statements, compare_sql);
+    if (found)
+        return (*found)->statement;
+
+    sqlite3_stmt *statement;
+    if (sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL)) {
+        note_error(db);
+        return NULL;
+    }
+    struct prepared *prepared = xmalloc(sizeof(*prepared));
+    *prepared = (struct prepared){xstrdup(sql), statement};
+    if (!tsearch(prepared, &db->statements, compare_sql))
+        out_of_memory();
+    return statement;
+}
+
+static int bind(sqlite3_stmt *statement, int index, const struct bound *value)
+{
+    switch (value->type) {
+    case SQLITE_INTEGER:
+        return sqlite3_bind_int64(statement, index, value->integer);
+    case SQLITE_FLOAT:
+        return sqlite3_bind_double(statement, index, value->real);
+    case SQLITE_TEXT:
+        return sqlite3_bind_text(statement, index, value->data, -1, SQLITE_STATIC);
+    case SQLITE_BLOB:
+        return sqlite3_bind_blob64(statement, index, value->data, value->size, SQLITE_STATIC);
+    default:
+        return sqlite3_bind_null(statement, index);
+    }
+}
+
+/* Values past the statement's last parameter are left out. */
+static sqlite3_stmt *bind_all(struct db *db, sqlite3_stmt *statement, const struct bound *values)
+{
+    int count = sqlite3_bind_parameter_count(statement);
+    for (int i = 0; i < count && values[i].type; i++)
+        if (bind(statement, i + 1, &values[i]) != SQLITE_OK)
+            note_error(db);
+    return statement;
+}
+
+sqlite3_stmt *db_prepare(struct db *db, const char *sql, const struct bound *values)
+{
+    return bind_all(db, db->error ? NULL : find_statement(db, sql), values);
+}
+
+sqlite3_stmt *db_prepare_once(struct db *db, const char *sql, const struct bound *values)
+{
+    sqlite3_stmt *statement = NULL;
+    if (!db->error && sqlite3_prepare_v2(db->handle, sql, -1, &statement, NULL) != SQLITE_OK)
+        note_error(db);
+    return bind_all(db, statement, values);
+}
+
+bool db_next(struct db *db, sqlite3_stmt *statement)
+{
+    int code = db->error ? SQLITE_DONE : sqlite3_step(statement);
+    if (code == SQLITE_ROW)
+        return true;
+    if (code != SQLITE_DONE)
+        note_error(db);
+    sqlite3_reset(statement);
+    return false;
+}
+
+int64_t db_finish(struct db *db, sqlite3_stmt *statement)
+{
+    int64_t value = 0;
+    while (db_next(db, statement))
+        value = sqlite3_column_int64(statement, 0);
+    return value;
+}
+
+void db_script(struct db *db, const char *sql)
+{
+    if (!db->error && sqlite3_exec(db->handle, sql, NULL, NULL, NULL) != SQLITE_OK)
+        note_error(db);
+}
+
+const char *db_text(sqlite3_stmt *statement, int column)
+{
+    bool null = sqlite3_column_type(statement, column) == SQLITE_NULL;
+    const unsigned char *text = sqlite3_column_text(statement, column);
+    if (!text && !null && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM)
+        out_of_memory();
+    return text ? (const char *)text : "";
+}
+
+double db_real(sqlite3_stmt *statement, int column)
+{
+    bool null = sqlite3_column_type(statement, column) == SQLITE_NULL;
+    return null ? NAN : sqlite3_column_double(statement, column);
+}
+
+enum job_state db_state(sqlite3_stmt *statement, int column)
+{
+    unsigned state = (unsigned)sqlite3_column_int(statement, column);
+    return state < JOB_STATE_COUNT ? state : JOB_LOST;
+}
+
+uint64_t db_era(const struct db *db)
+{
+    return db->era;
+}
+
+void db_next_era(struct db *db)
+{
+    db->era++;
+}

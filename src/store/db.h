@@ -1,0 +1,64 @@
+/*
+ * One SQLite connection, used by one thread at a time.
+ *
+ * The first error sticks and makes later calls do nothing, so a run of statements is checked once,
+ * at its end, with db_check().
+ */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "base/state.h"
+#include "base/util.h"
+
+struct db;
+
+/* A value to bind. Text and bytes are borrowed until the statement's last row. */
+struct bound {
+    int type; /* SQLITE_INTEGER and so on; 0 ends a list */
+    union {
+        int64_t integer;
+        double real; /* NAN is NULL */
+        const char *data;
+    };
+    size_t size;
+};
+
+#define SQL_INT(value) ((struct bound){SQLITE_INTEGER, .integer = (value)})
+#define SQL_REAL(value) ((struct bound){SQLITE_FLOAT, .real = (value)})
+#define SQL_TEXT(value) ((struct bound){SQLITE_TEXT, .data = (value)})
+#define SQL_BLOB(bytes, count) ((struct bound){SQLITE_BLOB, .data = (bytes), .size = (count)})
+#define SQL_NULL ((struct bound){.type = SQLITE_NULL})
+#define SQL_INT_IF(known, value) ((known) ? SQL_INT(value) : SQL_NULL)
+#define SQL_VALUES(...) ((const struct bound[]){__VA_ARGS__ __VA_OPT__(, ){0}})
+
+struct db *db_open(const char *path, int flags);
+void db_close(struct db *db);
+sqlite3 *db_handle(const struct db *db);
+
+/* Forgets the error that stuck, if any. Gives -EIO and its cause, if `why` is given. */
+int db_check(struct db *db, char **why);
+bool db_failed(const struct db *db);
+
+/* Statements are prepared once and kept, so `sql` must come from a bounded set of texts. */
+sqlite3_stmt *db_prepare(struct db *db, const char *sql, const struct bound *values);
+/* For any other text. The caller finalizes the statement. */
+sqlite3_stmt *db_prepare_once(struct db *db, const char *sql, const struct bound *values);
+/* Steps to the next row. A caller that stops before the last calls sqlite3_reset(). */
+bool db_next(struct db *db, sqlite3_stmt *statement);
+/* Runs to the end, and gives the first column of the last row, or 0. */
+int64_t db_finish(struct db *db, sqlite3_stmt *statement);
+/* Runs several statements, without keeping them. */
+void db_script(struct db *db, const char *sql);
+
+#define db_query(db, sql, ...) db_prepare(db, sql, SQL_VALUES(__VA_ARGS__))
+#define db_run(db, sql, ...) db_finish(db, db_query(db, sql, __VA_ARGS__))
+
+/* NULL reads as "" and as NAN. */
+const char *db_text(sqlite3_stmt *statement, int column);
+double db_real(sqlite3_stmt *statement, int column);
+enum job_state db_state(sqlite3_stmt *statement, int column);
+
+/* Changes whenever a row id that was remembered may have stopped being valid. */
+uint64_t db_era(const struct db *db);
+void db_next_era(struct db *db);

@@ -1,0 +1,21 @@
+/* Jobs' output files. All of this blocks, so it is not for the event loop. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/output.h"
+#include "store/store.h"
+
+/* Adds the name of each entry, as a string. */
+int directory_list(int directory, struct buffer *names);
+bool directory_is_empty(int directory);
+
+/* Adds at most `size` bytes from `offset`. A stream without a file is empty. */
+int output_read(int directory, struct output_name name, int64_t offset, size_t size,
+                struct buffer *out);
+/* The offset at which the last so many lines start. */
+int64_t output_tail(int directory, struct output_name name, int64_t lines);
+int64_t output_size(int directory, struct output_name name);
+
+/* Deleting a large file takes long, so the writer only moves it, and a reader deletes it. */
+void output_discard(const struct directories *directories, int64_t id, uint32_t attempts);
+void trash_empty(const struct directories *directories);

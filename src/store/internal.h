@@ -1,0 +1,45 @@
+/* What store.c and writer.c share. */
+#pragma once
+
+#include <pthread.h>
+
+#include "store/store.h"
+
+STAILQ_HEAD(writes, write);
+
+struct writer {
+    struct thread *thread;
+    struct deferred *flush;
+    struct writes pending;
+    bool urgent;
+    bool want_full_sync;
+    char *trouble;
+
+    /* From here on, all is the thread's while `busy`. */
+    bool busy;
+    struct db *db;
+    struct chore commit;
+    struct writes batch;
+    bool full_sync;
+    char *failure;
+    bool room_checked;
+    char *refusal;
+};
+
+struct reader {
+    struct thread *thread;
+    struct db *db;
+};
+
+struct store {
+    struct directories directories;
+    int lock;
+    char *id;
+    struct writer writer;
+    struct reader quick, slow;
+
+    pthread_mutex_t shared_lock;
+    struct db *shared;
+};
+
+int writer_start(struct store *store, struct loop *loop);

@@ -1,0 +1,77 @@
+/*
+ * The state directory, and the threads that use its database: one writes, in order, committing all
+ * that has piled up at once; two read. Only the event loop calls this, except where noted.
+ */
+#pragma once
+
+#include "loop/thread.h"
+#include "store/db.h"
+
+struct store;
+
+/* The state directory's own directories. Any thread may use them. */
+struct directories {
+    int state;
+    int output;
+    int runners;
+    int trash;
+};
+
+/* Locks the directory and vets the database. Gives -EBUSY if another daemon has it. */
+int store_open(struct loop *loop, const char *path, struct store **store, char **why);
+void store_close(struct store *store);
+const struct directories *store_directories(const struct store *store);
+const char *store_id(const struct store *store);
+void store_set_sync(struct store *store, bool full);
+
+enum write_flag {
+    /* No client is waiting, so it may share a later commit. */
+    WRITE_LAZY = 1,
+    /* It fails if its commit does. Any other write is repeated until it succeeds. */
+    WRITE_REFUSABLE = 2,
+};
+
+struct write {
+    STAILQ_ENTRY(write) link;
+    unsigned flags;
+    /* On the writer's thread, in a transaction; again if that is rolled back. */
+    void (*apply)(struct write *write, struct db *db);
+    /* On the loop, in the order of the writes. `failure` is NULL once it is committed. */
+    void (*done)(struct write *write, const char *failure);
+};
+
+/* Without `apply` it is a barrier: `done` follows the earlier writes' commit, or its failure. */
+void store_write(struct store *store, struct write *write, unsigned flags,
+                 void (*apply)(struct write *write, struct db *db),
+                 void (*done)(struct write *write, const char *failure));
+/* Commits lazy writes without more delay. */
+void store_hurry(struct store *store);
+bool store_is_idle(const struct store *store);
+/* Why writes are failing, or NULL. */
+const char *store_trouble(const struct store *store);
+/* For `apply`: why no new job may be stored now, or NULL. */
+const char *store_refusal(struct store *store);
+
+enum read_flag {
+    /* It may take long, and so goes to the reader that no submission waits for. */
+    READ_SLOW = 1,
+    /* It sees every write that was asked for before it, unless the disk refuses those. */
+    READ_FRESH = 2,
+};
+
+struct read {
+    struct write barrier;
+    struct chore chore;
+    struct reader *reader;
+    char *failure;
+    void (*run)(struct read *read, struct db *db); /* on a reader's thread */
+    void (*done)(struct read *read, const char *failure);
+};
+
+void store_read(struct store *store, struct read *read, unsigned flags,
+                void (*run)(struct read *read, struct db *db),
+                void (*done)(struct read *read, const char *failure));
+
+/* A connection for reading that workers share, under a lock. For any thread that may block. */
+struct db *store_borrow(struct store *store);
+void store_return(struct store *store);

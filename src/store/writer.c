@@ -1,0 +1,194 @@
+/* Group commit. The loop gathers writes while the writer's thread commits the batch before. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/output.h"
+#include "store/internal.h"
+
+#define LAZY_DELAY 0.02
+#define RETRY_DELAY 0.25
+/* Bounds the time that the loop spends on one batch's callbacks. */
+#define BATCH_MAX 1024
+
+static void commit(struct chore *chore)
+{
+    struct writer *writer = CONTAINER_OF(chore, struct writer, commit);
+    struct db *db = writer->db;
+    struct write *write;
+    bool begun = false;
+
+    writer->room_checked = false;
+    STAILQ_FOREACH(write, &writer->batch, link) {
+        if (write->apply && !begun)
+            db_run(db, "BEGIN IMMEDIATE");
+        if (write->apply && !db_failed(db))
+            write->apply(write, db);
+        begun = begun || write->apply;
+    }
+    if (begun)
+        db_run(db, "COMMIT");
+    if (db_check(db, &writer->failure) < 0) {
+        db_next_era(db);
+        /* Folding the log in lets the next commit reuse its space on a full disk. */
+        db_script(db, sqlite3_get_autocommit(db_handle(db)) ? "" : "ROLLBACK");
+        db_script(db, "PRAGMA wal_checkpoint(PASSIVE)");
+        db_check(db, NULL);
+    }
+}
+
+static void change_sync_and_commit(struct chore *chore)
+{
+    struct writer *writer = CONTAINER_OF(chore, struct writer, commit);
+    db_script(writer->db,
+              writer->full_sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+    commit(chore);
+}
+
+static void schedule(struct writer *writer)
+{
+    if (writer->busy || STAILQ_EMPTY(&writer->pending))
+        return;
+    if (writer->urgent)
+        deferred_soon(writer->flush);
+    else
+        deferred_after(writer->flush, writer->trouble ? RETRY_DELAY : LAZY_DELAY);
+}
+
+static void note_health(struct writer *writer, const char *failure, bool wrote)
+{
+    if (failure && !writer->trouble)
+        log_error("cannot write to the store, and will keep trying: %s", failure);
+    if (!failure && wrote && writer->trouble)
+        log_info("the store can be written again");
+    if (failure || wrote) {
+        free(writer->trouble);
+        writer->trouble = failure ? xstrdup(failure) : NULL;
+    }
+}
+
+static void committed(struct chore *chore)
+{
+    struct writer *writer = CONTAINER_OF(chore, struct writer, commit);
+    AUTO_FREE char *failure = TAKE(writer->failure);
+    struct writes repeat = STAILQ_HEAD_INITIALIZER(repeat);
+    struct write *write, *next;
+    bool wrote = false;
+
+    STAILQ_FOREACH_SAFE(write, &writer->batch, link, next) {
+        wrote = wrote || write->apply;
+        if (failure && !(write->flags & WRITE_REFUSABLE))
+            STAILQ_INSERT_TAIL(&repeat, write, link);
+        else
+            write->done(write, failure);
+    }
+    /* What could not be committed holds up all behind it, so that is refused now too. */
+    STAILQ_INIT(&writer->batch);
+    if (failure) {
+        STAILQ_CONCAT(&writer->batch, &writer->pending);
+        writer->urgent = false;
+    }
+    STAILQ_FOREACH_SAFE(write, &writer->batch, link, next) {
+        if (write->flags & WRITE_REFUSABLE)
+            write->done(write, failure);
+        else
+            STAILQ_INSERT_TAIL(&repeat, write, link);
+    }
+    STAILQ_CONCAT(&repeat, &writer->pending);
+    STAILQ_CONCAT(&writer->pending, &repeat);
+
+    note_health(writer, failure, wrote);
+    writer->busy = false;
+    schedule(writer);
+}
+
+static void flush(void *data)
+{
+    struct writer *writer = data;
+    if (writer->busy || STAILQ_EMPTY(&writer->pending))
+        return;
+
+    STAILQ_INIT(&writer->batch);
+    for (int i = 0; i < BATCH_MAX && !STAILQ_EMPTY(&writer->pending); i++) {
+        struct write *write = STAILQ_FIRST(&writer->pending);
+        STAILQ_REMOVE_HEAD(&writer->pending, link);
+        STAILQ_INSERT_TAIL(&writer->batch, write, link);
+    }
+    writer->urgent = !STAILQ_EMPTY(&writer->pending);
+    writer->busy = true;
+
+    bool change = writer->full_sync != writer->want_full_sync;
+    writer->full_sync = writer->want_full_sync;
+    thread_post(writer->thread, &writer->commit, change ? change_sync_and_commit : commit,
+                committed);
+}
+
+int writer_start(struct store *store, struct loop *loop)
+{
+    struct writer *writer = &store->writer;
+    STAILQ_INIT(&writer->pending);
+    writer->flush = deferred_new(loop, flush, writer);
+    writer->full_sync = writer->want_full_sync = true;
+    db_script(writer->db, "PRAGMA synchronous = FULL");
+    int r = db_check(writer->db, NULL);
+    return r < 0 ? r : thread_start(loop, "store-writer", &writer->thread);
+}
+
+void store_set_sync(struct store *store, bool full)
+{
+    store->writer.want_full_sync = full;
+}
+
+void store_write(struct store *store, struct write *write, unsigned flags,
+                 void (*apply)(struct write *write, struct db *db),
+                 void (*done)(struct write *write, const char *failure))
+{
+    struct writer *writer = &store->writer;
+    *write = (struct write){.flags = flags, .apply = apply, .done = done};
+    STAILQ_INSERT_TAIL(&writer->pending, write, link);
+    /* While the disk refuses, only a waiting client is worth an extra try. */
+    if (writer->trouble ? flags & WRITE_REFUSABLE : !(flags & WRITE_LAZY))
+        writer->urgent = true;
+    schedule(writer);
+}
+
+void store_hurry(struct store *store)
+{
+    struct writer *writer = &store->writer;
+    if (!writer->trouble && !STAILQ_EMPTY(&writer->pending))
+        writer->urgent = true;
+    schedule(writer);
+}
+
+bool store_is_idle(const struct store *store)
+{
+    return !store->writer.busy && STAILQ_EMPTY(&store->writer.pending);
+}
+
+const char *store_trouble(const struct store *store)
+{
+    return store->writer.trouble;
+}
+
+/* Files that are open stay writable, so a directory made read-only has to be asked. */
+const char *store_refusal(struct store *store)
+{
+    struct writer *writer = &store->writer;
+    if (writer->room_checked)
+        return writer->refusal;
+    writer->room_checked = true;
+
+    char *before = TAKE(writer->refusal);
+    if (faccessat(store->directories.state, ".", W_OK, AT_EACCESS) < 0)
+        writer->refusal = xasprintf("the state directory is not writable: %s", strerror(errno));
+    else if (output_room(store->directories.state) <= 0)
+        writer->refusal = xstrdup("the disk that holds the state directory is nearly full");
+    if (writer->refusal && !before)
+        log_warning("refusing new jobs: %s", writer->refusal);
+    if (!writer->refusal && before)
+        log_info("accepting new jobs again");
+    free(before);
+    return writer->refusal;
+}
