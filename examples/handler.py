@@ -1,0 +1,19 @@
+#!/usr/bin/env python3
+"""A warm handler that answers {"numbers": [...]} with their mean and spread."""
+import json
+import statistics  # Whatever is costly to load is loaded once, here.
+import sys
+
+
+def handle(payload: dict) -> dict:
+    numbers = payload["numbers"]
+    return {"mean": statistics.fmean(numbers), "spread": statistics.pstdev(numbers)}
+
+
+for line in sys.stdin:
+    job = json.loads(line)
+    try:
+        answer = {"id": job["id"], "result": handle(job["payload"])}
+    except Exception as error:  # One bad payload must not cost a warm process.
+        answer = {"id": job["id"], "error": repr(error)}
+    print(json.dumps(answer), flush=True)

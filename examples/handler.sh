@@ -1,0 +1,10 @@
+#!/bin/sh
+# A warm handler that answers a file's name with its size in bytes. It needs jq.
+while read -r line; do
+    file=$(printf '%s\n' "$line" | jq -r .payload)
+    if size=$(wc -c <"$file"); then
+        printf '%s\n' "$line" | jq -c --argjson size "$size" '{id, result: $size}'
+    else
+        printf '%s\n' "$line" | jq -c '{id, error: "cannot read \(.payload)"}'
+    fi
+done

@@ -1,0 +1,204 @@
+#include "runner/call.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "runner/answer.h"
+
+/* How long a handler that talks nonsense or closes its output has to show that it is exiting. */
+#define EXIT_PATIENCE 0.25
+
+struct call {
+    struct handler *handler;
+    struct runner *runner;
+    struct buffer request;
+    size_t sent;
+    struct buffer answer;
+    const char *newline;
+    bool output_closed;
+};
+
+/* Until the handler reads some of the request, the job has not run and may be handed back. */
+static bool taken_up(const struct call *call)
+{
+    return pipe_backlog(call->handler->requests[0]) < call->sent;
+}
+
+static void send_more(struct call *call)
+{
+    ssize_t n = write(call->handler->requests[1], call->request.data + call->sent,
+                      call->request.size - call->sent);
+    call->sent += n > 0 ? (size_t)n : 0;
+}
+
+static void read_more(struct call *call)
+{
+    size_t before = call->answer.size;
+    ptrdiff_t n = buffer_read(&call->answer, call->handler->answers, before + 4 * KIB);
+    call->output_closed = n == 0;
+    if (n > 0)
+        call->newline = memchr(call->answer.data + before, '\n', (size_t)n);
+}
+
+static bool answered(const struct call *call)
+{
+    return call->newline || call->output_closed || call->answer.size > JSON_LINE_MAX;
+}
+
+static void step(struct call *call, double until)
+{
+    struct handler *handler = call->handler;
+    struct pollfd fds[] = {
+        {.fd = call->sent < call->request.size ? handler->requests[1] : -1, .events = POLLOUT},
+        {.fd = answered(call) ? -1 : handler->answers, .events = POLLIN},
+        {.fd = handler->errors, .events = POLLIN},
+    };
+    runner_wait(call->runner, fds, ARRAY_SIZE(fds), until);
+    if (fds[0].revents)
+        send_more(call);
+    if (fds[1].revents)
+        read_more(call);
+    if ((fds[2].revents & POLLIN) && taken_up(call))
+        runner_drain(call->runner, STREAM_STDERR, handler->errors);
+    else if (fds[2].revents)
+        handler_overhear(handler);
+}
+
+static void converse(struct call *call)
+{
+    send_more(call);
+    while (!answered(call) &&
+           (call->runner->family.anyone_alive || pipe_backlog(call->handler->answers) > 0))
+        step(call, call->runner->family.anyone_alive ? INFINITY : 0);
+}
+
+/* Ends a handler that did not answer properly, and tells whether it had exited by itself. */
+static bool put_down(struct call *call)
+{
+    struct family *family = &call->runner->family;
+    double until = clock_seconds(CLOCK_MONOTONIC) + EXIT_PATIENCE;
+    while (family->leader_alive && clock_seconds(CLOCK_MONOTONIC) < until)
+        step(call, until);
+
+    bool exited = !family->leader_alive;
+    family_end(family, call->runner->kill_grace);
+    while (family->anyone_alive)
+        step(call, INFINITY);
+    return exited;
+}
+
+static void finish_with_answer(struct runner *runner, enum answer_kind kind, const char *text)
+{
+    struct note *note = &runner->note;
+    if (strlen(text) >= sizeof(note->text)) {
+        struct capture file = capture_new(note->id, note->attempt, STREAM_ANSWER, INT64_MAX);
+        capture_add(&file, text, strlen(text));
+        close_fd(&file.file);
+        if (file.truncated) {
+            unlinkat(RUNNER_OUTPUT, file.name.text, 0);
+            runner_finish(runner, JOB_FAILED, "the handler's answer could not be written to disk");
+            return;
+        }
+        note->flags |= NOTE_LONG_TEXT;
+    }
+    note->flags |= kind == ANSWER_RESULT ? NOTE_HAS_RESULT : 0;
+    runner_finish(runner, kind == ANSWER_RESULT ? JOB_SUCCEEDED : JOB_FAILED, text);
+}
+
+/* Gives false if the job should go to a fresh handler instead. `complaint` is about its answer. */
+static bool finish_without_answer(struct call *call, const char *complaint)
+{
+    struct runner *runner = call->runner;
+    bool exited = put_down(call);
+    bool ran = taken_up(call);
+    if (ran)
+        runner_drain(runner, STREAM_STDERR, call->handler->errors);
+
+    if (runner->verdict != JOB_RUNNING) {
+        runner_finish(runner, runner->verdict,
+                      runner->verdict == JOB_TIMED_OUT ? "the handler did not answer in time"
+                                                       : NULL);
+    } else if (!ran && call->handler->jobs_served > 0) {
+        return false;
+    } else if (!ran && exited) {
+        AUTO_FREE char *cause = handler_obituary(call->handler, "before its first job");
+        runner_hand_back(runner, cause);
+    } else if (complaint || !exited) {
+        runner_finish(runner, JOB_FAILED, complaint ? complaint : "the handler closed its output");
+    } else {
+        buffer_free(&call->handler->last_words);
+        AUTO_FREE char *cause = handler_obituary(call->handler, "during the job");
+        runner_note_exit(runner);
+        runner_finish(runner, JOB_FAILED, cause);
+    }
+    return true;
+}
+
+static double cpu_time(pid_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_seconds(clock) : NAN;
+}
+
+static bool place(struct call *call, const struct order *order)
+{
+    struct runner *runner = call->runner;
+    struct handler *handler = call->handler;
+
+    double cpu_before = cpu_time(runner->family.leader);
+    converse(call);
+    runner->note.cpu_user = cpu_time(runner->family.leader) - cpu_before;
+
+    AUTO_FREE char *text = NULL;
+    enum answer_kind kind = ANSWER_INVALID;
+    size_t size = call->newline ? (size_t)(call->newline - call->answer.data) : call->answer.size;
+    if (call->answer.size > 0)
+        kind = answer_parse(call->answer.data, size, order->header.id, &text);
+
+    if (kind == ANSWER_INVALID || runner->verdict != JOB_RUNNING) {
+        bool finished = finish_without_answer(call, text);
+        handler_stop(handler, 0);
+        return finished;
+    }
+    runner_drain(runner, STREAM_STDERR, handler->errors);
+    finish_with_answer(runner, kind, text);
+
+    bool worn = ++handler->jobs_served >= order->header.max_jobs;
+    if (worn || call->answer.size > size + 1 || call->sent < call->request.size)
+        handler_stop(handler, runner->kill_grace);
+    return true;
+}
+
+static bool try_call(struct handler *handler, const struct order *order)
+{
+    struct runner *runner = handler->runner;
+    AUTO_FREE char *why = NULL;
+
+    int r = handler_ensure(handler, order, &why);
+    runner_begin(runner, order);
+    runner->note.pid = runner->family.leader;
+    runner->note.pid_seen_at = handler->started_at;
+    if (r == 0 && (r = journal_write(RUNNER_JOURNAL, &runner->note)) < 0)
+        explain(&why, r, "cannot write a runner's journal: %s", strerror(-r));
+    if (r < 0) {
+        runner_hand_back(runner, why);
+        return true;
+    }
+
+    struct call call = {.handler = handler, .runner = runner};
+    buffer_printf(&call.request, "{\"id\":%" PRId64 ",\"payload\":%s}\n", order->header.id,
+                  order->parts[PART_INPUT].data);
+    bool finished = place(&call, order);
+    buffer_free(&call.request);
+    buffer_free(&call.answer);
+    return finished;
+}
+
+/* The second try has a handler that has served no job, and so is the last. */
+void call_run(struct handler *handler, const struct order *order)
+{
+    if (!try_call(handler, order))
+        try_call(handler, order);
+}

@@ -1,0 +1,69 @@
+#include "runner/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+
+static pid_t start(struct runner *runner, const struct order *order, int pipes[STREAM_COUNT][2])
+{
+    const struct buffer *given = &order->parts[PART_INPUT];
+    AUTO_CLOSE int input = given->size ? memfd_holding(given->data, given->size)
+                                       : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (input < 0 || pipe_open(pipes[STREAM_STDOUT], 0) < 0 ||
+        pipe_open(pipes[STREAM_STDERR], 0) < 0)
+        return -errno;
+    const int stdio[] = {input, pipes[STREAM_STDOUT][1], pipes[STREAM_STDERR][1]};
+    return spawn(order, stdio, &runner->note, runner->report);
+}
+
+/* The runner holds the pipes' other ends too: the job is over when its processes are. */
+static void watch(struct runner *runner, int pipes[STREAM_COUNT][2])
+{
+    struct pollfd fds[] = {
+        {.fd = pipes[STREAM_STDOUT][0], .events = POLLIN},
+        {.fd = pipes[STREAM_STDERR][0], .events = POLLIN},
+    };
+    while (runner->family.anyone_alive) {
+        runner_wait(runner, fds, STREAM_COUNT, INFINITY);
+        for (enum stream s = 0; s < STREAM_COUNT; s++)
+            if (fds[s].revents || !runner->family.anyone_alive)
+                runner_drain(runner, s, fds[s].fd);
+    }
+}
+
+static void record(struct runner *runner, const struct order *order)
+{
+    const struct family *family = &runner->family;
+    AUTO_FREE char *failure =
+        runner->report->failed_step ? spawn_explain(order, runner->report) : NULL;
+    if (runner->report->failed_step == STEP_JOURNAL) {
+        runner_hand_back(runner, failure);
+        return;
+    }
+    runner_note_exit(runner);
+    runner->note.cpu_user = family->cpu_user;
+    runner->note.cpu_system = family->cpu_system;
+    runner->note.max_rss = family->max_rss;
+    enum job_state own = runner->note.exit_code == 0 ? JOB_SUCCEEDED : JOB_FAILED;
+    runner_finish(runner, runner->verdict == JOB_RUNNING ? own : runner->verdict, failure);
+}
+
+void command_run(struct runner *runner, const struct order *order)
+{
+    int pipes[STREAM_COUNT][2] = {{-1, -1}, {-1, -1}};
+
+    runner_begin(runner, order);
+    pid_t pid = start(runner, order, pipes);
+    if (pid < 0) {
+        AUTO_FREE char *cause = xasprintf("cannot start a process: %s", strerror(-pid));
+        runner_hand_back(runner, cause);
+    } else {
+        runner->family = family_of(pid);
+        runner->note.pid = pid;
+        runner->note.pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
+        watch(runner, pipes);
+        record(runner, order);
+    }
+    pipe_close(&pipes[STREAM_STDOUT]);
+    pipe_close(&pipes[STREAM_STDERR]);
+}

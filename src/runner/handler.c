@@ -1,0 +1,129 @@
+#include "runner/handler.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#define LAST_WORDS_MAX 200
+
+size_t pipe_backlog(int fd)
+{
+    int waiting = 0;
+    ioctl(fd, FIONREAD, &waiting);
+    return (size_t)waiting;
+}
+
+static int start(struct handler *handler, const struct order *order)
+{
+    __attribute__((cleanup(pipe_close))) int requests[2] = {-1, -1};
+    __attribute__((cleanup(pipe_close))) int answers[2] = {-1, -1};
+    __attribute__((cleanup(pipe_close))) int errors[2] = {-1, -1};
+    struct runner *runner = handler->runner;
+
+    if (pipe_open(requests, 1) < 0 || pipe_open(answers, 0) < 0 || pipe_open(errors, 0) < 0)
+        return -errno;
+    pid_t pid = spawn(order, (int[]){requests[0], answers[1], errors[1]}, NULL, runner->report);
+    if (pid < 0)
+        return pid;
+
+    runner->family = family_of(pid);
+    runner->kill_grace = order->header.kill_grace;
+    *handler = (struct handler){
+        .runner = runner,
+        .started = true,
+        .order.header = order->header,
+        .requests = {requests[0], requests[1]},
+        .answers = answers[0],
+        .errors = errors[0],
+        .started_at = clock_seconds(CLOCK_BOOTTIME),
+    };
+    requests[0] = requests[1] = answers[0] = errors[0] = -1;
+    for (size_t i = 0; i < PART_INPUT; i++)
+        buffer_add(&handler->order.parts[i], order->parts[i].data, order->parts[i].size);
+    return 0;
+}
+
+int handler_ensure(struct handler *handler, const struct order *order, char **why)
+{
+    /* What it printed after its last answer must not be blamed on the next job. */
+    if (handler->started &&
+        (!handler->runner->family.leader_alive || !order_same_process(&handler->order, order) ||
+         (handler->jobs_served > 0 && pipe_backlog(handler->answers) > 0)))
+        handler_stop(handler, handler->runner->kill_grace);
+
+    int r = handler->started ? 0 : start(handler, order);
+    return r < 0 ? explain(why, r, "cannot start the handler: %s", strerror(-r)) : 0;
+}
+
+void handler_stop(struct handler *handler, double patience)
+{
+    struct runner *runner = handler->runner;
+    if (!handler->started)
+        return;
+
+    pipe_close(&handler->requests);
+    double until = clock_seconds(CLOCK_MONOTONIC) + patience;
+    while (runner->family.anyone_alive) {
+        if (clock_seconds(CLOCK_MONOTONIC) >= until)
+            family_end(&runner->family, runner->kill_grace);
+        struct pollfd errors = {.fd = handler->errors, .events = POLLIN};
+        runner_wait(runner, &errors, 1, runner->family.ending ? INFINITY : until);
+        if (errors.revents)
+            handler_overhear(handler);
+    }
+    close_fd(&handler->answers);
+    close_fd(&handler->errors);
+    order_free(&handler->order);
+    buffer_free(&handler->last_words);
+    handler->started = false;
+}
+
+void handler_overhear(struct handler *handler)
+{
+    struct buffer *words = &handler->last_words;
+    if (buffer_read(words, handler->errors, 64 * KIB) == 0)
+        close_fd(&handler->errors);
+    if (words->size > LAST_WORDS_MAX)
+        buffer_drop(words, words->size - LAST_WORDS_MAX);
+}
+
+char *handler_obituary(struct handler *handler, const char *when)
+{
+    const struct runner *runner = handler->runner;
+    if (runner->report->failed_step)
+        return spawn_explain(&handler->order, runner->report);
+
+    struct buffer text = {0};
+    int status = runner->family.status;
+    if (WIFSIGNALED(status))
+        buffer_printf(&text, "the handler was killed by signal %d %s", WTERMSIG(status), when);
+    else
+        buffer_printf(&text, "the handler exited with code %d %s", WEXITSTATUS(status), when);
+
+    struct buffer *words = &handler->last_words;
+    handler_overhear(handler);
+    while (words->size > 0 && words->data[words->size - 1] == '\n')
+        buffer_resize(words, words->size - 1);
+    const char *newline = strrchr(buffer_text(words), '\n');
+    if (words->size > 0)
+        buffer_printf(&text, ": %s", newline ? newline + 1 : words->data);
+    return buffer_take(&text);
+}
+
+void handler_warm(struct handler *handler, const struct order *order)
+{
+    struct note note = {.kind = NOTE_WARMED};
+    AUTO_FREE char *why = NULL;
+
+    if (handler->started && !handler->runner->family.leader_alive && handler->jobs_served == 0 &&
+        order_same_process(&handler->order, order)) {
+        why = handler_obituary(handler, "before its first job");
+        handler_stop(handler, 0);
+    } else {
+        handler_ensure(handler, order, &why);
+    }
+    snprintf(note.text, sizeof(note.text), "%s", why ? why : "");
+    runner_tell(handler->runner, &note);
+}

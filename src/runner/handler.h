@@ -1,0 +1,33 @@
+/* A warm handler's process: starting it, keeping it between jobs, and ending it. */
+#pragma once
+
+#include "runner/runner.h"
+
+struct handler {
+    struct runner *runner;
+    bool started; /* it has pipes, although it may have died since */
+    struct order order;
+
+    /* The runner keeps the reading end of `requests`, to see what the handler has not read. */
+    int requests[2];
+    int answers;
+    int errors;
+
+    double started_at; /* on CLOCK_BOOTTIME */
+    int64_t jobs_served;
+    struct buffer last_words; /* the end of what it wrote to standard error outside a job */
+};
+
+/* Starts the handler that the order describes, unless that very one is running and in step. */
+int handler_ensure(struct handler *handler, const struct order *order, char **why);
+/* Closes its input, and waits for it to exit: for `patience` seconds, and then by force. */
+void handler_stop(struct handler *handler, double patience);
+/* Call when `errors` is readable outside a job. */
+void handler_overhear(struct handler *handler);
+/* How a handler that has exited did so. */
+FRESH char *handler_obituary(struct handler *handler, const char *when);
+/* Carries out ORDER_WARM. */
+void handler_warm(struct handler *handler, const struct order *order);
+
+/* The count of unread bytes in a pipe. */
+size_t pipe_backlog(int fd);

@@ -1,0 +1,72 @@
+/*
+ * tpoold-runner: runs one worker's jobs, one at a time. It outlives a daemon that dies during a
+ * job, and exits as soon as it has neither a daemon nor a job.
+ */
+#include <math.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sysexits.h>
+
+#include "base/json.h"
+#include "runner/call.h"
+#include "runner/command.h"
+
+/* Without a handler there is nothing to attend to between jobs but the daemon. */
+static void await_order(struct runner *runner, struct handler *handler)
+{
+    while (handler->started) {
+        struct pollfd fds[] = {
+            {.fd = runner->control, .events = POLLIN},
+            {.fd = handler->errors, .events = POLLIN},
+        };
+        runner_wait(runner, fds, ARRAY_SIZE(fds), INFINITY);
+        if (fds[1].revents)
+            handler_overhear(handler);
+        if (fds[0].revents)
+            return;
+    }
+}
+
+static void obey(struct runner *runner, struct handler *handler, const struct order *order)
+{
+    switch (order->header.kind) {
+    case ORDER_RUN:
+        handler_stop(handler, runner->kill_grace);
+        command_run(runner, order);
+        break;
+    case ORDER_CALL:
+        call_run(handler, order);
+        break;
+    case ORDER_WARM:
+        handler_warm(handler, order);
+        break;
+    default: /* meant for a job that has just ended */
+        break;
+    }
+}
+
+int main(void)
+{
+    struct runner runner;
+    struct handler handler = {.runner = &runner};
+
+    if (runner_init(&runner) < 0) {
+        fputs("tpoold-runner: only tpoold can start this program\n", stderr);
+        return EX_USAGE;
+    }
+    json_setup();
+
+    while (runner.control >= 0) {
+        struct order order;
+        await_order(&runner, &handler);
+        if (order_receive(runner.control, &order) < 0)
+            break;
+        obey(&runner, &handler, &order);
+        order_free(&order);
+    }
+
+    /* The journal is complete. The next daemon need not wait for a slow handler to exit. */
+    flock(RUNNER_JOURNAL, LOCK_UN);
+    handler_stop(&handler, runner.kill_grace);
+    return 0;
+}

@@ -1,0 +1,215 @@
+#include "runner/runner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* New output is announced after so long, so that a short or a chatty job costs few messages. */
+#define ANNOUNCE_DELAY 0.01
+#define USUAL_FD_LIMIT 1024
+
+/*
+ * Jobs inherit what is ignored here. glibc's posix_spawn() leaves its own two signals ignored and
+ * its sigaction() will not touch them, hence the bare call. All zeroes is SIG_DFL.
+ */
+static void reset_signals(void)
+{
+    const uint64_t action[8] = {0};
+    for (int number = 1; number < NSIG; number++)
+        if (number >= __SIGRTMIN || signal(number, SIG_DFL) == SIG_ERR)
+            syscall(SYS_rt_sigaction, number, action, NULL, NSIG / 8);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+int runner_init(struct runner *runner)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = MIN(files.rlim_max, USUAL_FD_LIMIT);
+
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    reset_signals();
+
+    if (listen(RUNNER_LISTENER, 8) < 0 || close_range(RUNNER_FD_END, ~0U, 0) < 0 ||
+        setrlimit(RLIMIT_NOFILE, &files) < 0 || sigprocmask(SIG_SETMASK, &children, NULL) < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, "tpoold-runner") < 0 ||
+        chdir("/") < 0)
+        return -errno;
+    for (int fd = RUNNER_CONTROL; fd < RUNNER_FD_END; fd++)
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+
+    *runner = (struct runner){
+        .control = RUNNER_CONTROL,
+        .boot = boot_id_read(),
+        .report = spawn_report_new(),
+        .family = family_of(0),
+        .deadline = INFINITY,
+        .announce_at = INFINITY,
+        .child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
+    };
+    return runner->child_signals < 0 ? -errno : 0;
+}
+
+/* Only the news of output may be dropped when the daemon is not reading. */
+void runner_tell(struct runner *runner, const struct note *note)
+{
+    send(runner->control, note, sizeof(*note), note->kind == NOTE_OUTPUT ? MSG_DONTWAIT : 0);
+}
+
+/* A job that has exited by itself keeps its own result. */
+static void interrupt(struct runner *runner, enum job_state verdict)
+{
+    if (runner->family.leader_alive && runner->verdict == JOB_RUNNING)
+        runner->verdict = verdict;
+    family_end(&runner->family, runner->kill_grace);
+}
+
+static void hear_daemon(struct runner *runner)
+{
+    if (runner->control < 0) {
+        /* The next daemon looks for the note, so write it again in case it was damaged. */
+        runner->control = accept4(RUNNER_LISTENER, NULL, NULL, SOCK_CLOEXEC);
+        journal_write(RUNNER_JOURNAL, &runner->note);
+        return;
+    }
+    struct order order;
+    if (order_receive(runner->control, &order) < 0)
+        close_fd(&runner->control);
+    else if (order.header.id == runner->note.id && order.header.kind == ORDER_CANCEL)
+        interrupt(runner, JOB_CANCELLED);
+    else if (order.header.id == runner->note.id && order.header.kind == ORDER_SIGNAL)
+        family_signal(&runner->family, order.header.signal);
+    order_free(&order);
+}
+
+void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double until)
+{
+    int daemon = runner->control >= 0 ? runner->control : RUNNER_LISTENER;
+    struct pollfd all[5] = {
+        {.fd = runner->child_signals, .events = POLLIN},
+        {.fd = runner->note.kind == NOTE_STARTED ? daemon : -1, .events = POLLIN},
+    };
+    for (size_t i = 0; i < count; i++)
+        all[2 + i] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
+    until = MIN(MIN(until, runner->family.kill_at), MIN(runner->deadline, runner->announce_at));
+    poll(all, 2 + count, poll_timeout(until));
+    for (size_t i = 0; i < count; i++)
+        fds[i] = all[2 + i];
+
+    struct signalfd_siginfo signal;
+    if (all[0].revents && read(runner->child_signals, &signal, sizeof(signal)) > 0)
+        family_reap(&runner->family);
+    if (all[1].revents)
+        hear_daemon(runner);
+
+    double now = clock_seconds(CLOCK_MONOTONIC);
+    if (now >= runner->deadline) {
+        runner->deadline = INFINITY;
+        interrupt(runner, JOB_TIMED_OUT);
+    }
+    if (now >= runner->announce_at) {
+        runner->announce_at = INFINITY;
+        runner_tell(runner, &(struct note){.kind = NOTE_OUTPUT, .id = runner->note.id});
+    }
+    family_tend(&runner->family, runner->kill_grace);
+}
+
+void runner_begin(struct runner *runner, const struct order *order)
+{
+    const struct order_header *header = &order->header;
+    runner->note = (struct note){
+        .kind = NOTE_STARTED,
+        .boot = runner->boot,
+        .sequence = header->sequence,
+        .id = header->id,
+        .attempt = header->attempt,
+        .worker_slot = header->worker_slot,
+        .exit_code = -1,
+        .started_at = clock_seconds(CLOCK_REALTIME),
+        .cpu_user = NAN,
+        .cpu_system = NAN,
+        .max_rss = -1,
+    };
+    for (enum stream s = 0; s < STREAM_COUNT; s++)
+        runner->captures[s] = capture_new(header->id, header->attempt, s, header->max_output);
+    runner->verdict = JOB_RUNNING;
+    runner->deadline = clock_seconds(CLOCK_MONOTONIC) + header->timeout;
+    runner->kill_grace = header->kill_grace;
+}
+
+void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size)
+{
+    if (isinf(runner->announce_at) && !runner->captures[stream].truncated)
+        runner->announce_at = clock_seconds(CLOCK_MONOTONIC) + ANNOUNCE_DELAY;
+    capture_add(&runner->captures[stream], data, size);
+}
+
+/* Takes only what is there now, so that a writer that never stops cannot hold the runner. */
+void runner_drain(struct runner *runner, enum stream stream, int pipe)
+{
+    int waiting = 0;
+    if (ioctl(pipe, FIONREAD, &waiting) < 0 || waiting == 0)
+        return;
+    AUTO_BUFFER struct buffer data = {0};
+    if (buffer_read(&data, pipe, (size_t)waiting) > 0)
+        runner_keep_output(runner, stream, data.data, data.size);
+}
+
+void runner_note_exit(struct runner *runner)
+{
+    int status = runner->family.status;
+    runner->note.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    runner->note.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+}
+
+static void conclude(struct runner *runner, enum note_kind kind, const char *text)
+{
+    struct note *note = &runner->note;
+    note->kind = (uint8_t)kind;
+    note->finished_at = clock_seconds(CLOCK_REALTIME);
+    snprintf(note->text, sizeof(note->text), "%s", text ? text : "");
+    for (enum stream s = 0; s < STREAM_COUNT; s++) {
+        note->bytes[s] = runner->captures[s].size;
+        note->flags |= runner->captures[s].truncated ? NOTE_TRUNCATED : 0;
+        close_fd(&runner->captures[s].file);
+    }
+    runner->deadline = runner->announce_at = INFINITY;
+    journal_write(RUNNER_JOURNAL, note);
+    runner_tell(runner, note);
+}
+
+void runner_finish(struct runner *runner, enum job_state state, const char *text)
+{
+    runner->note.state = (uint8_t)state;
+    conclude(runner, NOTE_FINISHED, text);
+}
+
+void runner_hand_back(struct runner *runner, const char *cause)
+{
+    conclude(runner, NOTE_UNSTARTED, cause);
+}
+
+int pipe_open(int ends[2], int own)
+{
+    return pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[own], F_SETFL, O_NONBLOCK) < 0 ? -errno : 0;
+}
+
+void pipe_close(int (*ends)[2])
+{
+    close_fd(&(*ends)[0]);
+    close_fd(&(*ends)[1]);
+}

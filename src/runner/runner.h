@@ -1,0 +1,51 @@
+/*
+ * What a runner does whatever the job: it listens to the daemon, tends the job's processes, keeps
+ * the time, and records the result. The whole program has one thread.
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "base/state.h"
+#include "runner/capture.h"
+#include "runner/family.h"
+#include "runner/spawn.h"
+
+struct runner {
+    int control; /* -1 while there is no daemon */
+    int child_signals;
+    struct boot_id boot;
+    struct spawn_report *report;
+    struct family family;
+    double kill_grace;
+
+    /* The attempt in hand. `note.kind` is NOTE_STARTED for as long as there is one. */
+    struct note note;
+    struct capture captures[STREAM_COUNT];
+    enum job_state verdict; /* JOB_RUNNING, unless it was cancelled or timed out */
+    double deadline;
+    double announce_at; /* when to tell the daemon of new output */
+};
+
+int runner_init(struct runner *runner);
+
+/*
+ * Waits until one of at most three descriptors is ready, `until` has come, or anything else has
+ * happened. During an attempt that includes the daemon's orders, which it carries out.
+ */
+void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double until);
+void runner_tell(struct runner *runner, const struct note *note);
+
+void runner_begin(struct runner *runner, const struct order *order);
+void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size);
+/* Moves what waits in a non-blocking pipe to the stream's file. */
+void runner_drain(struct runner *runner, enum stream stream, int pipe);
+/* Notes how the family's leader ended. */
+void runner_note_exit(struct runner *runner);
+/* Both end the attempt: in the journal first, then to the daemon. The text may be NULL. */
+void runner_finish(struct runner *runner, enum job_state state, const char *text);
+void runner_hand_back(struct runner *runner, const char *cause);
+
+/* A pipe whose end `own`, 0 or 1, does not block. */
+int pipe_open(int ends[2], int own);
+void pipe_close(int (*ends)[2]);

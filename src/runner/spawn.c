@@ -1,0 +1,122 @@
+#include "runner/spawn.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct spawn_report *spawn_report_new(void)
+{
+    void *page = mmap(NULL, sizeof(struct spawn_report), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        out_of_memory();
+    return page;
+}
+
+static bool change_user(const struct order *order, const int stdio[3])
+{
+    const struct order_process *process = &order->header.process;
+    const struct buffer *groups = &order->parts[PART_GROUPS];
+
+    /* Otherwise the job could not open /dev/stdout, which names the pipe anew. */
+    for (int fd = 0; fd < 3; fd++) {
+        struct stat file;
+        if (fstat(stdio[fd], &file) == 0 && S_ISFIFO(file.st_mode) &&
+            fchown(stdio[fd], process->uid, process->gid) < 0)
+            return false;
+    }
+    return close_range(3, ~0U, 0) == 0 &&
+           setgroups(groups->size / sizeof(gid_t), (const gid_t *)(void *)groups->data) == 0 &&
+           setgid(process->gid) == 0 && setuid(process->uid) == 0;
+}
+
+/* Returns only to name the step that failed. Rights are dropped before any path is used. */
+static enum spawn_step become(const struct order *order, char **argv, const int stdio[3],
+                              struct note *started)
+{
+    const struct order_process *process = &order->header.process;
+
+    setsid();
+    if (started) {
+        started->pid = getpid();
+        started->pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
+        if (journal_write(RUNNER_JOURNAL, started) < 0)
+            return STEP_JOURNAL;
+    }
+    for (int fd = 0; fd < 3; fd++)
+        dup2(stdio[fd], fd);
+    umask(process->umask);
+    if (process->nice != NICE_UNCHANGED && setpriority(PRIO_PROCESS, 0, process->nice) < 0)
+        return STEP_NICE;
+    if (process->change_user && !change_user(order, stdio))
+        return STEP_USER;
+    if (chdir(order->parts[PART_CWD].data) < 0 && !process->cwd_is_optional)
+        return STEP_DIRECTORY;
+
+    sigset_t none;
+    sigemptyset(&none);
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvp(argv[0], argv);
+    return STEP_EXEC;
+}
+
+/* Kept out of line, so that after vfork() the child never writes to its parent's frame. */
+static _Noreturn __attribute__((noinline)) void child(const struct order *order, char **argv,
+                                                      const int stdio[3], struct note *started,
+                                                      struct spawn_report *report)
+{
+    report->failed_step = become(order, argv, stdio, started);
+    report->error = errno;
+    _exit(report->failed_step == STEP_EXEC && errno == ENOENT ? 127 : 126);
+}
+
+/* A child that takes on another user must not share memory with this process, which is root's. */
+static __attribute__((noinline)) pid_t start(const struct order *order, char **argv,
+                                             const int stdio[3], struct note *started,
+                                             struct spawn_report *report)
+{
+    /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn() cannot write the note or set the umask */
+    pid_t pid = order->header.process.change_user ? fork() : vfork();
+    if (pid == 0)
+        child(order, argv, stdio, started, report);
+    /* NOLINTEND(clang-analyzer-*fork) */
+    return pid < 0 ? -errno : pid;
+}
+
+pid_t spawn(const struct order *order, const int stdio[3], struct note *started,
+            struct spawn_report *report)
+{
+    AUTO_FREE char **argv = buffer_strings(&order->parts[PART_ARGV]);
+    AUTO_FREE char **env = buffer_strings(&order->parts[PART_ENV]);
+    *report = (struct spawn_report){0};
+
+    /* execvp() searches the PATH of `environ`. */
+    char **own = environ;
+    environ = env;
+    pid_t pid = start(order, argv, stdio, started, report);
+    environ = own;
+    return pid;
+}
+
+char *spawn_explain(const struct order *order, const struct spawn_report *report)
+{
+    const char *cause = strerror(report->error);
+    switch (report->failed_step) {
+    case STEP_JOURNAL:
+        return xasprintf("cannot write a runner's journal: %s", cause);
+    case STEP_NICE:
+        return xasprintf("cannot set nice %d: %s", order->header.process.nice, cause);
+    case STEP_USER:
+        return xasprintf("cannot become user %u: %s", order->header.process.uid, cause);
+    case STEP_DIRECTORY:
+        return xasprintf("cannot enter directory %.255s: %s", order->parts[PART_CWD].data, cause);
+    default:
+        return xasprintf("cannot run %.255s: %s", order->parts[PART_ARGV].data, cause);
+    }
+}

@@ -1,0 +1,34 @@
+/* Starts the process that an order describes, in a session of its own. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/journal.h"
+#include "base/order.h"
+
+enum spawn_step {
+    STEP_NONE,
+    STEP_JOURNAL,
+    STEP_NICE,
+    STEP_USER,
+    STEP_DIRECTORY,
+    STEP_EXEC,
+};
+
+/* Where a child says why it never became the program. It lies in memory that both share. */
+struct spawn_report {
+    enum spawn_step failed_step;
+    int error;
+};
+
+struct spawn_report *spawn_report_new(void);
+
+/*
+ * Gives the child's pid, or a negative errno. The child writes `started`, if that is given, to
+ * the journal with its own pid: so no process of a job exists that the journal does not name.
+ */
+pid_t spawn(const struct order *order, const int stdio[3], struct note *started,
+            struct spawn_report *report);
+
+/* The failure in words. */
+FRESH char *spawn_explain(const struct order *order, const struct spawn_report *report);
