@@ -1,0 +1,86 @@
+/*
+ * The unfinished jobs and the pools that run them. Only the event loop calls this. Who may see or
+ * change which job is the caller's to check.
+ */
+#pragma once
+
+#include "base/state.h"
+#include "config/config.h"
+#include "jobs/stats.h"
+#include "pool/pool.h"
+#include "worker/site.h"
+
+struct jobs;
+
+/* Takes over the store's unfinished jobs and their runners, and starts work. */
+int jobs_start(const struct site *site, struct config *config, struct jobs **jobs, char **why);
+void jobs_configure(struct jobs *jobs, struct config *config);
+const struct config *jobs_config(const struct jobs *jobs);
+void jobs_tick(struct jobs *jobs);
+/* Starts nothing more. It may be called again with a quicker way. */
+void jobs_stop(struct jobs *jobs, enum on_stop how);
+
+enum stop_progress {
+    STOP_JOBS_RUNNING,
+    STOP_TIDYING, /* all that matters is stored, or cannot be; workers are still ending */
+    STOP_COMPLETE,
+};
+
+/* Call until it is complete. */
+enum stop_progress jobs_continue_stop(struct jobs *jobs);
+
+/* Each tells whether it changed the job. The change is stored once a barrier has passed. */
+bool jobs_cancel(struct jobs *jobs, int64_t id);
+bool jobs_hold(struct jobs *jobs, int64_t id);
+bool jobs_release(struct jobs *jobs, int64_t id);
+bool jobs_signal(struct jobs *jobs, int64_t id, int signal);
+/* Gives false if there is no such pool. */
+bool jobs_pause(struct jobs *jobs, const char *pool, bool paused);
+
+/* Why the job is not running yet, or NULL. */
+char *jobs_explain(struct jobs *jobs, int64_t id);
+
+struct job_view {
+    enum job_state state; /* final only once the store has that */
+    uint32_t attempt;
+    bool has_output;
+};
+
+/* Gives false unless the job is unfinished. */
+bool jobs_view(struct jobs *jobs, int64_t id, struct job_view *view);
+
+/* A job that is watched is not deleted, even after it has finished. */
+struct watcher {
+    LIST_ENTRY(watcher) link;
+    struct job *job;
+    /* On new output, a new attempt, and the end. It may unwatch itself, but no other. */
+    void (*notify)(struct watcher *watcher, struct job_view view, const char *record);
+    bool wants_record; /* the end's, if that can be had without another read */
+};
+
+/* Gives false unless the job is unfinished. */
+bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher);
+void jobs_unwatch(struct watcher *watcher);
+
+struct observer {
+    void *data;
+    bool (*wants_records)(void *data);
+    void (*job_changed)(void *data, uid_t owner, const char *record);
+    void (*pool_resized)(void *data, const char *pool, enum resize_reason reason, unsigned from,
+                         unsigned to);
+};
+
+void jobs_observe(struct jobs *jobs, const struct observer *observer);
+
+struct pool_report {
+    const struct pool_config *config;
+    struct pool_counts counts;
+    size_t waiting;
+    bool paused;
+    bool removed;      /* it has left the config, and is finishing its jobs */
+    const char *fault; /* why it cannot start jobs, or NULL */
+    const struct pool_stats *stats;
+};
+
+/* The caller frees the array, which holds until the loop next runs. */
+size_t jobs_report(const struct jobs *jobs, struct pool_report **reports);

@@ -1,0 +1,26 @@
+/*
+ * Changes that go through the store first, because they may be about jobs that only it has. Only
+ * the event loop calls this. The caller keeps the revision until `done`, which may come at once.
+ */
+#pragma once
+
+#include "jobs/jobs.h"
+#include "jobs/refusal.h"
+#include "store/rows.h"
+#include "store/search.h"
+#include "store/spec.h"
+
+struct revision {
+    void (*done)(struct revision *revision);
+    struct refusal refusal;
+    size_t count; /* of the jobs that were named and changed */
+};
+
+/* Replaces the fields that the spec has, in a job that is not running. */
+void jobs_edit(struct jobs *jobs, struct revision *revision, const struct caller *caller,
+               const struct job_row *row, struct spec *spec);
+/* Runs finished jobs again, and with them those that were skipped because of them. */
+void jobs_retry(struct jobs *jobs, struct revision *revision, const struct caller *caller,
+                const struct matches *matches);
+/* Deletes finished jobs and their output, a few at a time. */
+void jobs_clean(struct jobs *jobs, struct revision *revision, const struct matches *matches);

@@ -1,0 +1,204 @@
+#include "worker/worker.h"
+
+#include <stdio.h>
+
+#include "worker/shift.h"
+
+/* The kernel's limit on a thread's name. */
+#define THREAD_NAME_MAX 15
+
+struct worker {
+    const struct worker_hooks *hooks;
+    void *owner;
+    struct thread *thread;
+
+    struct chore chore;
+    bool occupied; /* the thread has the chore, and with it the shift */
+    struct shift shift;
+    struct config *config; /* holds the pool's settings for the chore */
+
+    unsigned unsettled; /* results that only the journal has */
+    bool retiring;
+};
+
+struct output_news {
+    struct message message;
+    struct worker *worker;
+    int64_t id;
+};
+
+static struct worker *worker_of(struct chore *chore)
+{
+    return CONTAINER_OF(chore, struct worker, chore);
+}
+
+static void deliver_output_news(struct message *message)
+{
+    AUTO_FREE struct output_news *news = CONTAINER_OF(message, struct output_news, message);
+    news->worker->hooks->wrote_output(news->worker->owner, news->id);
+}
+
+static void post_output_news(struct shift *shift)
+{
+    struct output_news *news = xmalloc(sizeof(*news));
+    *news = (struct output_news){
+        .message.deliver = deliver_output_news,
+        .worker = CONTAINER_OF(shift, struct worker, shift),
+        .id = shift->id,
+    };
+    loop_post(shift->composer.site->loop, &news->message);
+}
+
+int worker_new(const struct site *site, const char *pool, unsigned slot,
+               const struct worker_hooks *hooks, void *owner, struct worker **result)
+{
+    AUTO_FREE char *number = xasprintf("/%u", slot);
+    AUTO_FREE char *name = xasprintf("%.*s%s", THREAD_NAME_MAX - (int)strlen(number), pool, number);
+    struct thread *thread;
+    int r = thread_start(site->loop, name, &thread);
+    if (r < 0)
+        return r;
+
+    struct worker *worker = *result = xmalloc(sizeof(*worker));
+    *worker = (struct worker){.hooks = hooks, .owner = owner, .thread = thread};
+    worker->shift = (struct shift){
+        .composer = {.site = site, .identity = &worker->shift.identity, .slot = slot},
+        .link = NO_LINK,
+        .wrote_output = post_output_news,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .live_control = -1,
+    };
+    return 0;
+}
+
+static void occupy(struct worker *worker, void (*run)(struct chore *), void (*done)(struct chore *))
+{
+    worker->occupied = true;
+    thread_post(worker->thread, &worker->chore, run, done);
+}
+
+static void use_settings(struct worker *worker, struct config *config,
+                         const struct pool_config *pool)
+{
+    config_unref(&worker->config);
+    worker->config = config_ref(config);
+    worker->shift.composer.pool = pool;
+}
+
+static void run_end(struct chore *chore)
+{
+    shift_end(&worker_of(chore)->shift);
+}
+
+static void ended_for_good(struct chore *chore)
+{
+    struct worker *worker = worker_of(chore);
+    thread_join(worker->thread);
+    config_unref(&worker->config);
+    worker->hooks->gone(worker->owner);
+    free(worker);
+}
+
+static void carry_on(struct worker *worker)
+{
+    if (worker->retiring && !worker->occupied && worker->unsettled == 0)
+        occupy(worker, run_end, ended_for_good);
+    else if (worker_can_take(worker))
+        worker->hooks->ready(worker->owner);
+}
+
+bool worker_can_take(const struct worker *worker)
+{
+    return !worker->occupied && !worker->retiring &&
+           worker->unsettled < (worker->shift.spent ? 1 : JOURNAL_SLOTS);
+}
+
+bool worker_needs_commit(const struct worker *worker)
+{
+    return worker->shift.spent || worker->unsettled >= JOURNAL_SLOTS / 2;
+}
+
+static void attempt_ended(struct chore *chore)
+{
+    struct worker *worker = worker_of(chore);
+    struct outcome outcome = worker->shift.outcome;
+    worker->occupied = false;
+    worker->unsettled++;
+    worker->hooks->ended(worker->owner, worker->shift.ending, &outcome);
+}
+
+static void run_attempt(struct chore *chore)
+{
+    shift_run(&worker_of(chore)->shift);
+}
+
+void worker_run(struct worker *worker, struct config *config, const struct pool_config *pool,
+                int64_t id, uint32_t attempt)
+{
+    use_settings(worker, config, pool);
+    shift_begin(&worker->shift, id, attempt);
+    occupy(worker, run_attempt, attempt_ended);
+}
+
+static void run_watch(struct chore *chore)
+{
+    shift_watch(&worker_of(chore)->shift);
+}
+
+void worker_adopt(struct worker *worker, const struct link *link, const struct note *started)
+{
+    worker->shift.link = *link;
+    worker->shift.sequence = started->sequence;
+    worker->shift.spent = true;
+    shift_begin(&worker->shift, started->id, started->attempt);
+    occupy(worker, run_watch, attempt_ended);
+}
+
+void worker_settle(struct worker *worker)
+{
+    worker->unsettled--;
+    carry_on(worker);
+}
+
+static void run_warm(struct chore *chore)
+{
+    shift_warm(&worker_of(chore)->shift);
+}
+
+static void warmed(struct chore *chore)
+{
+    struct worker *worker = worker_of(chore);
+    worker->occupied = false;
+    worker->hooks->warmed(worker->owner, worker->shift.outcome.error);
+    outcome_free(&worker->shift.outcome);
+    carry_on(worker);
+}
+
+void worker_warm(struct worker *worker, struct config *config, const struct pool_config *pool)
+{
+    if (!worker_can_take(worker))
+        return;
+    use_settings(worker, config, pool);
+    occupy(worker, run_warm, warmed);
+}
+
+void worker_cancel(struct worker *worker)
+{
+    shift_interrupt(&worker->shift, true, 0, false);
+}
+
+void worker_signal(struct worker *worker, int signal)
+{
+    shift_interrupt(&worker->shift, false, signal, false);
+}
+
+void worker_leave(struct worker *worker)
+{
+    shift_interrupt(&worker->shift, false, 0, true);
+}
+
+void worker_retire(struct worker *worker)
+{
+    worker->retiring = true;
+    carry_on(worker);
+}

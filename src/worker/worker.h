@@ -1,0 +1,54 @@
+/*
+ * A worker: a thread that has jobs run by a runner, which it starts when it first needs one.
+ * Only the event loop calls these functions, and the hooks are called on it.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "worker/link.h"
+
+struct worker;
+
+enum ending {
+    ENDING_OUTCOME,   /* to be recorded */
+    ENDING_UNSTARTED, /* nothing of the job ran; the outcome's error, if any, is what to put right
+                       */
+    ENDING_LEFT,      /* it runs on, for the next daemon */
+};
+
+struct worker_hooks {
+    /* The hook takes the outcome, and calls worker_settle() once the store has it. */
+    void (*ended)(void *owner, enum ending ending, struct outcome *outcome);
+    void (*wrote_output)(void *owner, int64_t id);
+    /* `failure` is why the handler is not running, or NULL. */
+    void (*warmed)(void *owner, const char *failure);
+    /* worker_can_take() may have become true. */
+    void (*ready)(void *owner);
+    /* The worker has retired, and is freed. */
+    void (*gone)(void *owner);
+};
+
+/* Its thread is named POOL/SLOT. */
+int worker_new(const struct site *site, const char *pool, unsigned slot,
+               const struct worker_hooks *hooks, void *owner, struct worker **worker);
+
+/* False while a new job would overwrite or remove notes that the store does not have yet. */
+bool worker_can_take(const struct worker *worker);
+/* Whether it will soon have to wait for the store. */
+bool worker_needs_commit(const struct worker *worker);
+void worker_run(struct worker *worker, struct config *config, const struct pool_config *pool,
+                int64_t id, uint32_t attempt);
+/* Takes over a runner that is at work on the attempt in this note. */
+void worker_adopt(struct worker *worker, const struct link *link, const struct note *started);
+void worker_settle(struct worker *worker);
+
+/* Starts the pool's handler if it is not running. Does nothing while the worker is occupied. */
+void worker_warm(struct worker *worker, struct config *config, const struct pool_config *pool);
+
+/* These three are about the job in hand. */
+void worker_cancel(struct worker *worker);
+void worker_signal(struct worker *worker, int signal);
+void worker_leave(struct worker *worker);
+
+/* Ends the runner and the thread, once all its results are settled. */
+void worker_retire(struct worker *worker);
