@@ -1,0 +1,217 @@
+#include "daemon/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/order.h"
+#include "base/paths.h"
+#include "daemon/notify.h"
+#include "daemon/socket.h"
+#include "server/server.h"
+#include "worker/cgroup.h"
+
+/* Once the jobs are dealt with, slow clients and handlers have so long before the daemon exits. */
+#define PARTING_TIME 2.0
+#define STOP_POLL 0.005
+#define DRAIN_POLL 0.05
+#define DRAIN_EXTENSION 90.0
+
+struct daemon {
+    struct site site;
+    struct listening listening;
+    struct notifier notifier;
+    struct jobs *jobs;
+    struct server *server;
+
+    struct event *signals[3];
+    struct event *tick;
+    double period;
+    unsigned ticks_per_beat; /* above 1 only if the watchdog is more impatient than the tick */
+    unsigned ticks;
+
+    struct deferred *stop;
+    bool stopping;
+    enum on_stop how;
+    double part_at;
+};
+
+static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
+{
+    struct daemon *daemon = data;
+    if (++daemon->ticks % daemon->ticks_per_beat == 0)
+        jobs_tick(daemon->jobs);
+    server_tick(daemon->server);
+    notify_tick(&daemon->notifier, daemon->jobs);
+    if (daemon->stopping && daemon->how != STOP_LEAVE)
+        notify_draining(daemon->period + DRAIN_EXTENSION);
+}
+
+static void apply_settings(struct daemon *daemon, const struct daemon_config *config)
+{
+    log_set_level(config->log_level);
+    listening_grant(&daemon->listening, config);
+    if (config->tick == daemon->period)
+        return;
+    daemon->period = config->tick;
+    daemon->ticks_per_beat = 1 + (unsigned)(config->tick / (daemon->notifier.watchdog / 2));
+    struct timespec step = to_timespec(config->tick / daemon->ticks_per_beat);
+    event_add(daemon->tick, &(struct timeval){step.tv_sec, step.tv_nsec / 1000});
+}
+
+static void on_reloading(void *data)
+{
+    if (!((struct daemon *)data)->stopping)
+        notify_reloading();
+}
+
+static void on_reloaded(void *data, struct config *config)
+{
+    struct daemon *daemon = data;
+    if (config) {
+        apply_settings(daemon, &config->daemon);
+        jobs_configure(daemon->jobs, config);
+    }
+    if (!daemon->stopping)
+        notify_ready(&daemon->notifier, daemon->jobs);
+}
+
+static void continue_stop(void *data)
+{
+    struct daemon *daemon = data;
+    enum stop_progress progress = jobs_continue_stop(daemon->jobs);
+    double now = clock_seconds(CLOCK_MONOTONIC);
+    bool draining = progress == STOP_JOBS_RUNNING && daemon->how != STOP_LEAVE;
+
+    if (draining)
+        daemon->part_at = now + PARTING_TIME;
+    if (now > daemon->part_at || (progress == STOP_COMPLETE && server_is_flushed(daemon->server)))
+        event_base_loopbreak(loop_base(daemon->site.loop));
+    else
+        deferred_after(daemon->stop, draining ? DRAIN_POLL : STOP_POLL);
+}
+
+/* A second signal does not wait for the jobs. */
+static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
+{
+    static const char *const plans[] = {"leaving running jobs for the next daemon",
+                                        "waiting for running jobs", "cancelling running jobs"};
+    struct daemon *daemon = data;
+    if (number == SIGHUP) {
+        server_reload(daemon->server);
+        return;
+    }
+    daemon->how = daemon->stopping ? STOP_LEAVE : jobs_config(daemon->jobs)->daemon.on_stop;
+    daemon->stopping = true;
+    daemon->part_at = clock_seconds(CLOCK_MONOTONIC) + PARTING_TIME;
+    log_info("stopping, and %s", plans[daemon->how]);
+    notify_stopping();
+    if (daemon->how == STOP_LEAVE)
+        server_freeze(daemon->server);
+    jobs_stop(daemon->jobs, daemon->how);
+    deferred_soon(daemon->stop);
+}
+
+static int watch_signals(struct daemon *daemon)
+{
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
+    sigset_t none;
+    sigemptyset(&none);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+        daemon->signals[i] =
+            evsignal_new(loop_base(daemon->site.loop), numbers[i], on_signal, daemon);
+        if (event_add(daemon->signals[i], NULL) < 0)
+            return -errno;
+    }
+    return -pthread_sigmask(SIG_SETMASK, &none, NULL);
+}
+
+/* What is passed to a runner must not sit on one of the numbers that it is moved to. */
+static int occupy_low_descriptors(void)
+{
+    for (int fd = 0; fd < RUNNER_FD_END; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) < 0)
+            return -errno;
+    return 0;
+}
+
+static int open_site(struct daemon *daemon, const struct daemon_config *config, char **why)
+{
+    struct site *site = &daemon->site;
+    int r = listening_inherit(&daemon->listening, why);
+    if (r < 0)
+        return r;
+    if ((r = occupy_low_descriptors()) < 0 || (r = loop_new(&site->loop)) < 0 ||
+        (r = watch_signals(daemon)) < 0)
+        return explain(why, r, "cannot set up the event loop: %s", strerror(-r));
+
+    AUTO_FREE char *runner = helper_path("tpoold-runner");
+    site->runner_program = open(runner, O_RDONLY | O_CLOEXEC);
+    if (site->runner_program < 0)
+        return explain(why, -ENOENT, "cannot open %s: %s", runner, strerror(errno));
+    site->cgroup = cgroup_open_delegated();
+
+    if ((r = store_open(site->loop, config->state_dir, &site->store, why)) < 0 ||
+        (r = listening_open(&daemon->listening, config->socket, why)) < 0)
+        return r;
+    site->directories = store_directories(site->store);
+    site->socket = daemon->listening.path;
+    return 0;
+}
+
+static int start(struct daemon *daemon, struct config *config, bool config_is_optional, char **why)
+{
+    size_t fd_limit = raise_fd_limit();
+    umask(077);
+    notify_init(&daemon->notifier);
+    int r = open_site(daemon, &config->daemon, why);
+    if (r < 0)
+        return r;
+
+    daemon->tick = event_new(loop_base(daemon->site.loop), -1, EV_PERSIST, on_tick, daemon);
+    daemon->stop = deferred_new(daemon->site.loop, continue_stop, daemon);
+    apply_settings(daemon, &config->daemon);
+    r = jobs_start(&daemon->site, config, &daemon->jobs, why);
+    if (r < 0)
+        return r;
+
+    const struct server_setup setup = {
+        .site = &daemon->site,
+        .jobs = daemon->jobs,
+        .listener = daemon->listening.fd,
+        .fd_limit = fd_limit,
+        .config = config,
+        .config_is_optional = config_is_optional,
+        .data = daemon,
+        .reloading = on_reloading,
+        .reloaded = on_reloaded,
+    };
+    r = server_start(&setup, &daemon->server);
+    return r < 0 ? explain(why, r, "cannot serve the socket: %s", strerror(-r)) : 0;
+}
+
+/* Nothing is freed at the end: a million queued jobs would only make the restart slower. */
+void daemon_run(struct config *config, bool config_is_optional)
+{
+    struct daemon daemon = {0};
+    char *why = NULL;
+
+    int r = start(&daemon, config, config_is_optional, &why);
+    if (r < 0) {
+        log_error("%s", why);
+    } else {
+        log_info("listening on %s", daemon.listening.path);
+        notify_ready(&daemon.notifier, daemon.jobs);
+        r = event_base_dispatch(loop_base(daemon.site.loop));
+    }
+    listening_remove(&daemon.listening);
+    if (daemon.site.store)
+        store_close(daemon.site.store);
+    exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}

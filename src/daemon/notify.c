@@ -1,0 +1,58 @@
+#include "daemon/notify.h"
+
+#include <math.h>
+#include <systemd/sd-daemon.h>
+
+void notify_init(struct notifier *notifier)
+{
+    uint64_t microseconds;
+    bool watched = sd_watchdog_enabled(true, &microseconds) > 0;
+    *notifier = (struct notifier){.watchdog = watched ? (double)microseconds / 1e6 : INFINITY};
+}
+
+static char *describe(const struct jobs *jobs)
+{
+    AUTO_FREE struct pool_report *pools = NULL;
+    size_t count = jobs_report(jobs, &pools);
+    struct buffer text = {0};
+    for (size_t i = 0; i < count && text.size < KIB; i++) {
+        const struct pool_counts *counts = &pools[i].counts;
+        buffer_printf(&text, "%s%s: %u workers, %u busy, %u idle, %zu queued%s%s", i ? "; " : "",
+                      pools[i].config->name, counts->workers, counts->busy,
+                      counts->workers - counts->busy, counts->queued,
+                      pools[i].paused ? ", paused" : "", pools[i].fault ? ", failing" : "");
+    }
+    return buffer_take(&text);
+}
+
+void notify_ready(struct notifier *notifier, const struct jobs *jobs)
+{
+    free(notifier->status);
+    notifier->status = describe(jobs);
+    sd_notifyf(false, "READY=1\nSTATUS=%s", notifier->status);
+}
+
+void notify_reloading(void)
+{
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%.0f", clock_seconds(CLOCK_MONOTONIC) * 1e6);
+}
+
+void notify_stopping(void)
+{
+    sd_notify(false, "STOPPING=1");
+}
+
+void notify_tick(struct notifier *notifier, const struct jobs *jobs)
+{
+    AUTO_FREE char *before = notifier->status;
+    notifier->status = describe(jobs);
+    if (strcmp(before, notifier->status) != 0)
+        sd_notifyf(false, "STATUS=%s", notifier->status);
+    if (isfinite(notifier->watchdog))
+        sd_notify(false, "WATCHDOG=1");
+}
+
+void notify_draining(double seconds)
+{
+    sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%.0f", seconds * 1e6);
+}
