@@ -1,0 +1,62 @@
+project('tpoold', 'c',
+  version: '1.0.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+prefix = get_option('prefix')
+bindir = prefix / get_option('bindir')
+datadir = prefix / get_option('datadir')
+helperdir = prefix / get_option('libexecdir') / 'tpoold'
+
+# The programs find their helpers relative to themselves, so an installed tree can be moved.
+helpers_from_bindir = run_command(
+  'realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to', bindir, helperdir,
+  check: true,
+).stdout().strip()
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DVERSION="@0@"'.format(meson.project_version()),
+  '-DHELPERS_FROM_BINDIR="@0@"'.format(helpers_from_bindir),
+  language: 'c',
+)
+strict = cc.get_supported_arguments(
+  '-Wconversion', '-Wshadow', '-Wformat=2', '-Wundef', '-Wvla', '-Wwrite-strings',
+  '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wimplicit-fallthrough',
+)
+
+jansson = dependency('jansson', version: '>= 2.13')
+libevent = dependency('libevent_core', version: '>= 2.1')
+sqlite = dependency('sqlite3', version: '>= 3.37')
+inih = dependency('inih')
+libsystemd = dependency('libsystemd')
+libbsd_headers = dependency('libbsd').partial_dependency(compile_args: true)
+smartcols = dependency('smartcols')
+ncurses = dependency('ncursesw')
+threads = dependency('threads')
+libm = cc.find_library('m')
+libresolv = cc.find_library('resolv')
+
+subdir('src')
+
+# Built here, side by side, so that they find each other without being installed.
+tpoold = executable('tpoold', 'src/daemon/main.c', c_args: strict, dependencies: layer['daemon'],
+  install: true)
+runner = executable('tpoold-runner', 'src/runner/main.c', c_args: strict,
+  dependencies: layer['runner'], install: true, install_dir: helperdir)
+tpool = executable('tpool', 'src/cli/main.c', 'src/cli/delegate.c', c_args: strict,
+  dependencies: layer['cli'], install: true)
+view = executable('tpool-view', 'src/cli/main.c', c_args: strict, link_whole: libraries['view'],
+  dependencies: layer['view'], install: true, install_dir: helperdir)
+
+install_data('conf/tpoold.conf', install_dir: datadir / 'doc/tpoold')
+install_subdir('examples', install_dir: datadir / 'doc/tpoold')
+install_data('completion/tpool.bash', rename: 'tpool',
+  install_dir: datadir / 'bash-completion/completions')
+install_data('completion/tpool.zsh', rename: '_tpool', install_dir: get_option('zsh_completion_dir'))
+install_data('completion/tpool.fish', install_dir: datadir / 'fish/vendor_completions.d')
+
+subdir('systemd')

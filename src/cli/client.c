@@ -1,0 +1,279 @@
+#include "cli/client.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <strings.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/paths.h"
+#include "base/units.h"
+#include "cli/flags.h"
+
+#define RECONNECT_PATIENCE 120.0
+#define RECONNECT_NOTICE 3.0
+#define RECONNECT_PAUSE 0.02
+
+static bool connect_to(struct client *client, const char *path)
+{
+    explain(&client->path, 0, "%s", path);
+    client->fd = socket_connect(path, 0);
+    return client->fd >= 0;
+}
+
+bool client_try_open(struct client *client, const struct invocation *invocation)
+{
+    const char *named = flag_text(invocation, "socket");
+    *client = (struct client){.invocation = invocation, .signals = -1};
+    if (!named)
+        named = getenv("TPOOL_SOCKET");
+    if (named && *named)
+        return connect_to(client, named);
+
+    AUTO_FREE char *state = default_state_dir();
+    AUTO_FREE char *own = default_socket_path(state);
+    return connect_to(client, own) ||
+           (strcmp(own, SYSTEM_SOCKET) != 0 && connect_to(client, SYSTEM_SOCKET));
+}
+
+struct client client_open(const struct invocation *invocation)
+{
+    struct client client;
+    if (client_try_open(&client, invocation))
+        return client;
+    say("cannot reach a daemon at %s: %s", client.path, strerror(-client.fd));
+    if (client.fd == -EACCES)
+        fail(invocation, EXIT_NO_DAEMON,
+             "join the socket's group (usually tpool), or start your "
+             "own daemon with: systemctl --user start tpoold");
+    fail(invocation, EXIT_NO_DAEMON, "start one with: systemctl %sstart tpoold (or just: tpoold &)",
+         geteuid() == 0 ? "" : "--user ");
+}
+
+struct client client_beside(const struct client *other)
+{
+    struct client client = {.invocation = other->invocation, .signals = -1};
+    client.store_id = other->store_id ? xstrdup(other->store_id) : NULL;
+    if (!connect_to(&client, other->path))
+        client_reconnect(&client);
+    return client;
+}
+
+void client_close(struct client *client)
+{
+    close_fd(&client->fd);
+    close_fd(&client->signals);
+    buffer_free(&client->input);
+    buffer_free(&client->output);
+    free(TAKE(client->path));
+    free(TAKE(client->store_id));
+}
+
+void client_greet(struct client *client)
+{
+    buffer_add_text(&client->output, "{\"op\":\"hello\"}\n");
+    client->greeting = true;
+}
+
+void client_catch_signals(struct client *client)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    client->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigaddset(&set, SIGPIPE);
+    if (client->signals >= 0)
+        sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+int64_t client_own_job(const struct client *client)
+{
+    const char *id = getenv("TPOOL_JOB_ID");
+    const char *socket = getenv("TPOOL_SOCKET");
+    struct stat its, ours;
+    int64_t number = 0;
+    if (id && socket && stat(socket, &its) == 0 && stat(client->path, &ours) == 0 &&
+        its.st_dev == ours.st_dev && its.st_ino == ours.st_ino)
+        parse_integer(id, 1, INT64_MAX, &number);
+    return number;
+}
+
+void client_send(struct client *client, const json_t *request)
+{
+    json_print(&client->output, request);
+    buffer_add_text(&client->output, "\n");
+}
+
+static json_t *next_line(struct client *client)
+{
+    struct buffer *input = &client->input;
+    const char *text = buffer_text(input);
+    const char *newline = memchr(text + client->scanned, '\n', input->size - client->scanned);
+    if (!newline) {
+        buffer_drop(input, client->consumed);
+        client->consumed = 0;
+        client->scanned = input->size;
+        return NULL;
+    }
+    json_error_t error;
+    const char *line = text + client->consumed;
+    json_t *json = json_loadb(line, (size_t)(newline - line), JSON_ALLOW_NUL, &error);
+    if (!json)
+        fail(client->invocation, EXIT_REFUSED, "cannot read what the daemon sent: %s", error.text);
+    client->consumed = client->scanned = (size_t)(newline - text) + 1;
+    return json;
+}
+
+json_t *client_next(struct client *client)
+{
+    AUTO_JSON json_t *line = next_line(client);
+    if (!line || !client->greeting)
+        return TAKE(line);
+
+    const char *store_id = json_get_text(line, "store_id");
+    client->greeting = false;
+    client_check(client, line);
+    if (client->store_id && strcmp(client->store_id, store_id) != 0)
+        fail(client->invocation, EXIT_REFUSED,
+             "the daemon came back with another store, in which the old ids mean nothing");
+    explain(&client->store_id, 0, "%s", store_id);
+    return next_line(client);
+}
+
+/* A daemon that has closed may have said why first, so only reading declares it lost. */
+static void flush(struct client *client)
+{
+    ssize_t n = client->output.size == 0 ? 0
+                                         : send(client->fd, client->output.data,
+                                                client->output.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (n >= 0)
+        buffer_drop(&client->output, (size_t)n);
+    else if (errno != EAGAIN && errno != EINTR)
+        buffer_resize(&client->output, 0);
+}
+
+bool client_wait(struct client *client, int other, double until)
+{
+    flush(client);
+    struct pollfd fds[] = {
+        {.fd = client->fd, .events = client->output.size ? POLLIN | POLLOUT : POLLIN},
+        {.fd = client->signals, .events = POLLIN},
+        {.fd = other, .events = POLLIN},
+    };
+    poll(fds, ARRAY_SIZE(fds), poll_timeout(until));
+
+    struct signalfd_siginfo signal;
+    if (fds[1].revents && read(client->signals, &signal, sizeof(signal)) > 0) {
+        client->signal = (int)signal.ssi_signo;
+        client->signal_count++;
+    }
+    if ((fds[0].revents & ~POLLOUT) && buffer_read(&client->input, client->fd, 64 * KIB) <= 0)
+        client->lost = true;
+    return fds[2].revents;
+}
+
+json_t *client_receive(struct client *client)
+{
+    json_t *line;
+    while (!(line = client_next(client)) && !client->lost)
+        client_wait(client, -1, INFINITY);
+    return line;
+}
+
+bool client_try_reconnect(struct client *client)
+{
+    close_fd(&client->fd);
+    buffer_free(&client->input);
+    buffer_free(&client->output);
+    client->consumed = client->scanned = 0;
+    client->fd = socket_connect(client->path, 0);
+    client->lost = client->fd < 0;
+    return !client->lost;
+}
+
+void client_reconnect(struct client *client)
+{
+    double start = clock_seconds(CLOCK_MONOTONIC);
+    bool told = false;
+    int signals = client->signal_count;
+
+    close_fd(&client->fd);
+    do {
+        double waited = clock_seconds(CLOCK_MONOTONIC) - start;
+        if (waited > RECONNECT_PATIENCE || client->signal_count > signals)
+            fail(client->invocation, EXIT_NO_DAEMON,
+                 "the daemon at %s has not come back; jobs that it accepted are kept",
+                 client->path);
+        if (waited > RECONNECT_NOTICE && !told && isatty(STDERR_FILENO))
+            say("waiting for the daemon at %s to come back", client->path);
+        told = waited > RECONNECT_NOTICE;
+        client_wait(client, -1, start + waited + RECONNECT_PAUSE + waited / 50);
+    } while (!client_try_reconnect(client));
+    client_greet(client);
+}
+
+json_t *client_call(struct client *client, const char *op, json_t *request, unsigned flags)
+{
+    AUTO_JSON json_t *whole = request ? json_incref(request) : json_object();
+    json_object_set_new(whole, "op", json_string(op));
+    for (;; client_reconnect(client)) {
+        client_send(client, whole);
+        json_t *reply = client_receive(client);
+        if (reply && !(flags & CALL_MAY_FAIL))
+            client_check(client, reply);
+        if (reply)
+            return reply;
+        if (flags & CALL_ONCE)
+            fail(client->invocation, EXIT_NO_DAEMON,
+                 "the daemon went away before it answered, so this may or may not have been done");
+    }
+}
+
+bool reply_has_error(const json_t *reply, const char *code)
+{
+    return strcmp(json_get_text(reply, "error"), code) == 0;
+}
+
+void client_check(const struct client *client, const json_t *reply)
+{
+    if (!json_is_false(json_object_get(reply, "ok")))
+        return;
+    const char *message = json_get_text(reply, "message");
+    for (const char *end; reply_has_error(reply, "bad_config") && (end = strchr(message, '\n'));
+         message = end + 1)
+        say("%.*s", (int)(end - message), message);
+    fail(client->invocation, reply_has_error(reply, "queue_full") ? EXIT_QUEUE_FULL : EXIT_REFUSED,
+         "%s", message);
+}
+
+json_t *client_pool_status(struct client *client, const char *name)
+{
+    AUTO_JSON json_t *status = client_call(client, "status", NULL, 0);
+    size_t i;
+    json_t *pool;
+    json_array_foreach(json_get(status, "pools"), i, pool)
+        if (strcasecmp(json_get_text(pool, "name"), name ? name : "default") == 0)
+            return json_incref(pool);
+    return NULL;
+}
+
+int64_t client_choose_job(struct client *client)
+{
+    const struct invocation *invocation = client->invocation;
+    if (invocation->word_count > 1)
+        fail(invocation, EXIT_USAGE, "give one job id");
+    if (invocation->word_count == 1)
+        return parse_job_id(invocation, invocation->words[0]);
+
+    AUTO_JSON json_t *request = json_pack("{sbsssi}", "all", true, "order", "newest", "limit", 1);
+    AUTO_JSON json_t *reply = client_call(client, "list", request, 0);
+    int64_t id = json_get_integer(json_array_get(json_get(reply, "jobs"), 0), "id");
+    if (!id)
+        fail(invocation, EXIT_REFUSED, "you have no jobs");
+    return id;
+}

@@ -1,0 +1,64 @@
+/* A connection to the daemon that can ride out its restart. What cannot be ridden out exits. */
+#pragma once
+
+#include "cli/command.h"
+
+struct client {
+    const struct invocation *invocation;
+    char *path;
+    int fd;
+    struct buffer input, output;
+    size_t consumed; /* of the input */
+    size_t scanned;
+    bool lost;
+
+    char *store_id;
+    bool greeting; /* the next reply is to `hello` */
+    int signals;   /* a signalfd, or -1 */
+    int signal;    /* the last that came */
+    int signal_count;
+};
+
+#define AUTO_CLIENT __attribute__((cleanup(client_close)))
+
+struct client client_open(const struct invocation *invocation);
+/* Gives false, and says nothing, if there is no daemon. */
+bool client_try_open(struct client *client, const struct invocation *invocation);
+/* A second connection to the same daemon, for when the first is held up. */
+struct client client_beside(const struct client *other);
+void client_close(struct client *client);
+
+/* Notes which store the ids belong to, so that a reconnect can check it. */
+void client_greet(struct client *client);
+/* SIGINT and SIGTERM then only end client_wait(), and are noted. */
+void client_catch_signals(struct client *client);
+/* Whether this process is a job of that daemon; and then its id. */
+int64_t client_own_job(const struct client *client);
+
+void client_send(struct client *client, const json_t *request);
+/* The next line that has come, or NULL. */
+json_t *client_next(struct client *client);
+/* Sends and receives what it can. Tells whether `other`, unless that is -1, is readable. */
+bool client_wait(struct client *client, int other, double until);
+/* Waits for the next line. Gives NULL if the connection is lost. */
+json_t *client_receive(struct client *client);
+/* After `lost`. What was unanswered has to be sent again. */
+void client_reconnect(struct client *client);
+/* One try, without the check of the store. */
+bool client_try_reconnect(struct client *client);
+
+enum call_flag {
+    CALL_ONCE = 1,     /* it is not safe to repeat after a lost connection */
+    CALL_MAY_FAIL = 2, /* a refusal is returned, and does not exit */
+};
+
+/* Sends the request as this op, and gives the reply. */
+json_t *client_call(struct client *client, const char *op, json_t *request, unsigned flags);
+/* Exits if the reply is a refusal. */
+void client_check(const struct client *client, const json_t *reply);
+bool reply_has_error(const json_t *reply, const char *code);
+
+/* The pool's entry in `status`, or NULL. A NULL name is the default pool's. */
+json_t *client_pool_status(struct client *client, const char *name);
+/* The job that the only word names, or without one the caller's latest. */
+int64_t client_choose_job(struct client *client);

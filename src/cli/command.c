@@ -1,0 +1,74 @@
+#include "cli/command.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+const struct command *const commands[] = {
+    &command_submit, &command_run,     &command_map,     &command_list,     &command_show,
+    &command_log,    &command_wait,    &command_cancel,  &command_retry,    &command_clean,
+    &command_hold,   &command_release, &command_signal,  &command_edit,     &command_status,
+    &command_top,    &command_events,  &command_metrics, &command_pause,    &command_resume,
+    &command_set,    &command_reload,  &command_tune,    &command_complete, NULL,
+};
+
+const struct command *command_find(const char *name)
+{
+    const struct command *const *command = commands;
+    while (*command && strcmp((*command)->name, name) != 0)
+        command++;
+    return *command;
+}
+
+static void PRINTF(1, 0) say_list(const char *format, va_list arguments)
+{
+    AUTO_FREE char *text = xvasprintf(format, arguments);
+    AUTO_FREE char *escaped = text_escaped(text);
+    fflush(stdout);
+    fprintf(stderr, "tpool: %s\n", escaped);
+}
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+}
+
+void fail(const struct invocation *invocation, int status, const char *format, ...)
+{
+    const struct command *command = invocation->command;
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+    if (status == EXIT_USAGE)
+        fprintf(stderr, "See 'tpool %s%s--help'.\n", command ? command->name : "",
+                command ? " " : "");
+    exit(command && command->failure_status ? command->failure_status : status);
+}
+
+void expect_no_words(const struct invocation *invocation)
+{
+    if (invocation->word_count > 0)
+        fail(invocation, EXIT_USAGE, "unexpected argument \"%s\"", invocation->words[0]);
+}
+
+bool wants(const struct invocation *invocation, const char *flag)
+{
+    return json_object_get(invocation->own, flag);
+}
+
+/* Flags that name files or programs may hold any bytes, so they are kept unchecked. */
+const char *flag_text(const struct invocation *invocation, const char *flag)
+{
+    return json_string_value(json_object_get(invocation->own, flag));
+}
+
+void print_json(const json_t *value)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    json_print(&text, value);
+    puts(text.data);
+}

@@ -1,0 +1,72 @@
+/* What a command of tpool is, and what it is given. The whole program has one thread. */
+#pragma once
+
+#include "base/json.h"
+
+enum {
+    EXIT_REFUSED = 1,
+    EXIT_USAGE = 2,
+    EXIT_NO_DAEMON = 69,
+    EXIT_QUEUE_FULL = 75,
+    EXIT_TIMED_OUT = 124,
+    EXIT_RUN_FAILED = 125,
+    EXIT_SIGNAL_BASE = 128,
+};
+
+struct value_type {
+    /* Gives NULL if the text will not do. */
+    json_t *(*parse)(const char *text);
+    const char *expected;
+    bool repeats; /* parse() gives a list, and the lists are joined */
+};
+
+struct flag {
+    const char *name;
+    char letter;
+    const char *argument; /* NULL if it takes none, and then its value is true */
+    const char *help;
+    const struct value_type *type;
+    const char *field; /* its member in the request, or NULL if it is tpool's own */
+};
+
+struct invocation;
+
+struct command {
+    const char *name;
+    const char *summary; /* NULL for a command that is not for people */
+    const char *usage;
+    const char *examples;
+    const struct flag *flags[3]; /* lists that each end with an empty flag */
+    bool takes_command;          /* its options end at the first word */
+    int (*run)(struct invocation *invocation);
+    int failure_status; /* if not 0, it replaces every other */
+};
+
+struct invocation {
+    const struct command *command;
+    json_t *request; /* from the flags that have a field */
+    json_t *own;     /* from the others, by name */
+    char **words;
+    int word_count;
+    char **argv; /* the whole command line */
+};
+
+/* Ends with NULL. */
+extern const struct command *const commands[];
+extern const struct command command_submit, command_run, command_map, command_list, command_show,
+    command_log, command_wait, command_cancel, command_retry, command_clean, command_hold,
+    command_release, command_signal, command_edit, command_status, command_top, command_events,
+    command_metrics, command_pause, command_resume, command_set, command_reload, command_tune,
+    command_complete;
+
+const struct command *command_find(const char *name);
+
+/* One line on standard error, with control characters escaped. */
+void say(const char *format, ...) PRINTF(1, 2);
+_Noreturn void fail(const struct invocation *invocation, int status, const char *format, ...)
+    PRINTF(3, 4);
+void expect_no_words(const struct invocation *invocation);
+bool wants(const struct invocation *invocation, const char *flag);
+/* The text of one of tpool's own flags, or NULL. */
+const char *flag_text(const struct invocation *invocation, const char *flag);
+void print_json(const json_t *value);

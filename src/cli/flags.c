@@ -1,0 +1,140 @@
+#include "cli/flags.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include "base/units.h"
+
+#define FLAGS_MAX 40
+#define FIRST_LONG 256
+
+const struct flag common_flags[] = {
+    {"socket", 0, "PATH", "the daemon's socket", &value_bytes, NULL},
+    {"help", 'h', NULL, "print this help", NULL, NULL},
+    {0},
+};
+
+const struct flag job_flags[] = {
+    {"command", 'c', "TEXT", "run TEXT in a shell", &value_bytes, NULL},
+    {"shell", 0, "PATH", "the shell for -c, instead of /bin/sh", &value_bytes, NULL},
+    {"pool", 'p', "NAME", "the pool, instead of the default one", &value_text, "pool"},
+    {"name", 0, "TEXT", "a name to show in lists", &value_text, "name"},
+    {"label", 0, "TEXT", "a label to select by; may be repeated", &value_texts, "labels"},
+    {"timeout", 0, "DURATION", "end an attempt that runs longer", &value_duration, "timeout"},
+    {"priority", 0, "N", "higher goes first among your jobs", &value_integer, "priority"},
+    {"delay", 0, "DURATION", "start no sooner than this from now", &value_duration, "delay"},
+    {"at", 0, "TIME", "start no sooner than this local time", &value_time, "at"},
+    {"after", 0, "IDS", "start once these jobs have succeeded", &value_ids, "after"},
+    {"after-any", 0, "IDS", "start once these jobs have finished", &value_ids, "after_any"},
+    {"retries", 0, "N", "try again so many times after a failure", &value_count, "retries"},
+    {"retry-delay", 0, "DURATION", "the first pause, which then doubles", &value_duration,
+     "retry_delay"},
+    {"stdin", 0, "FILE|-", "the job's standard input", &value_bytes, NULL},
+    {0},
+};
+
+const struct flag selector_flags[] = {
+    {"pool", 'p', "NAME", "jobs of this pool", &value_text, "pool"},
+    {"state", 0, "STATES", "jobs in one of these states", &value_words, "state"},
+    {"label", 0, "TEXT", "jobs with this label", &value_text, "label"},
+    {"all", 'a', NULL, "all your jobs", NULL, "all"},
+    {0},
+};
+
+const struct flag json_flag[] = {
+    {"json", 0, NULL, "print JSON, an object a line", NULL, NULL},
+    {0},
+};
+
+const struct flag pool_flag[] = {
+    {"pool", 'p', "NAME", "the pool, instead of the default one", &value_text, "pool"},
+    {0},
+};
+
+const struct flag *flag_at(const struct command *command, size_t index)
+{
+    for (size_t list = 0; list <= ARRAY_SIZE(command->flags); list++) {
+        const struct flag *flag =
+            list < ARRAY_SIZE(command->flags) ? command->flags[list] : common_flags;
+        for (; flag && flag->name; flag++)
+            if (index-- == 0)
+                return flag;
+    }
+    return NULL;
+}
+
+static void take(struct invocation *invocation, const struct flag *flag, const char *text)
+{
+    json_t *target = flag->field ? invocation->request : invocation->own;
+    const char *key = flag->field ? flag->field : flag->name;
+    json_t *earlier = json_object_get(target, key);
+    AUTO_JSON json_t *value = flag->argument ? flag->type->parse(text) : json_true();
+
+    if (!value)
+        fail(invocation, EXIT_USAGE, "--%s needs %s, not \"%s\"", flag->name, flag->type->expected,
+             text);
+    /* Dropping one of two labels would select more than was meant. */
+    if (earlier && flag->field && flag->type == &value_text && !json_equal(earlier, value))
+        fail(invocation, EXIT_USAGE, "--%s is given twice", flag->name);
+    if (earlier && flag->argument && flag->type->repeats)
+        json_array_extend(earlier, value);
+    else
+        json_object_set(target, key, value);
+}
+
+void flags_parse(struct invocation *invocation, int argc, char **argv)
+{
+    const struct command *command = invocation->command;
+    struct option options[FLAGS_MAX] = {0};
+    AUTO_BUFFER struct buffer letters = {0};
+    const struct flag *flag;
+
+    buffer_add_text(&letters, command->takes_command ? "+:" : ":");
+    for (size_t i = 0; i + 1 < FLAGS_MAX && (flag = flag_at(command, i)); i++) {
+        options[i] = (struct option){flag->name, flag->argument != NULL, NULL,
+                                     flag->letter ? flag->letter : FIRST_LONG + (int)i};
+        if (flag->letter)
+            buffer_add(&letters, (char[]){flag->letter, ':'}, flag->argument ? 2 : 1);
+    }
+    for (int code; (code = getopt_long(argc, argv, letters.data, options, NULL)) != -1;) {
+        if (code == ':')
+            fail(invocation, EXIT_USAGE, "%s needs a value", argv[optind - 1]);
+        if (code == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+            fail(invocation, EXIT_USAGE, "unknown option -%c", optopt);
+        if (code == '?')
+            fail(invocation, EXIT_USAGE, "unknown or ambiguous option %s", argv[optind - 1]);
+        for (size_t i = 0; options[i].name; i++)
+            if (options[i].val == code)
+                take(invocation, flag_at(command, i), optarg);
+    }
+    invocation->words = argv + optind;
+    invocation->word_count = argc - optind;
+}
+
+void flags_print_help(const struct command *command)
+{
+    const struct flag *flag;
+    printf("Usage: tpool %s %s\n%s.\n\n", command->name, command->usage, command->summary);
+    for (size_t i = 0; (flag = flag_at(command, i)); i++) {
+        AUTO_FREE char *name = xasprintf("%s %s", flag->name, flag->argument ? flag->argument : "");
+        printf("  %3s --%-21s %s\n", flag->letter ? (char[]){'-', flag->letter, ',', '\0'} : "",
+               name, flag->help);
+    }
+    printf("\nExamples:\n%s", command->examples);
+}
+
+int64_t parse_job_id(const struct invocation *invocation, const char *word)
+{
+    int64_t id;
+    if (parse_integer(word, 1, INT64_MAX, &id) < 0)
+        fail(invocation, EXIT_USAGE, "\"%s\" is not a job id", word);
+    return id;
+}
+
+void parse_setting(const struct invocation *invocation, json_t *values, const char *word)
+{
+    const char *equals = strchr(word, '=');
+    AUTO_FREE char *key = xstrndup(word, strcspn(word, "="));
+    if (!equals || json_object_set_new(values, key, json_string(equals + 1)) < 0)
+        fail(invocation, EXIT_USAGE, "expected KEY=VALUE, not \"%s\"", word);
+}

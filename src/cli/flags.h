@@ -1,0 +1,22 @@
+/* Options: their kinds of value, the lists that commands share, parsing and help. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct value_type value_bytes, value_text, value_texts, value_words, value_duration,
+    value_integer, value_count, value_id, value_ids, value_time, value_json;
+
+/* `--socket` and `--help`, which every command has. */
+extern const struct flag common_flags[];
+extern const struct flag job_flags[], selector_flags[], json_flag[], pool_flag[];
+
+/* The command's flag with this index, counting across its lists, or NULL past the last. */
+const struct flag *flag_at(const struct command *command, size_t index);
+/* `argv` starts with the command's name. */
+void flags_parse(struct invocation *invocation, int argc, char **argv);
+void flags_print_help(const struct command *command);
+
+/* Adds a KEY=VALUE word to the object. */
+void parse_setting(const struct invocation *invocation, json_t *values, const char *word);
+/* The job that a word names. */
+int64_t parse_job_id(const struct invocation *invocation, const char *word);

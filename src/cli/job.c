@@ -1,0 +1,165 @@
+#include "cli/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/flags.h"
+
+const struct flag single_job_flags[] = {
+    {"payload", 0, "JSON", "the job, for a pool that has a handler", &value_json, "payload"},
+    {"key", 0, "TEXT", "if you have used this key, give that job instead", &value_text, "key"},
+    {"unique", 0, "TEXT", "the same, while that job is unfinished", &value_text, "unique"},
+    {"hold", 0, NULL, "do not start until `tpool release`", NULL, "hold"},
+    {"json", 0, NULL, "print the protocol's objects", NULL, NULL},
+    {0},
+};
+
+static json_t *environment(void)
+{
+    json_t *env = json_object();
+    for (char **variable = environ; *variable; variable++) {
+        const char *equals = strchr(*variable, '=');
+        if (!equals || equals == *variable)
+            continue;
+        AUTO_FREE char *name = xstrndup(*variable, (size_t)(equals - *variable));
+        if (!json_object_get(env, name) &&
+            json_object_set_new(env, name, json_from_text(equals + 1)) < 0)
+            say("the variable %s is left out, because its name is not UTF-8", name);
+    }
+    return env;
+}
+
+void job_add_context(struct invocation *invocation)
+{
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    if (!cwd)
+        fail(invocation, EXIT_REFUSED, "cannot tell the current directory: %s", strerror(errno));
+    mode_t mask = umask(0);
+    umask(mask);
+    json_object_set_new(invocation->request, "cwd", json_from_text(cwd));
+    json_object_set_new(invocation->request, "env", environment());
+    json_object_set_new(invocation->request, "umask", json_sprintf("%03o", mask));
+}
+
+void job_add_input(struct invocation *invocation)
+{
+    const char *path = flag_text(invocation, "stdin");
+    if (!path)
+        return;
+    AUTO_BUFFER struct buffer data = {0};
+    int r = strcmp(path, "-") == 0 ? buffer_read_all(&data, STDIN_FILENO, JSON_STDIN_MAX)
+                                   : buffer_read_file(&data, AT_FDCWD, path, JSON_STDIN_MAX);
+    if (r == -EFBIG)
+        fail(invocation, EXIT_REFUSED,
+             "the input is larger than 2 MiB; have the job read the file itself");
+    if (r < 0)
+        fail(invocation, EXIT_REFUSED, "cannot read %s: %s", path, strerror(-r));
+    /* Escapes could make text longer than a line may be, but base64 cannot. */
+    json_object_set_new(invocation->request, "stdin",
+                        data.size > JSON_LINE_MAX / 8
+                            ? json_base64(data.data, data.size)
+                            : json_from_bytes(buffer_text(&data), data.size));
+}
+
+json_t *job_shell_argv(const struct invocation *invocation, const char *text)
+{
+    const char *shell = wants(invocation, "shell") ? flag_text(invocation, "shell") : "/bin/sh";
+    return json_pack("[osoo]", json_from_text(shell), "-c", json_from_text(text),
+                     json_from_text(shell));
+}
+
+void job_set_shell_text(const struct invocation *invocation, json_t *request, const char *text)
+{
+    if (wants(invocation, "shell"))
+        json_object_set_new(request, "argv", job_shell_argv(invocation, text));
+    else
+        json_object_set_new(request, "command", json_from_text(text));
+}
+
+bool job_add_work(struct invocation *invocation, char **words, int count)
+{
+    const char *text = flag_text(invocation, "command");
+    bool payload = json_object_get(invocation->request, "payload");
+    if (payload && (text || count > 0))
+        fail(invocation, EXIT_USAGE, "give a payload or a command, not both");
+    if (wants(invocation, "shell") && !text)
+        fail(invocation, EXIT_USAGE, "--shell needs -c");
+
+    if (count > 0) {
+        json_t *argv = text ? job_shell_argv(invocation, text) : json_array();
+        for (int i = 0; i < count; i++)
+            json_array_append_new(argv, json_from_text(words[i]));
+        json_object_set_new(invocation->request, "argv", argv);
+    } else if (text) {
+        job_set_shell_text(invocation, invocation->request, text);
+    }
+    return payload || text || count > 0;
+}
+
+void job_describe(struct invocation *invocation)
+{
+    json_t *request = invocation->request;
+    if (!job_add_work(invocation, invocation->words, invocation->word_count))
+        fail(invocation, EXIT_USAGE, "give a command, -c 'SHELL TEXT' or --payload JSON");
+    if (!json_object_get(request, "payload"))
+        job_add_context(invocation);
+    job_add_input(invocation);
+    /* Keys that start with the time fall together in the store's index. */
+    if (!json_object_get(request, "key"))
+        json_object_set_new(
+            request, "key",
+            json_sprintf("tpool-%jx-%016" PRIx64, (uintmax_t)time(NULL), random_bits()));
+}
+
+static void add_word(struct buffer *words, const json_t *word)
+{
+    json_to_bytes(word, words);
+    buffer_add(words, "", 1);
+}
+
+static _Noreturn void become_job(const json_t *request)
+{
+    struct buffer words = {0}, input = {0};
+    if (json_get(request, "timeout")) {
+        buffer_add_string(&words, "timeout");
+        buffer_add_string(&words, "--kill-after=10");
+        add_word(&words, json_sprintf("%f", json_get_number(request, "timeout")));
+    }
+    if (json_get(request, "command")) {
+        buffer_add_string(&words, "/bin/sh");
+        buffer_add_string(&words, "-c");
+        add_word(&words, json_get(request, "command"));
+    }
+    for (size_t i = 0; i < json_array_size(json_get(request, "argv")); i++)
+        add_word(&words, json_array_get(json_get(request, "argv"), i));
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    json_to_bytes(json_get(request, "stdin"), &input);
+    char **argv = buffer_strings(&words);
+    int fd = memfd_holding(input.data, input.size);
+    if (fd >= 0 && dup2(fd, STDIN_FILENO) >= 0)
+        execvp(words.data, argv);
+    int error = errno;
+    say("cannot run %s: %s", words.data, strerror(error));
+    _exit(error == ENOENT ? 127 : 126);
+}
+
+int job_run_here(const json_t *request)
+{
+    int status;
+    pid_t pid = fork();
+    if (pid == 0)
+        become_job(request);
+    if (pid < 0 || waitpid(pid, &status, 0) < 0) {
+        say("cannot run the job here: %s", strerror(errno));
+        return EXIT_RUN_FAILED;
+    }
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+}

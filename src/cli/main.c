@@ -1,0 +1,75 @@
+/* tpool: finds the command, and runs it. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "cli/flags.h"
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: tpool [--socket PATH] COMMAND [OPTIONS]\nRuns jobs through tpoold.\n\n", out);
+    for (size_t i = 0; commands[i]; i++)
+        if (commands[i]->summary)
+            fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nSee 'tpool COMMAND --help' for options and examples, and tpool(1).\n", out);
+}
+
+static const struct command *find_command(const struct invocation *invocation, const char *name)
+{
+    struct suggestion nearest = {.typed = name};
+    if (command_find(name))
+        return command_find(name);
+    for (size_t i = 0; commands[i]; i++)
+        if (commands[i]->summary)
+            suggestion_offer(&nearest, commands[i]->name);
+    fail(invocation, EXIT_USAGE, "unknown command \"%s\"; did you mean \"%s\"?", name,
+         nearest.best);
+}
+
+/* Takes what may stand before the command, and gives the command's index. */
+static int skip_socket(struct invocation *invocation, int argc, char **argv)
+{
+    static const char joined[] = "--socket=";
+    bool apart = argc > 2 && strcmp(argv[1], "--socket") == 0;
+    if (!apart && (argc < 2 || strncmp(argv[1], joined, strlen(joined)) != 0))
+        return 1;
+    json_object_set_new(invocation->own, "socket",
+                        json_string_nocheck(apart ? argv[2] : argv[1] + strlen(joined)));
+    return apart ? 3 : 2;
+}
+
+static int dispatch(struct invocation *invocation, int argc, char **argv)
+{
+    static const char *const help_words[] = {"help", "--help", "-h", NULL};
+    int first = skip_socket(invocation, argc, argv);
+    bool help = first < argc && text_find(help_words, argv[first]) >= 0;
+    first += help;
+    if (first == argc) {
+        print_overview(help ? stdout : stderr);
+        return help ? EXIT_SUCCESS : EXIT_USAGE;
+    }
+    if (strcmp(argv[first], "--version") == 0) {
+        puts("tpool " VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    invocation->command = find_command(invocation, argv[first]);
+    flags_parse(invocation, argc - first, argv + first);
+    if (invocation->command->summary && (help || wants(invocation, "help"))) {
+        flags_print_help(invocation->command);
+        return EXIT_SUCCESS;
+    }
+    return invocation->command->run(invocation);
+}
+
+int main(int argc, char **argv)
+{
+    json_setup();
+    struct invocation invocation = {.request = json_object(), .own = json_object(), .argv = argv};
+    int status = dispatch(&invocation, argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fail(&invocation, EXIT_REFUSED, "cannot write to standard output: %s", strerror(errno));
+    json_decref(invocation.request);
+    json_decref(invocation.own);
+    return status;
+}

@@ -1,0 +1,96 @@
+#include "cli/record.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+bool record_is(const json_t *job, const char *state)
+{
+    return strcmp(json_get_text(job, "state"), state) == 0;
+}
+
+bool record_has_result(const json_t *job)
+{
+    return record_is(job, "succeeded") && !json_get(job, "argv") && !json_get(job, "command");
+}
+
+char *record_command(const json_t *job)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    const json_t *argv = json_get(job, "argv");
+    for (size_t i = 0; i < json_array_size(argv); i++) {
+        AUTO_BUFFER struct buffer word = {0};
+        json_to_bytes(json_array_get(argv, i), &word);
+        buffer_add_text(&text, i ? " " : "");
+        text_quote(&text, buffer_text(&word));
+    }
+    if (!argv && json_to_bytes(json_get(job, "command"), &text) < 0)
+        json_print(&text, json_object_get(job, "payload"));
+    return text_escaped(buffer_text(&text));
+}
+
+char *record_title(const json_t *job)
+{
+    return json_get(job, "name") ? text_escaped(json_get_text(job, "name")) : record_command(job);
+}
+
+char *record_ending(const json_t *job)
+{
+    const char *state = json_get_text(job, "state");
+    int signal = (int)json_get_integer(job, "signal");
+    if (json_get(job, "error"))
+        return xasprintf("%s (%s)", state, json_get_text(job, "error"));
+    if (signal && record_is(job, "failed"))
+        return xasprintf("%s (signal %d, %s)", state, signal, strsignal(signal));
+    if (json_get_integer(job, "exit_code"))
+        return xasprintf("%s (exit code %" PRId64 ")", state, json_get_integer(job, "exit_code"));
+    return xstrdup(state);
+}
+
+char *record_run_time(const json_t *job)
+{
+    double end = json_get(job, "finished_at") ? json_get_number(job, "finished_at")
+                                              : clock_seconds(CLOCK_REALTIME);
+    return xstrdup(json_get(job, "started_at")
+                       ? approximate_duration(end - json_get_number(job, "started_at")).text
+                       : "");
+}
+
+char *format_time(double time)
+{
+    char text[64] = "";
+    struct tm local;
+    if (localtime_r(&(time_t){(time_t)time}, &local))
+        strftime(text, sizeof(text), "%F %T", &local);
+    return xstrdup(text);
+}
+
+const char *pool_condition(const json_t *pool)
+{
+    if (json_get(pool, "error"))
+        return "failing";
+    if (json_get_bool(pool, "paused"))
+        return "paused";
+    return json_get_bool(pool, "removed") ? "removed" : "active";
+}
+
+enum stream position_advance(struct position *position, const json_t *event, struct buffer *data)
+{
+    enum stream stream =
+        strcmp(json_get_text(event, "stream"), "stderr") == 0 ? STREAM_STDERR : STREAM_STDOUT;
+    int64_t attempt = json_get_integer(event, "attempt");
+    if (attempt != position->attempt)
+        *position = (struct position){.attempt = attempt};
+    json_to_bytes(json_get(event, "data"), data);
+    position->offsets[stream] = json_get_integer(event, "offset") + (int64_t)data->size;
+    return stream;
+}
+
+json_t *position_resume(const struct position *position, int64_t id)
+{
+    return json_pack("{sssIsIsIsI}", "op", "follow", "id", (json_int_t)id, "attempt",
+                     (json_int_t)(position->attempt ? position->attempt : 1), "stdout_offset",
+                     (json_int_t)position->offsets[STREAM_STDOUT], "stderr_offset",
+                     (json_int_t)position->offsets[STREAM_STDERR]);
+}

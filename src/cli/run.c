@@ -1,0 +1,179 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/client.h"
+#include "cli/flags.h"
+#include "cli/job.h"
+#include "cli/record.h"
+
+/* A submission that is unanswered so long after Ctrl-C is blocked, and leaving withdraws it. */
+#define REPLY_PATIENCE 1.0
+
+struct run {
+    struct invocation *invocation;
+    struct client client;
+    int64_t id;
+    struct position position;
+    bool warn_if_queued;
+    bool output_failed;
+    bool cancelled;
+    double leave_at;
+};
+
+static void warn_of_deadlock(struct run *run)
+{
+    say("warning: this job waits for a worker of its own pool, which is full, so the new job may "
+        "never start; use another pool");
+    run->warn_if_queued = false;
+}
+
+static void check_own_pool(struct run *run)
+{
+    const char *own = getenv("TPOOL_POOL");
+    if (!own || !client_own_job(&run->client))
+        return;
+    AUTO_JSON json_t *pool = client_pool_status(
+        &run->client, json_string_value(json_get(run->invocation->request, "pool")));
+    run->warn_if_queued = strcmp(json_get_text(pool, "name"), own) == 0;
+    if (run->warn_if_queued && strcmp(json_get_text(pool, "when_full"), "block") == 0 &&
+        json_get_integer(pool, "busy") >= json_get_integer(pool, "max"))
+        warn_of_deadlock(run);
+}
+
+static int finish(const struct run *run, const json_t *job)
+{
+    bool json = wants(run->invocation, "json");
+    int code = (int)json_get_integer(job, "exit_code");
+    int signal = (int)json_get_integer(job, "signal");
+    bool plain =
+        record_is(job, "succeeded") || (record_is(job, "failed") && !json_get(job, "error"));
+
+    if (!json && record_has_result(job))
+        print_json(json_object_get(job, "result"));
+    if (!plain && !run->output_failed) {
+        AUTO_FREE char *ending = record_ending(job);
+        say("job %" PRId64 ": %s", run->id, ending);
+    }
+    if (json_get_bool(job, "truncated"))
+        say("job %" PRId64 ": some of its output was dropped", run->id);
+
+    if (run->client.signal)
+        return run->output_failed && run->client.signal != SIGPIPE
+                   ? EXIT_RUN_FAILED
+                   : EXIT_SIGNAL_BASE + run->client.signal;
+    if (record_is(job, "succeeded"))
+        return EXIT_SUCCESS;
+    if (record_is(job, "timed_out"))
+        return EXIT_TIMED_OUT;
+    return signal ? EXIT_SIGNAL_BASE + signal : code ? code : EXIT_RUN_FAILED;
+}
+
+/* A job whose output has nowhere to go is ended, as it would be in a pipeline. */
+static void pass_output(struct run *run, const json_t *event)
+{
+    AUTO_BUFFER struct buffer data = {0};
+    enum stream stream = position_advance(&run->position, event, &data);
+    if (run->output_failed || wants(run->invocation, "json"))
+        return;
+    int r =
+        write_all(stream == STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO, data.data, data.size);
+    if (r < 0 && r != -EPIPE)
+        say("cannot write the job's output: %s", strerror(-r));
+    if (r < 0) {
+        run->output_failed = true;
+        run->client.signal = r == -EPIPE ? SIGPIPE : SIGTERM;
+    }
+}
+
+/* Gives the exit status once there is one, and until then -1. */
+static int take(struct run *run, const json_t *line)
+{
+    const char *event = json_get_text(line, "event");
+    if (*event && wants(run->invocation, "json")) {
+        print_json(line);
+        fflush(stdout);
+    }
+    if (strcmp(event, "job") == 0)
+        return finish(run, json_get(line, "job"));
+    if (strcmp(event, "output") == 0)
+        pass_output(run, line);
+    if (*event)
+        return -1;
+
+    if (reply_has_error(line, "caller_runs"))
+        return job_run_here(run->invocation->request);
+    client_check(&run->client, line);
+    run->id = json_get_integer(line, "id");
+    if (run->warn_if_queued && record_is(line, "queued"))
+        warn_of_deadlock(run);
+    return -1;
+}
+
+/* Tells whether to go on waiting for the job. */
+static bool heed_signals(struct run *run)
+{
+    if (!run->client.signal)
+        return true;
+    if (run->id && !run->cancelled) {
+        AUTO_CLIENT struct client second = client_beside(&run->client);
+        AUTO_JSON json_t *request = json_pack("{s[I]}", "ids", (json_int_t)run->id);
+        json_decref(client_call(&second, "cancel", request, 0));
+        run->cancelled = true;
+        run->leave_at = INFINITY;
+    } else if (!run->id && isinf(run->leave_at)) {
+        run->leave_at = clock_seconds(CLOCK_MONOTONIC) + REPLY_PATIENCE;
+    }
+    return run->client.signal_count < 2 && clock_seconds(CLOCK_MONOTONIC) < run->leave_at;
+}
+
+static int follow(struct run *run)
+{
+    struct client *client = &run->client;
+    client_send(client, run->invocation->request);
+    while (heed_signals(run)) {
+        AUTO_JSON json_t *line = client_next(client);
+        int status = line ? take(run, line) : -1;
+        if (status >= 0)
+            return status;
+        if (!line && !client->lost)
+            client_wait(client, -1, run->leave_at);
+        else if (!line) {
+            AUTO_JSON json_t *resume = position_resume(&run->position, run->id);
+            client_reconnect(client);
+            client_send(client, run->id ? resume : run->invocation->request);
+        }
+    }
+    return EXIT_SIGNAL_BASE + client->signal;
+}
+
+static int run_job(struct invocation *invocation)
+{
+    job_describe(invocation);
+    json_object_set_new(invocation->request, "op", json_string("submit"));
+    json_object_set_new(invocation->request, "follow", json_true());
+
+    struct run run = {
+        .invocation = invocation, .client = client_open(invocation), .leave_at = INFINITY};
+    client_greet(&run.client);
+    check_own_pool(&run);
+    client_catch_signals(&run.client);
+    int status = follow(&run);
+    client_close(&run.client);
+    return status;
+}
+
+const struct command command_run = {
+    "run",
+    "Run a job, show its output, and exit as it did",
+    "[OPTIONS] CMD [ARG...]",
+    "  tpool run --timeout 10m make check\n"
+    "  tpool run -p thumbnails --payload '{\"file\":\"cat.jpg\"}'\n",
+    {job_flags, single_job_flags},
+    .takes_command = true,
+    .run = run_job,
+    .failure_status = EXIT_RUN_FAILED,
+};

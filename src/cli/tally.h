@@ -1,0 +1,25 @@
+/* How a batch is going: a progress bar on a terminal, and the failures at the end. */
+#pragma once
+
+#include "cli/command.h"
+
+struct tally {
+    bool on_terminal;
+    bool drawn;
+    double started_at, drawn_at;
+    int64_t done, failed;
+    unsigned failed_states; /* a bit for each */
+    struct buffer failures; /* the first few, as strings */
+};
+
+struct tally tally_new(bool with_bar);
+void tally_add_job(struct tally *tally, const json_t *job);
+/* An item that never became a job. */
+void tally_add_refusal(struct tally *tally, int64_t number, const char *why);
+
+/* Draws the bar if it is due, and gives the time at which it next is. */
+double tally_draw(struct tally *tally, int64_t total, bool total_is_final);
+/* Call before anything else is printed. */
+void tally_erase(struct tally *tally);
+/* Prints the failures and how to retry them, and frees the tally. */
+void tally_finish(struct tally *tally, const struct invocation *invocation, const char *label);

@@ -1,0 +1,46 @@
+#include "cli/views.h"
+
+#include "cli/flags.h"
+
+const struct command command_list = {
+    "list",
+    "List unfinished jobs and the latest finished; with options, all that match",
+    "[OPTIONS]",
+    "  tpool list\n  tpool list --state failed --json\n",
+    {selector_flags, json_flag},
+    .run = view_list,
+};
+
+const struct command command_status = {
+    "status",    "Show each pool's workers and queue",
+    "[OPTIONS]", "  tpool status\n",
+    {json_flag}, .run = view_status,
+};
+
+static const struct flag top_flags[] = {
+    {"interval", 'd', "DURATION", "the time between samples, instead of 1s", &value_duration, NULL},
+    {0},
+};
+
+const struct command command_top = {
+    "top",       "Watch the pools and the running jobs",
+    "[OPTIONS]", "  tpool top -d 250ms\n",
+    {top_flags}, .run = view_top,
+};
+
+static const struct flag tune_flags[] = {
+    {"since", 0, "DURATION", "how far back to look, instead of 7d", &value_duration, "since"},
+    {"wait", 0, "DURATION", "find settings that keep 95% of waits below this", &value_duration,
+     NULL},
+    {"try", 0, "KEY=VALUE,...", "replay with these settings", &value_words, NULL},
+    {0},
+};
+
+const struct command command_tune = {
+    "tune",
+    "Replay a pool's history with other settings",
+    "[OPTIONS]",
+    "  tpool tune --wait 5s\n  tpool tune --try min=2,max=16,policy=queue-first\n",
+    {pool_flag, tune_flags, json_flag},
+    .run = view_tune,
+};

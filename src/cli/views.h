@@ -1,0 +1,12 @@
+/*
+ * The commands that draw tables. Loading their libraries would double the time that tpool takes to
+ * start, so it is linked twice: tpool-view has src/view, and tpool has delegate.c, which runs it.
+ */
+#pragma once
+
+#include "cli/command.h"
+
+int view_list(struct invocation *invocation);
+int view_status(struct invocation *invocation);
+int view_top(struct invocation *invocation);
+int view_tune(struct invocation *invocation);

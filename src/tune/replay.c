@@ -1,0 +1,200 @@
+#include "tune/replay.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "pool/pool.h"
+
+/* A job that needs less of a CPU than this is not slowed by others. */
+#define SLEEPER_SHARE 0.05
+#define TICKS_MAX 500000
+
+/*
+ * Running jobs are on one of two tracks. Sleepers follow the clock. The others follow a clock of
+ * their own, which runs slow whenever together they want more CPUs than there are.
+ */
+enum track {
+    SLEEPING,
+    COMPUTING,
+    TRACKS,
+};
+
+struct phantom {
+    struct task task;
+    RB_ENTRY(phantom) link;
+    double end; /* on its track's clock */
+};
+
+struct simulation {
+    const struct history *history;
+    struct pool *pool;
+    struct phantom *phantoms; /* one for each run */
+    RB_HEAD(track_tree, phantom) tracks[TRACKS];
+    double clocks[TRACKS];
+    double demand; /* in CPUs */
+    double memory;
+
+    double *waits;
+    size_t wait_count;
+    double worker_seconds;
+    struct forecast forecast;
+};
+
+static int compare_ends(const struct phantom *a, const struct phantom *b)
+{
+    return a->end != b->end ? COMPARE(a->end, b->end) : COMPARE(a->task.id, b->task.id);
+}
+
+RB_GENERATE_INTERNAL(track_tree, phantom, link, compare_ends, UNUSED static)
+
+static const struct run *run_of(const struct simulation *sim, const struct phantom *phantom)
+{
+    return &sim->history->runs[phantom - sim->phantoms];
+}
+
+static struct seat *on_create(void *host, unsigned slot UNUSED)
+{
+    ((struct simulation *)host)->forecast.cold_starts++;
+    return xcalloc(1, sizeof(struct seat));
+}
+
+static void on_assign(void *host, struct seat *seat)
+{
+    struct simulation *sim = host;
+    struct phantom *phantom = CONTAINER_OF(seat->task, struct phantom, task);
+    const struct run *run = run_of(sim, phantom);
+    enum track track = run->cpu / run->alone < SLEEPER_SHARE ? SLEEPING : COMPUTING;
+
+    sim->waits[sim->wait_count++] = sim->clocks[SLEEPING] - run->arrival;
+    sim->demand += run->cpu / run->alone;
+    sim->memory += run->memory;
+    sim->forecast.peak_memory = fmax(sim->forecast.peak_memory, sim->memory);
+    phantom->end = sim->clocks[track] + run->alone;
+    RB_INSERT(track_tree, &sim->tracks[track], phantom);
+}
+
+static void on_retire(void *host UNUSED, struct seat *seat)
+{
+    free(seat);
+}
+
+static void on_resized(void *host, enum resize_reason reason UNUSED, unsigned from UNUSED,
+                       unsigned to)
+{
+    struct forecast *forecast = &((struct simulation *)host)->forecast;
+    forecast->peak_workers = MAX(forecast->peak_workers, to);
+}
+
+static const struct pool_hooks hooks = {on_create, on_assign, on_retire, on_resized};
+
+static double slowdown(const struct simulation *sim, enum track track)
+{
+    return track == COMPUTING ? fmax(1, sim->demand / sim->history->cpus) : 1;
+}
+
+static double next_end(struct simulation *sim, enum track track)
+{
+    const struct phantom *first = RB_MIN(track_tree, &sim->tracks[track]);
+    return first ? sim->clocks[SLEEPING] + (first->end - sim->clocks[track]) * slowdown(sim, track)
+                 : INFINITY;
+}
+
+static void advance_to(struct simulation *sim, double time)
+{
+    double elapsed = fmax(0, time - sim->clocks[SLEEPING]);
+    sim->worker_seconds += pool_counts(sim->pool).workers * elapsed;
+    for (enum track track = 0; track < TRACKS; track++)
+        sim->clocks[track] += elapsed / slowdown(sim, track);
+}
+
+static void finish_first(struct simulation *sim, enum track track)
+{
+    struct phantom *phantom = RB_MIN(track_tree, &sim->tracks[track]);
+    const struct run *run = run_of(sim, phantom);
+    RB_REMOVE(track_tree, &sim->tracks[track], phantom);
+    sim->demand -= run->cpu / run->alone;
+    sim->memory -= run->memory;
+    pool_release(sim->pool, &phantom->task, sim->clocks[SLEEPING]);
+}
+
+/* A blocked submitter is taken to wait its turn, like a queued job. */
+static void arrive(struct simulation *sim, const struct policy *policy, size_t index)
+{
+    const struct run *run = &sim->history->runs[index];
+    struct task *task = &sim->phantoms[index].task;
+    *task = (struct task){.id = (int64_t)index, .priority = run->priority, .owner = run->owner};
+
+    bool full = pool_is_full(sim->pool) && policy->when_full != FULL_BLOCK;
+    sim->forecast.rejections += full;
+    if (!full || pool_evict(sim->pool, run->owner))
+        pool_submit(sim->pool, task, sim->clocks[SLEEPING]);
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+static void summarize(double *waits, size_t count, struct forecast *forecast)
+{
+    if (count == 0)
+        return;
+    qsort(waits, count, sizeof(*waits), compare_doubles);
+    for (size_t i = 0; i < count; i++)
+        forecast->mean_wait += waits[i] / (double)count;
+    forecast->median_wait = waits[(count - 1) / 2];
+    forecast->p95_wait = waits[(count * 95 + 99) / 100 - 1];
+}
+
+/* Ticks at which nothing could be trimmed or expire are skipped. */
+static double tick_step(const struct history *history, const struct policy *policy)
+{
+    double span = 0;
+    for (size_t i = 0; i < history->count; i++)
+        span += history->runs[i].alone;
+    span += history->count ? history->runs[history->count - 1].arrival : 0;
+    return fmax(fmax(history->tick, span / TICKS_MAX),
+                fmin(policy->trim_interval, policy->keep_alive / 10));
+}
+
+struct forecast replay(const struct history *history, const struct policy *policy)
+{
+    AUTO_FREE struct phantom *phantoms = xcalloc(history->count, sizeof(*phantoms));
+    AUTO_FREE double *waits = xcalloc(history->count, sizeof(*waits));
+    struct simulation sim = {.history = history, .phantoms = phantoms, .waits = waits};
+    double step = tick_step(history, policy), tick = step;
+
+    sim.pool = pool_new(policy, &hooks, &sim, 0);
+    pool_set_paused(sim.pool, false, 0);
+    for (size_t next = 0;;) {
+        double arrival = next < history->count ? history->runs[next].arrival : INFINITY;
+        enum track track =
+            next_end(&sim, SLEEPING) <= next_end(&sim, COMPUTING) ? SLEEPING : COMPUTING;
+        double end = next_end(&sim, track);
+        if (isinf(arrival) && isinf(end))
+            break;
+        advance_to(&sim, fmin(fmin(arrival, end), tick));
+        if (tick < fmin(arrival, end)) {
+            pool_tick(sim.pool, tick);
+            tick += step;
+        } else if (end <= arrival) {
+            finish_first(&sim, track);
+        } else {
+            arrive(&sim, policy, next++);
+        }
+    }
+    pool_free(sim.pool);
+    sim.forecast.average_workers = sim.worker_seconds / fmax(sim.clocks[SLEEPING], 1e-9);
+    summarize(waits, sim.wait_count, &sim.forecast);
+    return sim.forecast;
+}
+
+struct forecast observed(const struct history *history)
+{
+    AUTO_FREE double *waits = xcalloc(history->count, sizeof(*waits));
+    struct forecast forecast = {0};
+    for (size_t i = 0; i < history->count; i++)
+        waits[i] = history->runs[i].wait;
+    summarize(waits, history->count, &forecast);
+    return forecast;
+}
