@@ -60,3 +60,6 @@ install_data('completion/tpool.zsh', rename: '_tpool', install_dir: get_option('
 install_data('completion/tpool.fish', install_dir: datadir / 'fish/vendor_completions.d')
 
 subdir('systemd')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -104,7 +104,7 @@ static void wind_down(struct map *map)
     batch->halted = true;
     while (batch->underway > 0 && map->client.signal_count < 2) {
         double now = clock_seconds(CLOCK_MONOTONIC);
-        leave_at = batch->accepted > 0 ? INFINITY : fmin(leave_at, now + BLOCKED_AFTER);
+        leave_at = batch->accepted > 0 ? INFINITY : MIN(leave_at, now + BLOCKED_AFTER);
         if (now >= leave_at)
             break;
         if (now >= cancel_at) {
