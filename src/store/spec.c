@@ -30,8 +30,9 @@ void spec_set_text(struct spec *spec, enum field field, const char *data, size_t
 void spec_inherit(struct spec *spec, const struct spec *defaults)
 {
     enum field first = spec_count_work(spec) > 0 ? FIELD_PAYLOAD + 1 : FIELD_ARGV;
+    bool has_time = spec_has(spec, FIELD_DELAY) || spec_has(spec, FIELD_AT);
     for (enum field field = first; field < FIELD_COUNT; field++) {
-        if (spec->fields[field].set)
+        if (spec->fields[field].set || (has_time && (field == FIELD_DELAY || field == FIELD_AT)))
             continue;
         spec->fields[field] = defaults->fields[field];
         if (spec->fields[field].text)

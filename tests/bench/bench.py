@@ -1,0 +1,191 @@
+"""Usage: bench.py [NAME...]. Runs tpoold beside its peers, in turn, and prints ratios."""
+import json
+import os
+import pathlib
+import random
+import sqlite3
+import statistics
+import sys
+import time
+
+import peers
+from peers import ENV
+from rig import (BUILD, daemon, handler_pool, kibibytes, load, probed, race, report_latency, scratch, succeeded,
+                 timed, until, verdict)
+
+SUBMIT = '{"op":"submit","argv":["true"]}\n'
+OK = '"ok":true'
+
+
+def shell(script, count, pools, **keys):
+    with daemon(pools, **keys) as d:
+        with probed(d):
+            seconds = timed(script, {**ENV, "TPOOL_SOCKET": str(d.socket)})
+        succeeded(d, count)
+    return seconds / count
+
+
+def followed(pools, count, request):
+    with daemon(pools) as d:
+        d.run(**request)
+        with probed(d):
+            seconds = load(d.socket, 1, 512, count, json.dumps({"op": "submit", "follow": True, **request}) + "\n", '"succeeded"')
+        succeeded(d, count + 1)
+    return seconds
+
+
+def pipelined():
+    race("10,000 pipelined `true` jobs, width 2", lambda: followed("max = 2", 10000, {"argv": ["true"]}),
+         {"xargs": (lambda: peers.xargs(10000, 2), 1.25)})
+    with daemon() as d:
+        verdict("an idle daemon's resident memory", kibibytes(d.process.pid, "VmRSS") / 1024, 8, "MiB")
+
+
+def batch():
+    for width in (2, 16):
+        race(f"10,000 `true` jobs through tpool map, width {width}",
+             lambda: shell("seq 10000 | tpool map true", 10000, f"max = {width}"),
+             {"xargs": (lambda: peers.xargs(10000, width), 0.95),
+              "parallel (500 jobs)": (lambda: peers.parallel(500, width), 1),
+              "tsp (500 jobs)": (lambda: peers.tsp(500, width, then="tsp -w"), 1),
+              "pueue (10 jobs)": (lambda: peers.pueue(10, width, then="pueue wait"), 1)})
+
+
+def calls():
+    loop = "for i in $(seq 1000); do tpool {} true; done"
+    race("1,000 `tpool submit` calls, sync = normal", lambda: shell(loop.format("submit"), 1000, "max = 2", sync="normal"),
+         {"tsp": (lambda: peers.tsp(1000, 2), 1.2), "pueue (20 calls)": (lambda: peers.pueue(20, 16), 1 / 3)})
+    race("`tpool run true`, sync = normal", lambda: shell(loop.format("run"), 1000, "max = 2", sync="normal"),
+         {"tsp -f": (lambda: peers.tsp(1000, 2, "tsp -nf true"), 1.2)})
+
+
+def durable():
+    def ours(clients, depth, count):
+        with daemon() as d:
+            d.ok("pause")
+            with probed(d):
+                seconds = load(d.socket, clients, depth, count, SUBMIT, OK)
+            assert d.pool()["queued"] == count
+        return seconds
+
+    for clients, depth, count, rate in ((1, 1, 5000, 0.6), (16, 1, 30000, 3), (256, 1, 60000, 5), (1, 512, 60000, 5)):
+        race(f"Durable submissions: {clients} client(s), {depth} at a time", lambda: ours(clients, depth, count),
+             {"beanstalkd": (lambda: peers.beanstalkd(clients, depth, 5000), 1 / rate)})
+
+
+def handlers():
+    race("Echo jobs through a C handler, 2 workers",
+         lambda: followed(handler_pool(BUILD / "tests/echo-handler", max=2), 30000, {"pool": "h", "payload": 1}),
+         {"gearmand, SQLite": (lambda: peers.gearmand(1000, 2, 512, True), 0.1),
+          "gearmand, no persistence": (lambda: peers.gearmand(30000, 2, 512, False), 1)})
+    job = f"/usr/bin/python3 {pathlib.Path(__file__).with_name('imports.py')}"
+    race("A Python job with real imports, warm", lambda: followed(handler_pool(job, max=2), 5000, {"pool": "h", "payload": 1}),
+         {"the same as a command": (lambda: followed("max = 2", 30, {"argv": job.split(), "stdin": '{"id":1,"payload":1}'}), 1 / 50)})
+
+
+def backlog():
+    print("\n1,000,000 queued jobs, beside 100,000")
+    costs = []
+    for count in (100_000, 1_000_000):
+        with daemon("max = 2") as d:
+            d.ok("pause")
+            before = kibibytes(d.process.pid, "VmRSS")
+            with probed(d):
+                submitting = load(d.socket, 1, 512, count, SUBMIT, OK)
+            size = (kibibytes(d.process.pid, "VmRSS") - before) * 1024 / count
+            listing = timed("tpool list 2>&1", d.env)
+            d.kill()
+            start = time.perf_counter()
+            assert d.start().pool()["queued"] == count
+            restart = time.perf_counter() - start
+            d.ok("resume")
+            with probed(d):
+                start = time.perf_counter()
+                d.wait(4000)
+                costs.append((submitting, (time.perf_counter() - start) / 4000))
+    verdict("cost of submitting, over that at 100,000", costs[1][0] / costs[0][0], 1.2)
+    verdict("cost of running, over that at 100,000", costs[1][1] / costs[0][1], 1.2)
+    verdict("memory for each", size, 300, "bytes")
+    verdict("restart after kill -9", restart, 3, "s")
+    verdict("tpool list", listing, 0.1, "s")
+    report_latency()
+
+
+def workers():
+    print("\n1,000 workers running sleep")
+    with daemon("max = 1000") as d:
+        with probed(d):
+            load(d.socket, 1, 512, 1000, '{"op":"submit","argv":["sleep","600"]}\n', OK)
+
+            def children():
+                return " ".join(path.read_text() for path in pathlib.Path(f"/proc/{d.process.pid}/task").glob("*/children")).split()
+            time.sleep(3)
+        until(lambda: len(children()) == 1000)
+        total = sum(kibibytes(pid, "Pss", "smaps_rollup") for pid in [d.process.pid, *children()])
+        verdict("PSS of a thread and its runner", total / 1000, 400, "KiB")
+        report_latency()
+
+
+def streaming():
+    print("\ntpool map's memory")
+    peaks = []
+    for count in (1000, 1_000_000):
+        with daemon(handler_pool(BUILD / "tests/echo-handler", max=2)) as d:
+            timed(f"seq {count} | /usr/bin/time -o {d.dir}/peak -f %M tpool map -p h", d.env)
+            peaks.append(int((d.dir / "peak").read_text()))
+    verdict("for a million lines, over a thousand", peaks[1] / peaks[0], 1.1)
+
+
+def bursts(width, argv_of):
+    """Runs the same bursts every time, and gives what tune says after."""
+    chance = random.Random(1)
+    with daemon(f"max = {width}") as d:
+        for _ in range(4):
+            start = time.perf_counter()
+            d.pipeline([{"op": "submit", "argv": argv_of(chance.uniform(0.5, 1.5))} for _ in range(chance.randint(20, 36))])
+            time.sleep(start + 1.6 - time.perf_counter())
+        d.ok("wait", all=True)
+        return {other: json.loads(d.tpool("tune", "--json", "--try", f"max={other}")[0]) for other in (2, 8)}
+
+
+def tune():
+    print("\ntpool tune: error in the predicted mean wait")
+    kinds = {"sleeping": lambda size: ["sleep", f"{size * 0.08:.3f}"],
+             "CPU-bound": lambda size: ["sh", "-c", f"i=0; while [ $i -lt {size * 50000:.0f} ]; do i=$((i+1)); done"]}
+    for kind, argv_of in kinds.items():
+        runs = {width: bursts(width, argv_of) for width in (2, 8)}
+        for recorded, other in ((2, 8), (8, 2)):
+            predicted, real = runs[recorded][other]["tried"]["mean_wait"], runs[other][other]["observed"]["mean_wait"]
+            verdict(f"{kind}, from max {recorded} to {other}", abs(predicted / real - 1) * 100, 15, "%")
+
+    with daemon() as d:
+        d.stop()
+        chance, start = random.Random(1), time.time() - 6.9 * 86400
+        arrivals = sorted(start + chance.randrange(2000) * 295 + chance.random() * 20 for _ in range(100_000))
+        db = sqlite3.connect(d.state / "tpoold.db")
+        db.executemany("INSERT INTO jobs (uid, gid, state, input_size, pool, submitted_at, queued_at, started_at,"
+                       " finished_at, cpu_user) VALUES (0, 0, 3, 0, 'default', ?1, ?1, ?1, ?1 + ?2, 0.1)",
+                       [(at, chance.expovariate(0.1)) for at in arrivals])
+        db.commit()
+        db.close()
+        d.start()
+        for options in ("", "--wait 5s"):
+            verdict(f"a made-up week of 100,000 jobs {options}", timed(f"tpool tune {options}", d.env), 2, "s")
+
+
+def describe_machine():
+    with scratch() as directory, open(f"{directory}/file", "wb", buffering=0) as file:
+        times = []
+        for _ in range(300):
+            start = time.perf_counter()
+            os.pwrite(file.fileno(), bytes(4096), 0)
+            os.fdatasync(file.fileno())
+            times.append(time.perf_counter() - start)
+    print(f"{os.cpu_count()} CPUs; one sync takes {statistics.median(times) * 1e6:.0f} us.\n{peers.PROMISES}")
+
+
+if __name__ == "__main__":
+    describe_machine()
+    benchmarks = {f.__name__: f for f in (pipelined, batch, calls, durable, handlers, backlog, workers, streaming, tune)}
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()

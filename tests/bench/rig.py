@@ -1,0 +1,111 @@
+"""What every benchmark needs: private daemons, a second client that times `status`, and reports."""
+import contextlib
+import multiprocessing
+import os
+import pathlib
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "system"))
+from harness import BUILD, Daemon, handler_pool, until  # noqa: E402
+
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
+latencies = []
+
+
+def scratch():
+    return tempfile.TemporaryDirectory(prefix="tpoold-bench-", dir=os.environ.get("BENCH_DIR", "/var/tmp"))
+
+
+@contextlib.contextmanager
+def daemon(pools="", **keys):
+    with scratch() as directory:
+        d = Daemon(directory).start(pools, **{"tick": "1s", **keys})
+        try:
+            yield d
+        finally:
+            d.ask("signal", all=True, signal="KILL")
+            d.stop()
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.DEVNULL, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def probed(d):
+    """Times `status` from another process, 50 times a second."""
+    ours, theirs = multiprocessing.Pipe()
+
+    def probe():
+        times = []
+        with d.connect() as connection:
+            while not theirs.poll(0.02):
+                start = time.perf_counter()
+                connection.ok("status")
+                times.append(time.perf_counter() - start)
+        theirs.send(times)
+
+    process = multiprocessing.Process(target=probe)
+    process.start()
+    try:
+        yield
+    finally:
+        ours.send(None)
+        latencies.extend(ours.recv())
+        process.join()
+
+
+def timed(script, env):
+    start = time.perf_counter()
+    subprocess.run(["sh", "-ec", script], env=env, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def load(socket, clients, depth, count, request, mark):
+    """Seconds for each request."""
+    arguments = [BUILD / "tests/load", socket, clients, depth, count, request, mark]
+    return float(subprocess.check_output([str(a) for a in arguments])) / count
+
+
+def succeeded(d, count):
+    assert d.ok("wait", all=True)["counts"] == {"succeeded": count}
+
+
+def kibibytes(pid, field, file="status"):
+    lines = pathlib.Path(f"/proc/{pid}/{file}").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field + ":"))
+
+
+def verdict(title, value, most, unit=""):
+    print(f"  {title:42} {value:9.2f} {unit:5} at most {most:<6.3g} {'met' if value <= most else 'MISSED'}", flush=True)
+
+
+def race(title, ours, peers):
+    """`peers` maps names to a function that gives seconds per job, and the target for our time over its."""
+    print(f"\n{title}")
+    entrants = {"tpoold": ours, **{name: peer for name, (peer, _) in peers.items()}}
+    times = {name: [] for name in entrants}
+    for _ in range(ROUNDS):
+        for name, entrant in entrants.items():
+            times[name].append(entrant() * 1e6)
+    for name, values in times.items():
+        print(f"  {name:42} {statistics.median(values):9.1f} us a job ({min(values):.1f} to {max(values):.1f})")
+    for name, (_, target) in peers.items():
+        verdict(f"time, over that of {name}", statistics.median(times["tpoold"]) / statistics.median(times[name]), target)
+    report_latency()
+
+
+def report_latency():
+    if latencies:
+        verdict(f"status, 99th percentile of {len(latencies)}", sorted(latencies)[int(len(latencies) * 0.99)] * 1e3, 10, "ms")
+    latencies.clear()

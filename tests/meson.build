@@ -1,0 +1,23 @@
+executable('echo-handler', '../examples/handler.c', c_args: strict, dependencies: jansson)
+if get_option('b_sanitize') == 'none'
+  shared_library('faults', 'faults.c', dependencies: cc.find_library('dl'),
+    override_options: ['b_coverage=false'])
+endif
+executable('load', 'bench/load.c', dependencies: layer['base'])
+
+check = dependency('check')
+foreach name : ['base', 'cli', 'config', 'pool', 'runner', 'server', 'store', 'tune']
+  sources = ['unit' / name / name + '.c'] + (name == 'cli' ? ['../src/cli/delegate.c'] : [])
+  test(name, executable('test-' + name, sources, include_directories: 'unit',
+    dependencies: [layer[name], check]), timeout: 300)
+endforeach
+
+fuzzers = {'answer': 'runner', 'config': 'config', 'journal': 'worker', 'request': 'server', 'template': 'cli'}
+foreach name, home : fuzzers
+  sources = ['fuzz' / name + '.c'] + (get_option('fuzz') ? [] : ['fuzz/replay.c'])
+  test('corpus-' + name, executable('fuzz-' + name, sources, dependencies: [layer[home], layer['store']],
+    link_args: get_option('fuzz') ? ['-fsanitize=fuzzer'] : []),
+    args: meson.current_source_dir() / 'fuzz/corpus' / name)
+endforeach
+
+executable('gearman', 'bench/gearman.c', dependencies: dependency('gearmand'))

@@ -1,0 +1,58 @@
+"""Makes each allocation, write, sync, spawn and thread creation fail in turn, on the main path."""
+import os
+import shutil
+
+import pytest
+
+from harness import SANITIZED, Daemon, until
+
+pytestmark = pytest.mark.skipif(SANITIZED, reason="a sanitizer has to be the first library")
+
+# Every call is failed unless a kind has more than this; then they are sampled evenly.
+TRIALS = int(os.environ.get("TPOOLD_FAULT_TRIALS", 60))
+
+
+def exercise(directory, kind, turn):
+    """Runs two jobs with one call failing. Returns how many such calls there were."""
+    directory.mkdir()
+    d = Daemon(directory).configure("min = 1\nmax = 2")
+    counter = directory / "counter"
+    counter.write_bytes(bytes(8))
+    d.spawn(env={"LD_PRELOAD": str(d.build / "tests/libfaults.so"), "FAULT_KIND": kind,
+                 "FAULT_TURN": str(turn), "FAULT_COUNTER": str(counter)})
+
+    def insist(op, **fields):
+        """A refusal must be clear, and an exit must be one that a restart puts right."""
+        def attempt():
+            if d.process.poll() is not None:
+                assert d.process.returncode in (1, 71, 78) and d.log().strip(), (turn, d.process.returncode, d.log())
+                d.spawn()
+            try:
+                reply = d.ask(op, **fields)
+            except OSError:
+                return None
+            assert reply["ok"] or reply["error"] in ("storage", "timeout"), (turn, reply)
+            return reply["ok"] and reply
+        return until(attempt, f"{op} after fault {turn}")
+
+    command = f"echo $TPOOL_JOB_ID >> {directory}/runs; echo out; exit 3"
+    first = insist("submit", command=command, key="a", env={"A": "b"})["id"]
+    second = insist("submit", command=command, key="b", after_any=[first])["id"]
+    jobs = insist("wait", ids=[first, second], timeout=0.5)["jobs"]
+    insist("log", id=first)
+    count = int.from_bytes(counter.read_bytes(), "little")
+    d.kill()
+    assert [(job["state"], job["exit_code"]) for job in jobs] == [("failed", 3)] * 2, (turn, jobs)
+    assert (directory / "runs").read_text().split() == [str(first), str(second)], turn
+    shutil.rmtree(directory, ignore_errors=True)
+    return count
+
+
+@pytest.mark.parametrize("kind", ["allocation", "write", "sync", "spawn", "thread"])
+def test_a_failing_call_never_loses_or_doubles_a_job(d, kind):
+    calls = exercise(d.dir / "count", kind, 0)
+    assert calls > 0
+    turns = range(1, calls + 1, -(-calls // TRIALS))
+    print(f"{kind}: failing {len(turns)} of {calls} calls")
+    for turn in turns:
+        exercise(d.dir / str(turn), kind, turn)

@@ -1,0 +1,116 @@
+"""Warm handlers."""
+import json
+import os
+import signal
+
+import pytest
+
+from harness import ROOT, alive, handler_pool, until
+
+MOODY = """
+import json, os, sys, time
+print(os.getpid(), file=open(sys.argv[1], "a"), flush=True)
+for line in sys.stdin:
+    job = json.loads(line)
+    exec(job["payload"])
+    print(json.dumps({"id": job["id"], "result": os.getpid()}), flush=True)
+"""
+
+
+def moody(d, **keys):
+    (d.dir / "moody.py").write_text(MOODY)
+    (d.dir / "starts").touch()
+    return handler_pool(f"exec python3 {d.dir}/moody.py {d.dir}/starts", **{"max": 1, **keys})
+
+
+def starts(d):
+    return [int(pid) for pid in (d.dir / "starts").read_text().split()]
+
+
+def call(d, payload="", **fields):
+    return d.run(pool="h", payload=payload, **fields)
+
+
+def test_the_examples(d):
+    d.start(handler_pool(ROOT / "examples/handler.py", "py") + handler_pool(ROOT / "examples/handler.sh", "sh")
+            + handler_pool(d.build / "tests/echo-handler", "c"))
+    assert json.loads(d.tpool("run", "-p", "py", "--payload", '{"numbers":[1,3]}')[0]) == {"mean": 2, "spread": 1}
+    assert "KeyError" in d.tpool("run", "-p", "py", "--payload", "{}", status=125)[1]
+    assert d.run(pool="sh", payload=str(d.conf))["result"] == d.conf.stat().st_size
+    lines = ['0.1', 'null', '"a\\u0000é"', '9223372036854775807', json.dumps("x" * 500000)] + [str(n) for n in range(500)]
+    out, err = d.tpool("map", "-kp", "c", input="\n".join(lines) + "\n{broken\n", status=1)
+    assert out.splitlines() == lines and "item 506 was not run: invalid JSON" in err
+    until(lambda: not list(d.state.glob("output/*.answer")))
+    assert d.ask("submit", pool="c", argv=["true"])["error"] == "bad_request"
+
+
+def test_handlers_start_ahead_of_need_and_end_with_their_workers(d):
+    gate = d.start(moody(d, min=2, max=4)).gate()
+    until(lambda: len(starts(d)) == 2)
+    for _ in range(3):
+        d.submit(pool="h", payload=f"os.system({gate.shell!r})")
+    until(lambda: len(starts(d)) == 4)
+    gate.open()
+    d.ok("set", pool="h", values={"keep_alive": "10ms"})
+    until(lambda: sum(map(alive, starts(d))) == 2)
+
+
+def test_a_handler_is_kept_until_it_is_worn_or_changed(d):
+    d.start(moody(d, max_jobs_per_worker=2))
+    pids = [call(d)["result"] for _ in range(3)]
+    assert pids[0] == pids[1] != pids[2]
+    d.reload(moody(d).replace("/starts", "/starts again"))
+    assert call(d)["result"] != pids[2]
+
+
+def test_stderr_is_the_jobs_and_the_environment_is_the_pools(d):
+    d.start(moody(d))
+    for word in ("one", "two"):
+        job = call(d, f"print({word!r}, os.environ.get('MINE'), file=sys.stderr)", env={"MINE": "1"})
+        assert d.output(job["id"], "stderr") == f"{word} None\n".encode()
+
+
+@pytest.mark.parametrize("payload, state, reason", [
+    ("os._exit(3)", "failed", "exited with code 3"),
+    ("os.abort()", "failed", "signal 6"),
+    ("time.sleep(600)", "timed_out", "did not answer"),
+    ("print('hello')", "failed", "it begins: hello"),
+    ("job['id'] = 0", "failed", '"id" is not'),
+    ("print('x' * 5000000)", "failed", "longer than 4 MiB"),
+    ("os.close(1); time.sleep(600)", "failed", "closed its output"),
+])
+def test_a_bad_handler_fails_one_job_and_is_replaced(d, payload, state, reason):
+    first = call(d.start(moody(d)))["result"]
+    job = call(d, payload, **({"timeout": 0.3} if state == "timed_out" else {}))
+    assert job["state"] == state and reason in job["error"]
+    assert call(d)["result"] != first and not alive(first)
+
+
+def test_a_handler_that_dies_between_jobs_costs_none(d):
+    os.kill(call(d.start(moody(d)))["result"], signal.SIGKILL)
+    assert call(d)["state"] == "succeeded"
+
+
+def test_a_handler_that_cannot_start_keeps_its_queue(d):
+    d.start(handler_pool(d.dir / "later", max=2))
+    until(lambda: "not found" in (d.pool("h")["error"] or ""))
+    d.pipeline([{"op": "submit", "pool": "h", "payload": n} for n in range(20)])
+    assert "failing" in d.tpool("status")[0]
+    (d.dir / "later").symlink_to(d.build / "tests/echo-handler")
+    assert d.ok("wait", all=True)["counts"] == {"succeeded": 20}
+    assert {job["attempt"] for job in d.jobs()} == {1}
+
+
+def test_cancel_retry_and_a_restart(d):
+    gate = d.start(moody(d)).gate()
+    hung = d.submit(pool="h", payload="time.sleep(600)")
+    d.ok("cancel", ids=[hung])
+    flaky = d.submit(pool="h", retries=1, retry_delay=0, after_any=[hung],
+                     payload=f"os.path.exists('{d.dir}/x') or (os.mkdir('{d.dir}/x'), os._exit(1)); "
+                             f"os.mkdir('{d.dir}/y'); os.system({gate.shell!r})")
+    until((d.dir / "y").exists)
+    d.kill()
+    d.start()
+    gate.open()
+    assert (d.wait(hung)["state"], d.wait(flaky)["attempt"]) == ("cancelled", 2)
+    assert d.show(flaky)["result"] in starts(d)

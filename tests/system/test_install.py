@@ -1,0 +1,76 @@
+"""The config on the command line, what systemd is told, and an installed tree."""
+import os
+import socket
+import subprocess
+
+from harness import ROOT, until
+
+
+def tpoold(d, *arguments):
+    return subprocess.run([d.build / "tpoold", *arguments], capture_output=True, text=True, env=d.env)
+
+
+def test_check_prints_a_file_that_means_the_same(d):
+    d.configure("max = 300%\ntimeout = 1h30m\n[pool b]\nlauncher = env 'A=;' \n")
+    printed = tpoold(d, "-c", d.conf, "--check").stdout
+    assert "timeout = 90m\n" in printed
+    d.conf.write_text(printed)
+    assert tpoold(d, "-c", d.conf, "--check").stdout == printed
+
+
+def test_a_bad_config_exits_78_with_every_error(d):
+    d.conf.write_text("[pol]\n[pool]\nmax = lots\nmax = 2\n")
+    result = tpoold(d, "-c", d.conf)
+    assert result.returncode == 78
+    assert sorted(line.split(": ")[0] for line in result.stderr.splitlines()) == [f"{d.conf}:{n}" for n in (1, 3, 4)]
+    assert tpoold(d, "-c", d.dir / "absent").returncode == 78
+
+
+def test_the_shipped_config_shows_the_defaults(d):
+    shipped = (ROOT / "conf/tpoold.conf").read_text().splitlines()
+    d.conf.write_text("\n".join(line[1:] if line[:1] == "#" and line[1:2].isalpha() and "group" not in line else line
+                                for line in shipped))
+    assert tpoold(d, "-c", d.conf, "--check").stdout == tpoold(d, "-c", "/dev/null", "--check").stdout != ""
+
+
+def test_socket_activation_and_notifications(d):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, socket.socket(socket.AF_UNIX) as listener:
+        systemd.bind(str(d.dir / "notify"))
+        listener.bind(str(d.socket))
+        listener.listen()
+        systemd.settimeout(60)
+
+        def hears(text):
+            until(lambda: text in systemd.recv(4096).decode(), text)
+
+        d.configure(tick="1h").spawn(
+            prefix=["bash", "-c", f'LISTEN_PID=$$ exec "$@" 3<&{listener.fileno()}', "bash"], pass_fds=[listener.fileno()],
+            env={"LISTEN_FDS": "1", "NOTIFY_SOCKET": str(d.dir / "notify"), "WATCHDOG_USEC": "400000"})
+        hears("READY=1\nSTATUS=default: 2 workers, 0 busy")
+        hears("WATCHDOG=1")
+        gate = d.gate()
+        d.submit(f"env; {gate.shell}")
+        hears("1 busy")
+        assert b"NOTIFY_SOCKET" not in until(lambda: d.output(1))
+        with d.connect() as c:
+            c.send({"op": "reload"})
+            hears("RELOADING=1")
+            hears("READY=1")
+        d.process.terminate()
+        hears("STOPPING=1")
+    assert d.process.wait() == 0 and d.socket.exists()
+
+
+def test_an_installed_tree_works_and_its_units_verify(d):
+    subprocess.run(["meson", "install", "--no-rebuild", "-C", d.build, "--destdir", d.dir], check=True, capture_output=True)
+    prefix = d.dir / "usr/local"
+    d.build = prefix / "bin"
+    assert d.start().tpool("run", "echo", "installed")[0] == "installed\n"
+    assert "installed" in d.tpool("list")[0]
+    for scope, directory in (("--system", "lib/systemd/system"), ("--user", "share/systemd/user")):
+        units = list((prefix / directory).iterdir())
+        for unit in units:
+            unit.write_text(unit.read_text().replace("=/usr/local", f"={prefix}"))
+        result = subprocess.run(["systemd-analyze", scope, "verify", *units], capture_output=True, text=True,
+                                env={**os.environ, "XDG_RUNTIME_DIR": str(d.dir), "MANPATH": str(prefix / "share/man")})
+        assert (len(units), result.returncode, result.stderr) == (2, 0, "")

@@ -1,0 +1,96 @@
+"""tpool map."""
+import signal
+import subprocess
+
+import pytest
+
+from harness import until
+
+NASTY = ["a b", "$(touch pwned)", "`touch pwned`", "';touch pwned;'", '";touch pwned;"', "*", "-n", "x\ny", "{}"]
+
+
+def test_placeholders(d):
+    out = d.tpool("map", "--dry-run", "e", "{}", "{.}", "{/}", "{//}", "{/.}", "n{#}",
+                  input="\ufeffa.d/b.tar.gz\r\n\r\nplain\n/x y")[0]
+    assert out.splitlines() == ["e a.d/b.tar.gz a.d/b.tar b.tar.gz a.d b.tar n1",
+                                "e plain plain plain . plain n2", "e '/x y' '/x y' 'x y' / 'x y' n3"]
+
+
+@pytest.mark.parametrize("script", [
+    "printf '[%s]' {}", "printf %s '[{}]'", 'printf %s "[{}]"', 'printf "[%s]" "$(printf %s {})"',
+    "f() { printf '[%s]' {}; }; f other", "printf '[%s]'", "printf '[%s]' \"$1\"", "# it's\nprintf '[%s]' {}"])
+def test_an_item_is_never_code(d, script):
+    out = d.start().tpool("map", "-0k", "-c", script, input="\0".join(NASTY))[0]
+    assert out == "".join(f"[{item}]" for item in NASTY) and not (d.dir / "pwned").exists()
+
+
+@pytest.mark.parametrize("script", ["echo $(({} + 1))", "[[ {} -gt 0 ]] && echo 2"])
+def test_not_even_in_bash_arithmetic(d, script):
+    out = d.start().tpool("map", "--shell", "bash", "-c", script, input="1\nx[$(touch pwned)]\n", status=1)[0]
+    assert out == "2\n" and not (d.dir / "pwned").exists()
+
+
+def test_bash_functions_and_bare_lines(d):
+    assert d.start().shell("f() { echo \"<$1>\"; }; export -f f; echo a | tpool map --shell bash -c 'f {}'") == "<a>\n"
+    assert d.tpool("map", "-k", input="echo $((1+1))\necho b | tr b c\n")[0] == "2\nc\n"
+
+
+def test_output_is_whole_and_can_keep_order(d):
+    d.start("max = 4")
+    script = "sleep 0.0$((5 - {})); yes {} | head -n 20000"
+    blocks = [f"{n}\n" * 20000 for n in range(1, 5)]
+    assert d.tpool("map", "-k", "-c", script, input="1\n2\n3\n4\n")[0] == "".join(blocks)
+    out = d.tpool("map", "-c", script, input="1\n2\n3\n4\n")[0]
+    assert all(block in out for block in blocks)
+
+
+@pytest.mark.parametrize("detach", [[], ["--detach"]])
+def test_j_limits_how_many_run_at_once(d, detach):
+    out = d.start("max = 8").tpool("map", "-j2", *detach, "sleep", input="0.02\n" * 10)[0]
+    d.tpool("wait", *(["--label", out.strip()] if detach else []))
+    jobs = d.jobs()
+    assert len(jobs) == 10 and all(job["state"] == "succeeded" for job in jobs)
+    assert max(sum(o["started_at"] <= j["started_at"] < o["finished_at"] for o in jobs) for j in jobs) <= 2
+
+
+def test_failures_come_with_the_command_that_retries_them(d):
+    (d.dir / "a").touch()
+    err = d.start().tpool("map", "test", "-e", input="a\nb\n", status=1)[1]
+    assert "job 2 failed (exit code 1): test -e b" in err
+    (d.dir / "b").touch()
+    d.shell(err.rpartition("again: ")[2] + "tpool wait")
+    assert [job["attempt"] for job in d.jobs()] == [1, 2]
+
+
+def test_halt_on_error(d):
+    d.start("max = 1").tpool("map", "--halt-on-error", input="true\nfalse\ntrue\ntrue\n", status=1)
+    assert d.states() == ["succeeded", "failed"]
+
+
+@pytest.mark.parametrize("pools, keys", [("max = 2\nqueue = 1", {}), ("", {"max_jobs_per_user": 5})])
+def test_a_bound_slows_the_batch(d, pools, keys):
+    lines = "".join(f"{n}\n" for n in range(60))
+    assert d.start(pools, **keys).tpool("map", "-k", "echo", input=lines)[0] == lines
+
+
+@pytest.mark.parametrize("queue", ["unbounded", 2])
+def test_ctrl_c_cancels_the_rest(d, queue):
+    batch = d.start(f"max = 2\nqueue = {queue}").popen("map", "sleep", stdin=subprocess.PIPE)
+    batch.stdin.write(b"600\n" * 20)
+    batch.stdin.flush()
+    until(lambda: len(d.jobs()) >= 4)
+    batch.send_signal(signal.SIGINT)
+    assert batch.wait() == 130
+    assert set(d.ok("wait", all=True)["counts"]) == {"cancelled"}
+
+
+def test_a_batch_rides_out_kills(d):
+    lines = "".join(f"{n}\n" for n in range(900))
+    (d.dir / "in").write_text(lines)
+    with open(d.dir / "in") as items:
+        batch = d.start().popen("map", "-k", "echo", stdin=items)
+    for count in (1, 200, 600):
+        until(lambda: d.ok("list", state="succeeded", after_id=count, limit=1)["jobs"])
+        d.kill()
+        d.start()
+    assert (batch.communicate()[0].decode(), batch.returncode, len(d.jobs())) == (lines, 0, 900)

@@ -1,0 +1,146 @@
+"""Growth, trimming, full queues, and changing pools while they work."""
+import signal
+
+import pytest
+
+from harness import until
+
+
+def submit_all(d, gate, count, **fields):
+    return d.pipeline([{"op": "submit", "argv": gate.argv, **fields}] * count)
+
+
+def test_doubling_grows_and_trims_and_threads_follow(d):
+    d.start("min = 2\nmax = 10\ntrim_interval = never")
+    gate = d.gate()
+    with d.connect() as events:
+        events.ok("events")
+        totals = []
+        for _ in range(12):
+            d.submit(gate.argv)
+            totals.append(d.pool()["workers"])
+        assert totals == [2, 2, 4, 4, 8, 8, 8, 8, 9, 10, 10, 10]
+        assert (d.pool()["busy"], d.pool()["queued"]) == (10, 2)
+        assert d.threads() == [f"default/{n}" for n in range(10)]
+        gate.open()
+        d.ok("wait", all=True)
+        d.ok("set", values={"trim_interval": "20ms"})
+        events.event(lambda e: e.get("to") == 3)
+    assert [(e["reason"], e["from"], e["to"]) for e in events.events if e["event"] == "pool"] == [
+        ("double", 2, 4), ("double", 4, 8), ("step", 8, 9), ("step", 9, 10),
+        ("trim", 10, 8), ("trim", 8, 6), ("trim", 6, 5), ("trim", 5, 4), ("trim", 4, 3)]
+    until(lambda: len(d.threads()) == 3)
+    until(lambda: len(list(d.state.glob("runners/*.journal"))) == 3)
+
+
+def test_queue_first(d):
+    d.start("policy = queue-first\nmin = 2\nmax = 4\nqueue = 3\nkeep_alive = 30ms")
+    assert d.pool()["workers"] == 0
+    gate = d.gate()
+    assert submit_all(d, gate, 8)[7]["error"] == "queue_full"
+    until(lambda: d.states() == ["running"] * 2 + ["queued"] * 3 + ["running"] * 2)
+    gate.open()
+    until(lambda: len(d.threads()) == 2)
+
+
+@pytest.mark.parametrize("when_full, error, states", [
+    ("abort", "queue_full", ["running", "queued", "queued"]),
+    ("caller-runs", "caller_runs", ["running", "queued", "queued"]),
+    ("discard", None, ["running", "queued", "queued", "discarded"]),
+    ("discard-oldest", None, ["running", "discarded", "queued", "queued"]),
+    ("discard-newest", None, ["running", "queued", "discarded", "queued"]),
+])
+def test_when_full(d, when_full, error, states):
+    d.start(f"max = 1\nqueue = 2\nwhen_full = {when_full}")
+    assert submit_all(d, d.gate(), 4)[3].get("error") == error
+    assert d.states() == states
+    counter = f'outcome="discarded"}} {states.count("discarded")}\n'
+    assert counter in d.ok("metrics")["text"]
+
+
+def test_block_serves_in_order_and_closing_withdraws(d):
+    d.start("max = 1\nqueue = 0\nwhen_full = block")
+    gate = d.gate()
+    d.submit(gate.argv)
+    clients = {name: d.connect() for name in ("first", "leaver", "second")}
+    for name, client in clients.items():
+        client.send({"op": "hello"}, {"op": "submit", "argv": ["true"], "name": name})
+        client.reply()
+    clients.pop("leaver").close()
+    assert len(d.jobs()) == 1
+    gate.open()
+    assert [client.reply()["id"] for client in clients.values()] == [2, 3]
+    assert [job["name"] for job in d.jobs()] == [None, "first", "second"]
+
+
+def test_tpool_on_a_full_pool(d):
+    d.start("max = 1\nqueue = 0")
+    d.submit(d.gate().argv)
+    assert "is full" in d.tpool("submit", "true", status=75)[1]
+    d.ok("set", values={"when_full": "caller-runs"})
+    assert d.tpool("run", "--stdin", "-", "-c", "cat; exit 3", input="here", status=3)[0] == "here"
+    assert d.tpool("submit", "echo", "too")[0] == "too\n"
+
+
+def test_accepted_jobs_enter_a_full_queue(d):
+    d.start("max = 1\nqueue = 0")
+    d.submit(d.gate().argv)
+    late = d.submit(["true"], delay=0.01)
+    until(lambda: d.show(late)["state"] == "queued")
+
+
+def test_reload_resizes_at_once_and_interrupts_nothing(d):
+    d.start("max = 1", tick="1h")
+    gate = d.gate()
+    submit_all(d, gate, 6)
+    d.reload("min = 1\nmax = 4", tick="1h")
+    assert (d.pool()["busy"], d.pool()["queued"]) == (4, 2)
+    d.reload("max = 1", tick="1h")
+    assert d.pool()["busy"] == 4
+    gate.open()
+    assert d.ok("wait", all=True)["counts"] == {"succeeded": 6}
+    assert d.pool()["workers"] == 1
+    d.configure("min = 5", tick="1h").process.send_signal(signal.SIGHUP)
+    until(lambda: d.pool()["workers"] == 5)
+
+
+def test_a_bad_reload_changes_nothing_and_set_lasts_until_the_next(d):
+    d.start("min = 1\nmax = 3")
+    d.tpool("set", "max=7")
+    assert "max (7) is below min (9)" in d.tpool("set", "min=9", status=1)[1]
+    d.configure("min = 4\nmax = 2\nmxa = 1")
+    errors = d.tpool("reload", status=1)[1]
+    assert f"{d.conf}:7: max (2) is below min (4)" in errors and f"{d.conf}:8: unknown key" in errors
+    assert d.pool()["max"] == 7
+    d.reload("min = 1\nmax = 3")
+    assert d.pool()["max"] == 3
+
+
+def test_a_removed_pool_finishes_its_jobs_even_after_a_restart(d):
+    d.start()
+    d.reload("[pool Extra]\nmax = 1\nnice = 7")
+    gate = d.gate()
+    d.submit(gate.argv, pool="EXTRA")
+    queued = d.submit(["nice"], pool="extra")
+    d.reload()
+    assert d.ask("submit", argv=["true"], pool="extra")["error"] == "not_found"
+    d.stop()
+    d.start()
+    assert d.pool("extra")["removed"]
+    gate.open()
+    d.wait(queued)
+    assert d.output(queued) == b"7\n"
+    until(lambda: not d.pool("extra") and not d.threads("extra"))
+
+
+def test_overflow_comes_before_when_full(d):
+    d.start("max = 1\nqueue = 1\noverflow = far\n[pool far]\nmax = 1\nqueue = 0")
+    replies = submit_all(d, d.gate(), 4)
+    assert [r.get("pool", r.get("error")) for r in replies] == ["default", "default", "far", "queue_full"]
+
+
+def test_a_launcher_gets_the_words_untouched(d):
+    d.start("launcher = env 'VIA=a #b'")
+    job = d.run(["sh", "-c", 'printf "%s|" "$VIA" "$1" "$PWD"; cat; exit 4', "sh", "$(x) *"],
+                cwd="/usr", stdin="in")
+    assert (job["exit_code"], d.output(job["id"])) == (4, b"a #b|$(x) *|/usr|in")
