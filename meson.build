@@ -59,6 +59,7 @@ install_data('completion/tpool.bash', rename: 'tpool',
 install_data('completion/tpool.zsh', rename: '_tpool', install_dir: get_option('zsh_completion_dir'))
 install_data('completion/tpool.fish', install_dir: datadir / 'fish/vendor_completions.d')
 
+subdir('man')
 subdir('systemd')
 if get_option('tests')
   subdir('tests')

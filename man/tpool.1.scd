@@ -1,0 +1,299 @@
+tpool(1)
+
+# NAME
+
+tpool - submit, watch and manage jobs in tpoold
+
+# SYNOPSIS
+
+*tpool* [*--socket* _PATH_] _COMMAND_ [_OPTIONS_] [_ARG_...]
+
+# DESCRIPTION
+
+*tpool* is the client of *tpoold*(8). A job runs as you, in your directory, with
+your environment and umask. Its arguments pass through no shell unless you ask
+for one with *-c*.
+
+The socket is *--socket* _PATH_, else *$TPOOL_SOCKET*, else your own daemon's,
+else the system's. If the daemon restarts, *submit*, *run*, *map*, *wait* and
+*log* wait up to two minutes for it on the same socket, and go on without losing
+or repeating a job or a byte.
+
+Every command has *--help* (*-h*) with examples. *--json* prints the objects of
+*tpoold-protocol*(7), one a line. Colour and progress bars appear only on a
+terminal, and *NO_COLOR* turns colour off. *tpool --version* prints the version.
+
+A _DURATION_ is written as in *tpoold.conf*(5): 250ms, 90s, 1h30m. _IDS_ have
+commas between them.
+
+# STARTING JOBS
+
+*submit* [_OPTIONS_] _CMD_ [_ARG_...]
+	Queue a job and print its id, once it is on disk. The options end at the
+	first word of the command.
+
+*run* [_OPTIONS_] _CMD_ [_ARG_...]
+	The same, then pass on its output and exit as it did. Ctrl-C cancels it.
+	Inside a job, it warns if it has to wait for that job's own pool, where it
+	may never start.
+
+*map* [_OPTIONS_] [_CMD_ [_ARG_...]]
+	Run a job for each line of standard input. See *BATCHES*.
+
+These three and *edit* take the following options.
+
+*-c*, *--command* _TEXT_
+	Run _TEXT_ in /bin/sh, or in the shell that *--shell* _PATH_ names.
+
+*-p*, *--pool* _NAME_
+	The pool, instead of *default*.
+
+*--name* _TEXT_, *--label* _TEXT_
+	A name to show in lists, and a label to select by. Labels may be repeated.
+
+*--stdin* _FILE_|-
+	The job's standard input, up to 2 MiB. Without it the input is empty.
+
+*--timeout* _DURATION_
+	End an attempt that runs longer. The default is the pool's.
+
+*--priority* _N_
+	Higher goes first, among your own jobs. The default is 0.
+
+*--delay* _DURATION_, *--at* _TIME_
+	Start no sooner. _TIME_ is local: 18:30 (the next one), "tomorrow 7:00",
+	"2027-03-01 09:00", or @ and Unix seconds. Both hold across a suspend and a
+	restart. Setting the clock moves *--at*, and not a delay.
+
+*--after* _IDS_, *--after-any* _IDS_
+	Start once these jobs have succeeded, or have finished in any way. If one
+	that had to succeed does not, all that hangs on it is *skipped*.
+
+*--retries* _N_, *--retry-delay* _DURATION_
+	Try again up to _N_ times after *failed*, *timed_out* or *lost*. The first
+	pause is 1s by default. It doubles up to an hour, plus up to 25% at random.
+
+These are for a single job.
+
+*--payload* _JSON_
+	The job, for a pool that has a handler. *run* prints the result.
+
+*--key* _TEXT_, *--unique* _TEXT_
+	If you have a job with this key, give that job instead of making another.
+	*--unique* does so only while that job is unfinished.
+
+*--hold*
+	Do not start until *release*.
+
+# BATCHES
+
+*map* puts each item in place of these, or else appends it:
+
+```
+{}    a/b.c.wav     {/}   b.c.wav     {//}  a
+{.}   a/b.c         {/.}  b.c         {#}   its number, from 1
+```
+
+With no command, each line is a shell command; on a handler's pool, a payload.
+Empty items are passed over, and so are a BOM and the CR of CRLF. An item may be
+3 MiB long, and the input any length.
+
+With *-c*, an item reaches the shell as a parameter ($1), so it is never read as
+code, however *{}* is quoted. Exported functions work with *--shell bash*. Where
+the shell would evaluate an item as arithmetic, only a number is run. In a
+here-document, write $1.
+
+Each job's output is printed whole when it ends. At the end come the failures
+and the command that retries them. A full queue slows the batch, and Ctrl-C
+cancels the rest of it. Its jobs get a label, map-_XXXX_, beside any of yours.
+
+*-0*, *--null*
+	Items end with NUL, and every other byte counts.
+
+*-j*, *--jobs* _N_
+	At most _N_ at once. The pool's *max* still holds.
+
+*-k*, *--keep-order*
+	Print output in the order of the input.
+
+*--halt-on-error*
+	Start no more after the first failure.
+
+*--dry-run*
+	Print the commands, and run none.
+
+*--detach*
+	Submit all of it, print the label, and return. Without this, *tpool* submits
+	a few hundred jobs ahead, and the rest end with it if it is killed.
+
+*--key* _TEXT_
+	The same input with the same key makes no job twice, so a batch that was cut
+	off can be given again.
+
+# LOOKING
+
+*list*
+	Unfinished jobs (up to 100 running and 100 others) and the 20 that finished
+	last. With a selection or *--json*, all that match.
+
+*show* [_ID_]
+	One job, and why it is not running yet. Without an id, your latest.
+
+*log* [_ID_]
+	Write the job's two streams to these two. *-f* (*--follow*) goes on until the
+	job ends. *-n* (*--tail*) _N_ starts with the last lines. *--attempt* _N_
+	chooses an earlier attempt, and *--stream* stdout or stderr.
+
+*status*
+	Each pool's workers and queue, and anything that keeps it from working.
+
+*top*
+	Charts of each pool's workers, busy workers and queue, with throughput,
+	waiting time and the running jobs. *-d* (*--interval*) _DURATION_ sets the
+	time between samples, and q quits.
+
+*events*
+	Each change of a job's state or a pool's size, as it happens. It exits when
+	the daemon does, so that no gap goes unseen.
+
+*metrics*
+	Gauges, counters and histograms in Prometheus's text format.
+
+# CHANGING JOBS
+
+Select jobs by id, or with *--pool* (*-p*), *--label*, *--state* _STATES_ and
+*--all* (*-a*). Only the daemon's own user sees other users' jobs, and *--all*
+changes only the caller's. The states are *waiting* (for a time, a job or a
+release), *queued* and *running*; and the final *succeeded*, *failed*,
+*timed_out*, *cancelled*, *discarded* (by a full queue), *skipped* and *lost*.
+
+*wait*
+	Wait for jobs to finish, by default for all of yours, for at most *--timeout*
+	_DURATION_. Inside a job it leaves that job out.
+
+*cancel*
+	End jobs. Their processes get SIGTERM, and SIGKILL after *kill_grace*.
+
+*retry*
+	Run finished jobs again under the same ids. Jobs that were skipped because of
+	them come back. Earlier attempts stay readable.
+
+*clean*
+	Delete finished jobs and their output. What depends on them is not changed.
+
+*hold*, *release*
+	Keep jobs from starting, and let them go.
+
+*signal* _SIGNAL_
+	Signal every process of running jobs. STOP and CONT freeze and thaw them; a
+	timeout runs on meanwhile.
+
+*edit* _ID_ [_OPTIONS_] [*--* _CMD_ [_ARG_...]]
+	Change a job that is not running. It can depend only on older jobs.
+
+# ADMINISTERING
+
+These are for root and the daemon's own user. They take *--pool* _NAME_.
+
+*pause*, *resume*
+	A paused pool starts no job. That lasts across restarts.
+
+*set* _KEY_=_VALUE_...
+	Change a pool's settings until the next reload. _KEY_= restores the default.
+
+*reload*
+	Have the daemon read its config again, and print what is wrong with it.
+
+*tune*
+	Replay the pool's recorded arrivals and run times through the daemon's own
+	policy code. It shows the waits that really happened, its replay of the
+	present settings, and other values of *max*. *--since* _DURATION_ is how far
+	to look back (7d). *--try* min=2,max=16,policy=queue-first answers one
+	what-if. *--wait* _DURATION_ finds the smallest settings that keep 95% of
+	waits below that, and prints them for tpoold.conf, or exits 1 if there are
+	none.
+
+	Jobs share this machine's CPUs in the replay, and advice stays within its
+	memory. Disks, networks, other programs and a handler's start-up time are not
+	modelled, and jobs that a full queue refused are not in the history.
+
+# RECIPES
+
+## One job per GPU
+
+*TPOOL_SLOT* counts a pool's workers from 0, so with a worker for each GPU:
+
+```
+[pool gpu]
+max = 2
+```
+
+```
+ls *.yaml | tpool map -p gpu -c 'CUDA_VISIBLE_DEVICES=$TPOOL_SLOT train {}'
+```
+
+## A notification when a job fails
+
+```
+tpool events --json |
+    jq --unbuffered 'select(.job.state == "failed") | .job.id' |
+    while read -r id; do notify-send "Job $id failed"; done
+```
+
+## A systemd timer that submits
+
+With *--unique*, a slow backup is not joined by the next. Save these as
+backup.service and backup.timer, and enable the timer.
+
+```
+[Service]
+Type=oneshot
+ExecStart=tpool submit --unique backup --retries 3 backup-home
+```
+
+```
+[Timer]
+OnCalendar=daily
+
+[Install]
+WantedBy=timers.target
+```
+
+## Coming from other tools
+
+```
+task-spooler   pueue              parallel       tpool
+tsp CMD        add CMD            --bg CMD       submit CMD
+tsp -nf CMD    -                  --fg CMD       run CMD
+-              -                  CMD {}         map CMD {}
+tsp            status             -              list
+tsp -c 1       follow 1           -              log -f 1
+tsp -w 1       wait 1             --wait         wait 1
+tsp -k 1       kill 1             -              cancel 1
+tsp -D 1 CMD   add -a 1 CMD       -              submit --after 1 CMD
+tsp -u 1       switch 1 2         -              edit 1 --priority 9
+-              stash 1            -              hold 1
+-              restart -i 1       --retry-failed retry 1
+tsp -S 8       parallel 8         -j 8           set max=8
+-              pause --wait       -              pause
+tsp -C         clean              -              clean --all
+```
+
+What *tpool* lacks: jobs that take several slots, mail, and a daemon that starts
+by itself without systemd (task-spooler); sending input to a running job,
+callbacks, remote clients, macOS and Windows (pueue); several input sources or
+many items to one command, *--pipe*, limits by load or memory, and ssh
+(parallel). A job has no terminal.
+
+# EXIT STATUS
+
+*run* exits with the job's code, 128 plus the signal that ended it, 124 on a
+timeout, 126 or 127 if it could not be started, and 125 for any other failure.
+
+The others exit 0; 1 if a job that they waited for did not succeed, or the
+request was refused; 2 for wrong usage; 69 with no daemon; and 75 for a full
+queue.
+
+# SEE ALSO
+
+*tpoold*(8), *tpoold.conf*(5), *tpoold-protocol*(7)

@@ -1,0 +1,188 @@
+tpoold-protocol(7)
+
+# NAME
+
+tpoold-protocol - JSON lines for clients and handlers of tpoold
+
+# DESCRIPTION
+
+A client writes one JSON object a line, in UTF-8, to the daemon's UNIX stream
+socket. Each request has an *op* and gets one reply, in order, which has *ok* and
+the request's *tag*. Lines with *event* may come between replies. Clients ignore
+members that they do not know; the daemon refuses them, and takes null as absent.
+
+Requests may be pipelined, and take effect in order. A *wait*, a *log* or a
+blocked *submit* holds back those after it. Closing the connection withdraws
+what is waiting, and cancels no job. A client that only half-closes gets all that
+it asked for:
+
+```
+echo '{"op":"submit","argv":["uname"],"follow":true}' |
+    socat -t 60 - UNIX-CONNECT:"${TPOOL_SOCKET:-/run/tpoold.sock}"
+```
+
+The same in Python:
+
+```
+import json, os, socket, sys
+with socket.socket(socket.AF_UNIX) as daemon:
+    daemon.connect(os.environ.get("TPOOL_SOCKET", "/run/tpoold.sock"))
+    request = {"op": "submit", "argv": sys.argv[1:], "follow": True}
+    daemon.sendall(json.dumps(request).encode() + b"\\n")
+    for line in map(json.loads, daemon.makefile("rb")):
+        print(line.get("data", line.get("message", "")), end="")
+        if "job" in line or line.get("ok") is False:
+            sys.exit(line.get("job", {}).get("state") != "succeeded")
+```
+
+Times are Unix seconds, durations are seconds, and sizes are bytes. Bytes that
+are not UTF-8 travel as {"base64":"..."} in *argv*, *command*, *cwd*, *stdin*,
+*data* and the values of *env*. Blank lines, CRLF, a BOM and a missing last
+newline are fine.
+
+A line may have 4 MiB and 200,000 values, nested 2048 deep. Numbers are 64-bit
+signed integers and doubles, in payloads too.
+
+# ERRORS
+
+A refusal is {"ok":false,"error":_CODE_,"message":_TEXT_}, and the connection
+stays usable. The codes are *bad_request*, *too_large*, *not_found* (also for
+another user's job), *denied*, *queue_full*, *caller_runs* (run it yourself),
+*quota*, *storage*, *timeout*, *wrong_state*, *bad_config* and *stopping*.
+
+# JOB FIELDS
+
+A job has exactly one of *argv* (a list, run directly), *command* (run by
+/bin/sh -c) and *payload* (any JSON, for a handler). *tpool*(1) explains the rest
+under the options of the same names.
+
+*pool*, *name*, *labels*, *key*, *unique*
+	Strings of up to 1024 bytes; *labels* is a list of up to 64. To repeat a
+	submission safely after a lost connection, give it a *key*.
+
+*cwd*, *env*, *umask*, *stdin*
+	An absolute path; an object that is the whole environment; an octal string;
+	up to 2 MiB. The defaults are the user's home, a login's minimum, 022, and
+	nothing.
+
+*timeout*, *delay*, *at*, *retry_delay*
+	Seconds; *at* is a time.
+
+*priority*, *retries*
+	Whole numbers, within a billion of 0, and up to 10000.
+
+*after*, *after_any*
+	Lists of ids.
+
+*hold*, *follow*, *block*
+	If true: wait for *release*; send the job's *output* events and last its *job*
+	event; wait for room whatever the pool's *when_full*.
+
+# JOB RECORDS
+
+A record has the job's fields, without *env* and *stdin*, and *id*, *user*,
+*state*, *attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*,
+*finished_at*, *exit_code*, *signal* (a number), *error*, *result*, *cpu_user*,
+*cpu_system*, *max_rss*, *stdout_bytes*, *stderr_bytes*, *truncated*,
+*output_deleted* and *attempts* (the results of up to 100 earlier ones). What is
+not known is null. Ids and attempts count from 1, and an id is never used again.
+
+# OPS
+
+A selector is *ids*, the filters *pool*, *label* and *state* (one or a list), or
+*all*, which means the caller's own jobs. They narrow each other, and *except*
+leaves out one id. An op that takes a selector needs one.
+
+*hello*
+	Gives *version*, *protocol* (1) and *store_id*. While that is the same, so
+	are the ids.
+
+*submit*
+	Takes job fields. Gives *id*, *state* and *pool*; *duplicate* if a *key* or
+	*unique* matched; and *discarded*, the id of a job that had to make room.
+
+*defaults*
+	Takes job fields for this connection's later submissions, in place of any
+	earlier defaults.
+
+*show*
+	Takes *id*. Gives *job*, with the *reason* why it is not running yet.
+
+*list*
+	Takes an optional selector, *after_id*, *limit* (at most 1000) and *order*
+	(id, newest or finished). Gives *jobs* and *more*. A page ends at 4 MiB.
+
+*log*
+	Takes *id*, *attempt*, *stream*, *follow*, and *offset* or *tail* (lines).
+	Sends *output* events, and then gives *job*.
+
+*follow*
+	Takes *id*, *attempt*, *stdout_offset* and *stderr_offset*. Replies at once,
+	and goes on from there as a *submit* with *follow* does.
+
+*wait*
+	Takes a selector and *timeout*. Gives *counts* by final state, and with *ids*
+	also *jobs*, up to 64 MiB of them.
+
+*cancel*, *retry*, *clean*, *hold*, *release*, *signal*
+	Take a selector; the last also *signal*, a name or a number. Give *count*.
+
+*edit*
+	Takes the *id* of a job that is not running, and job fields other than *key*,
+	*unique*, *hold*, *follow* and *block*. Gives *job*.
+
+*status*
+	Gives *tick*, *cpus*, *storage_error* and *pools*. Each has its *name*; the
+	settings *policy*, *min*, *max*, *queue*, *when_full*, *trim_interval*,
+	*keep_alive* and *overflow*; the counts *workers*, *busy*, *idle*, *queued* and
+	*waiting*; the booleans *handler*, *launcher*, *paused* and *removed*; *error*;
+	and since the daemon's start, jobs *started* and *finished* and seconds
+	*waited*.
+
+*events*
+	Replies, and then sends *job* and *pool* events. A client that falls 32 MiB
+	behind is disconnected.
+
+*metrics*
+	Gives *text*, in Prometheus's format.
+
+The rest are for root and the daemon's own user.
+
+*pause*, *resume*
+	Take *pool*.
+
+*set*
+	Takes *pool*, *values* (config keys to strings) and *dry_run*. Gives *pool*,
+	its settings as they then are, and any *warnings*.
+
+*reload*
+	Gives any *warnings*.
+
+*history*
+	Takes *pool*, *since* (a duration) and *after_id*. Gives *runs*, *more* and
+	*last_id*. A run is a list: the time it was ready, its wait, its duration and
+	its CPU time, all in microseconds; then peak memory, uid and priority.
+
+# EVENTS
+
+```
+{"event":"output","id":7,"attempt":1,"stream":"stdout","offset":0,"data":"hi"}
+{"event":"job","job":{"id":7,"state":"succeeded","exit_code":0}}
+{"event":"pool","pool":"default","reason":"double","from":2,"to":4,"at":1.8e9}
+```
+
+A *job* event has the whole record. A pool's *reason* is *double*, *step*,
+*core*, *queue_full*, *trim*, *keep_alive* or *config*.
+
+# HANDLERS
+
+A handler reads a line such as {"id":7,"payload":...} from standard input, and
+answers with one line of at most 4 MiB: {"id":7,"result":...} or
+{"id":7,"error":"..."}. It must flush, and print nothing else there. Its standard
+error during a job is that job's. The end of its input tells it to exit.
+
+A handler's job has the handler's CPU time in *cpu_user*, and no *max_rss*.
+
+# SEE ALSO
+
+*tpoold*(8), *tpool*(1), *tpoold.conf*(5)

@@ -1,0 +1,211 @@
+tpoold.conf(5)
+
+# NAME
+
+tpoold.conf - the settings of tpoold and its pools
+
+# DESCRIPTION
+
+The file is optional. Root's is /etc/tpoold.conf, and a user's is
+$XDG_CONFIG_HOME/tpoold.conf. Check it with *tpoold --check*, and apply it with
+*systemctl reload tpoold* or *tpool reload*. A reload takes effect at once,
+queued jobs included, and interrupts no job. A file with an error changes
+nothing. A pool that is removed finishes its jobs first.
+
+```
+[pool]
+min = 2
+max = 200%
+
+[pool thumbnails]
+policy = queue-first
+max = 8
+queue = 500
+when_full = block
+```
+
+*[pool]* is the pool *default*, which always exists. Other pools inherit nothing
+from it, and their names are 1 to 32 letters, digits, \_ and -.
+
+Letter case, indentation, CRLF, a BOM, quotes around a value, and ; or #
+comments after one make no difference. *handler* and *launcher* are shell text,
+and keep their quotes, ; and #. An unknown key, or one that is set twice, is an
+error. The file may be 1 MiB long, and a line 64 KiB.
+
+Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
+10M or 1G, in powers of 1024.
+
+# [daemon]
+
+*socket*, *state_dir*
+	Absolute paths; *tpoold*(8) has the defaults. Only these two need a restart.
+	Under systemd the socket is the one in tpoold.socket.
+
+*socket_group* = tpool
+	Who may connect to root's daemon. If there is no group tpool, only root may.
+
+*tick* = 1s
+	The period at which pools are trimmed and old jobs deleted; from 10ms.
+
+*sync* = full
+	With *full*, an acknowledged job survives a power cut. With *normal*, it
+	survives a crash of the daemon.
+
+*on_stop* = leave
+	What becomes of running jobs when the daemon stops: *leave* them for the next
+	one, *drain* (wait for them), or *cancel*. Queued jobs are always kept.
+
+*keep_finished* = 7d, *max_finished* = 100000
+	Finished jobs that are older, or past this count for their user, are deleted
+	with their output.
+
+*max_total_output* = 10G
+	For each user. The output of the oldest finished jobs goes first.
+
+*max_total_input* = 10G
+	For each user: stored commands, environments, input and results. The oldest
+	finished jobs go first, and then new jobs are refused.
+
+*max_jobs_per_user* = 1000000
+	Unfinished jobs.
+
+*log_level* = info
+	*error*, *warning*, *info* or *debug*.
+
+# [pool]
+
+*min* = 2, *max* = 200%
+	Workers, as a count or a share of the usable CPUs, rounded up. *min* is from
+	0, and *max* from 1 to 4096. If only one is set, the other yields to it.
+	*tpool tune* works them out from the pool's history.
+
+*policy* = doubling
+	Or *queue-first*. See *HOW A POOL GROWS*.
+
+*queue* = unbounded
+	Or how many ready jobs may wait for a worker. The bound is on new work: a job
+	that was accepted earlier always enters the queue.
+
+*when_full* = abort
+	What becomes of a job that finds no worker and no room:
+
+	- *abort*: it is refused.
+	- *discard*: it is recorded as discarded.
+	- *discard-oldest*, *discard-newest*: it takes the place of the submitter's
+	  own job that was queued first or last. With none, it is refused.
+	- *caller-runs*: *tpool* runs it in the foreground. This cannot go with
+	  *handler*, *user* or *launcher*.
+	- *block*: the submitter waits for room, in order of arrival.
+
+*trim_interval*, *keep_alive*
+	A duration or *never*. See *HOW A POOL SHRINKS*.
+
+*timeout* = never, *kill_grace* = 10s
+	The timeout of a job that names none, and the time from SIGTERM to SIGKILL.
+
+*max_output* = 1G
+	For each stream of an attempt. The rest is dropped, and the job is marked
+	truncated.
+
+*nice*
+	The nice value of the pool's jobs, from -20 to 19.
+
+*user*
+	Run jobs as this user, and not as their submitters. It needs *allow*.
+
+*allow*
+	The users and @groups who may submit, beside the daemon's own user.
+
+*handler*, *max_jobs_per_worker*
+	A warm handler's command, and after how many jobs it is replaced. Under root
+	it needs *user*. See *WARM HANDLERS*.
+
+*launcher*
+	A command that each job's words are appended to. See *SLURM*.
+
+*overflow*
+	The pool that takes a job when this one's workers and queue are full, before
+	*when_full* applies. Its *allow* still holds. A cycle is an error.
+
+# HOW A POOL GROWS
+
+A worker runs one job at a time, and takes the next as soon as it finishes. A
+user's jobs go by priority and then by id, and users take turns. If a worker
+cannot be made, the job stays queued, *tpool status* says why, and each tick
+tries again.
+
+A *doubling* pool starts with *min* workers. A job takes an idle one. With none,
+the pool doubles if that stays within *max*, or else grows by one. At *max* the
+job is queued. With min 2 and max 10, twelve long jobs find 2 2 4 4 8 8 8 8 9 10
+10 10 workers.
+
+A *queue-first* pool starts empty, and makes a worker for each job up to *min*.
+After that a job takes an idle worker or is queued. Only a job that finds the
+queue full gets a new worker, up to *max*, and so starts ahead of the queue. With
+*queue* = 0 jobs go straight to workers. With an unbounded queue the pool never
+grows past *min*, or 1.
+
+# HOW A POOL SHRINKS
+
+Only idle workers are retired, longest idle first. The one that went idle last
+is used next, so a few stay warm and the rest age.
+
+Every *trim_interval* (10s under doubling, otherwise never), a quarter of the
+workers, rounded down, are retired if the queue is empty, more than half are
+idle, and *min* would be left. An idle pool of 10 with min 2 goes 10, 8, 6, 5, 4,
+3 and rests there, because a quarter of 3 rounds to 0. A pool of 8 with min 7
+stays at 8. A trim looks at one instant, so it may retire a worker that the next
+burst will want.
+
+A worker that has been idle for *keep_alive* (60s under queue-first, otherwise
+never) is retired, all the way down to *min*. With *trim_interval* = never, this
+suits workers that are costly to start.
+
+# WARM HANDLERS
+
+A pool with a *handler* takes JSON payloads instead of commands. Each worker
+keeps one handler process, which it starts ahead of need, so an interpreter or a
+model is loaded once. The handler gets the environment of its user's login and
+never a submitter's. *tpoold-protocol*(7) says what it reads and writes, and
+share/doc/tpoold/examples has handlers in Python, shell and C.
+
+```
+[pool statistics]
+handler = python3 /usr/share/doc/tpoold/examples/handler.py
+user = nobody
+allow = @tpool
+```
+
+A handler that crashes, times out or answers wrongly fails that one job, and is
+replaced. One that cannot start is tried again with pauses of up to 30s, while
+its jobs stay queued. A reload that changes *handler* replaces each between jobs.
+
+# SLURM
+
+This runs jobs here while there is room, and bursts on the cluster:
+
+```
+[pool]
+max = 2
+queue = 0
+overflow = cluster
+
+[pool cluster]
+launcher = srun --quiet --ntasks=1
+min = 0
+max = 50
+```
+
+Arguments, directory, environment, input, output and exit status come through.
+Cancelling or a timeout ends *srun*, which frees the allocation, and it outlives
+a restart of the daemon like any job.
+
+The nodes need the same users, programs and directories. Time in Slurm's queue
+counts as running, also toward a timeout. CPU time and memory are those of
+*srun*, a signal that ends the job shows as an exit code of 128 or more, and
+*tpool signal* reaches only *srun*. If *srun* is killed outright, Slurm frees the
+allocation in its own time.
+
+# SEE ALSO
+
+*tpoold*(8), *tpool*(1)
