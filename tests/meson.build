@@ -20,4 +20,5 @@ foreach name, home : fuzzers
     args: meson.current_source_dir() / 'fuzz/corpus' / name)
 endforeach
 
-executable('gearman', 'bench/gearman.c', dependencies: dependency('gearmand'))
+executable('gearman', 'bench/gearman.c',
+  dependencies: dependency('gearmand', required: false, disabler: true))

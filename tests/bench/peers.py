@@ -2,13 +2,14 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
 
 from rig import BUILD, load, running, scratch, timed, until
 
-ENV = {"PATH": f"{BUILD}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:{os.environ.get('PUEUE_BIN', '')}"}
+ENV = {"PATH": f"{BUILD}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:{os.environ['PATH']}"}
 
 PROMISES = """After kill -9 of the program that holds the queue:
   tpoold          keeps the queue, and the running jobs with their results
@@ -29,26 +30,29 @@ def parallel(count, width):
 
 
 @contextlib.contextmanager
-def spooler(width, count):
+def spooler(width, listed):
     with scratch() as home:
-        env = {**ENV, "TS_SOCKET": f"{home}/socket", "TMPDIR": home, "TS_MAXFINISHED": str(count)}
+        env = {**ENV, "TS_SOCKET": f"{home}/socket", "TMPDIR": home, "TS_MAXFINISHED": str(listed + 1)}
         timed(f"tsp -S {width}", env)
 
         def states():
             return [line.split()[1] for line in subprocess.check_output(["tsp"], env=env, text=True).splitlines()[1:]]
         try:
             yield env
-            until(lambda: states() == ["finished"] * count)
+            until(lambda: states() == ["finished"] * listed)
         finally:
             timed("tsp -K", env)
 
 
 def tsp(count, width, call="tsp -n true", then="true"):
-    with spooler(width, count) as env:
+    """A job in the foreground is not listed afterwards, but its exit status is the call's."""
+    with spooler(width, 0 if "-nf" in call else count) as env:
         return timed(f"for i in $(seq {count}); do {call}; done; {then}", env) / count
 
 
 def pueue(count, width, then="true"):
+    if not shutil.which("pueued"):
+        return None
     with scratch() as home:
         env = {**ENV, "HOME": home, "XDG_RUNTIME_DIR": home}
         with running("pueued", env=env):

@@ -1,5 +1,6 @@
 """What every benchmark needs: private daemons, a second client that times `status`, and reports."""
 import contextlib
+import math
 import multiprocessing
 import os
 import pathlib
@@ -97,8 +98,12 @@ def race(title, ours, peers):
     times = {name: [] for name in entrants}
     for _ in range(ROUNDS):
         for name, entrant in entrants.items():
-            times[name].append(entrant() * 1e6)
+            times[name].append((entrant() or math.nan) * 1e6)
     for name, values in times.items():
+        if math.isnan(values[0]):
+            print(f"  {name} is not installed, and is left out")
+            del peers[name]
+            continue
         print(f"  {name:42} {statistics.median(values):9.1f} us a job ({min(values):.1f} to {max(values):.1f})")
     for name, (_, target) in peers.items():
         verdict(f"time, over that of {name}", statistics.median(times["tpoold"]) / statistics.median(times[name]), target)
