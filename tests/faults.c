@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <pthread.h>
 #include <spawn.h>
 #include <stdbool.h>
@@ -25,6 +26,7 @@ void *__libc_realloc(void *memory, size_t size);
 static const char *failing_kind, *jump_file;
 static int64_t turn;
 static _Atomic int64_t *counter;
+static _Thread_local bool spared;
 
 static __attribute__((constructor)) void set_up(void)
 {
@@ -42,7 +44,7 @@ static __attribute__((constructor)) void set_up(void)
 
 static bool fails(const char *kind, int error)
 {
-    if (!failing_kind || strcmp(kind, failing_kind) != 0 || ++*counter != turn)
+    if (!failing_kind || spared || strcmp(kind, failing_kind) != 0 || ++*counter != turn)
         return false;
     errno = error;
     return true;
@@ -51,7 +53,8 @@ static bool fails(const char *kind, int error)
 static bool write_fails(int fd)
 {
     struct stat file;
-    return fd > STDERR_FILENO && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && fails("write", ENOSPC);
+    return fd > STDERR_FILENO && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
+           fails("write", ENOSPC);
 }
 
 void *malloc(size_t size)
@@ -67,6 +70,17 @@ void *calloc(size_t nmemb, size_t size)
 void *realloc(void *ptr, size_t size)
 {
     return fails("allocation", ENOMEM) ? NULL : __libc_realloc(ptr, size);
+}
+
+/* glibc 2.36 crashes if an allocation fails while it first reads nsswitch.conf, as it does here. */
+int getgrnam_r(const char *name, struct group *resultbuf, char *buffer, size_t buflen,
+               struct group **result)
+{
+    spared = true;
+    __typeof__(getgrnam_r) *real = dlsym(RTLD_NEXT, "getgrnam_r");
+    int r = real(name, resultbuf, buffer, buflen, result);
+    spared = false;
+    return r;
 }
 
 ssize_t write(int fd, const void *buf, size_t n)
@@ -101,7 +115,8 @@ int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *
     return fails("spawn", EAGAIN) ? EAGAIN : real(pid, path, file_actions, attrp, argv, envp);
 }
 
-int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(void *), void *arg)
+int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*routine)(void *),
+                   void *arg)
 {
     __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
     return fails("thread", EAGAIN) ? EAGAIN : real(thread, attr, routine, arg);

@@ -54,6 +54,11 @@ void text_quote(struct buffer *out, const char *word)
     buffer_add_text(out, "'");
 }
 
+size_t text_bom_size(const char *data, size_t size)
+{
+    return size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 size_t text_whole_characters(const char *data, size_t size)
 {
     for (size_t back = 1; back <= MIN(size, 3); back++) {

@@ -10,6 +10,8 @@ FRESH char *text_escaped(const char *text);
 /* Adds the word as a shell would need it typed. */
 void text_quote(struct buffer *out, const char *word);
 
+/* The size of the UTF-8 byte order mark that the data starts with, or 0. */
+size_t text_bom_size(const char *data, size_t size);
 /* The size of the data without a UTF-8 sequence that its end cuts short. */
 size_t text_whole_characters(const char *data, size_t size);
 

@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/job.h"
 
 #define ITEM_BYTES_MAX (3 * MIB)
-#define UTF8_BOM "\xef\xbb\xbf"
 
 void items_init(struct items *items, const struct invocation *invocation)
 {
@@ -70,8 +70,8 @@ const char *items_next(struct items *items)
         *end = '\0';
         if (items->separator && end > item && end[-1] == '\r')
             end[-1] = '\0';
-        if (items->separator && items->taken == 0 && strncmp(item, UTF8_BOM, strlen(UTF8_BOM)) == 0)
-            item += strlen(UTF8_BOM);
+        if (items->separator && items->taken == 0)
+            item += text_bom_size(item, strlen(item));
         if (item[items->payloads ? strspn(item, " \t") : 0]) {
             items->taken++;
             return item;

@@ -11,7 +11,6 @@
 
 #define LINE_BYTES_MAX (64 * 1024)
 #define BLANKS " \t\r"
-#define UTF8_BOM "\xef\xbb\xbf"
 
 struct reader {
     struct draft *draft;
@@ -160,8 +159,7 @@ void draft_read(struct draft *draft, const struct buffer *text)
         draft_error(draft, 1, "the file has NUL bytes, as UTF-16 does; save it as UTF-8");
         return;
     }
-    if (strncmp(reader.next, UTF8_BOM, strlen(UTF8_BOM)) == 0)
-        reader.next += strlen(UTF8_BOM);
+    reader.next += text_bom_size(reader.next, strlen(reader.next));
 
     /* Debian's inih takes its options at run time. Only one thread parses at a time. */
     ini_allow_multiline = false;

@@ -1,19 +1,18 @@
 /* One request, from its line to its reply. */
 #include <errno.h>
 
+#include "base/text.h"
 #include "server/internal.h"
 #include "server/ops.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
 /* What Jansson needs for a value, at the most. */
 #define BYTES_PER_VALUE 256
 
 struct request *request_parse(struct connection *connection, const char *line, size_t size)
 {
-    if (size >= strlen(UTF8_BOM) && memcmp(line, UTF8_BOM, strlen(UTF8_BOM)) == 0) {
-        line += strlen(UTF8_BOM);
-        size -= strlen(UTF8_BOM);
-    }
+    size_t bom = text_bom_size(line, size);
+    line += bom;
+    size -= bom;
     while (size > 0 && line[size - 1] && strchr(" \t\r\n", line[size - 1]) &&
            (size <= JSON_LINE_MAX + 1 || strchr("\r\n", line[size - 1])))
         size--;

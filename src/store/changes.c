@@ -3,11 +3,11 @@
 #include <math.h>
 
 #include "store/files.h"
+#include "store/parts.h"
 #include "store/records.h"
 
 /* A row's cost beside its texts, with its indexes. */
 #define ROW_OVERHEAD 200
-#define NEED_OVERHEAD 40
 
 struct outcome outcome_plain(enum job_state state, char *error)
 {
@@ -52,84 +52,11 @@ int64_t change_stored_input(struct db *db, uint32_t uid)
     return db_run(db, "SELECT input FROM usage WHERE uid = ?", SQL_INT(uid));
 }
 
-static void charge(struct db *db, uint32_t uid, size_t input, bool finished)
-{
-    db_run(db,
-           "INSERT INTO usage (uid, input, finished) VALUES (?1, ?2, ?3)"
-           " ON CONFLICT DO UPDATE SET input = input + ?2, finished = finished + ?3",
-           SQL_INT(uid), SQL_INT((int64_t)input), SQL_INT(finished));
-}
-
-static int64_t intern(struct db *db, uint32_t uid, struct shared_text *text)
-{
-    if (text->era == db_era(db) && text->blob_uid == uid)
-        return text->blob;
-
-    struct bound hash = SQL_INT((int64_t)hash_bytes(text->data, text->size));
-    struct bound data = SQL_BLOB(text->data, text->size);
-    text->blob = db_run(db, "SELECT id FROM blobs WHERE uid = ? AND hash = ? AND data = ?",
-                        SQL_INT(uid), hash, data);
-    if (!text->blob) {
-        db_run(db, "INSERT INTO blobs (uid, hash, data) VALUES (?, ?, ?)", SQL_INT(uid), hash,
-               data);
-        text->blob = sqlite3_last_insert_rowid(db_handle(db));
-        charge(db, uid, text->size, false);
-    }
-    text->blob_uid = uid;
-    text->era = db_era(db);
-    return text->blob;
-}
-
-/* Fills the values of SPEC_COLUMNS, and gives the bytes that they add to the row. */
-static size_t bind_spec(struct db *db, uint32_t uid, const struct spec *spec, struct bound *values)
-{
-    size_t size = spec->need_count * NEED_OVERHEAD;
-    for (enum field field = 0; field < FIELD_COLUMNS; field++) {
-        struct shared_text *text = spec->fields[field].text;
-        if (!spec_has(spec, field))
-            values[field] = SQL_NULL;
-        else if (!text)
-            values[field] = SQL_REAL(spec_number(spec, field));
-        else if (field == FIELD_ENV || field == FIELD_STDIN)
-            values[field] = SQL_INT(intern(db, uid, text));
-        else
-            values[field] = SQL_TEXT(text->data);
-        size += text && values[field].type == SQLITE_TEXT ? text->size : 0;
-    }
-    return size;
-}
-
-static void add_labels(struct db *db, int64_t id, const struct spec *spec)
-{
-    if (spec_has(spec, FIELD_LABELS))
-        db_run(db, "INSERT OR IGNORE INTO labels SELECT value, ? FROM json_each(?)", SQL_INT(id),
-               SQL_TEXT(spec_text(spec, FIELD_LABELS)));
-}
-
-static void remove_labels(struct db *db, int64_t id)
-{
-    db_run(db,
-           "DELETE FROM labels WHERE job = ?1 AND label IN"
-           " (SELECT value FROM json_each((SELECT labels FROM jobs WHERE id = ?1)))",
-           SQL_INT(id));
-}
-
-/* A job named by both lists must succeed. */
-static void add_needs(struct db *db, int64_t id, const struct spec *spec)
-{
-    for (enum field field = FIELD_AFTER; field <= FIELD_AFTER_ANY; field++)
-        if (spec_has(spec, field))
-            db_run(db,
-                   "INSERT INTO needs SELECT ?1, value, ?2, NULL FROM json_each(?3) WHERE true"
-                   " ON CONFLICT DO UPDATE SET strict = max(strict, ?2)",
-                   SQL_INT(id), SQL_INT(field == FIELD_AFTER), SQL_TEXT(spec_text(spec, field)));
-}
-
 void change_insert(struct db *db, const struct new_job *job)
 {
     bool discarded = job->state == JOB_DISCARDED;
     struct bound values[FIELD_COLUMNS + 12] = {0};
-    size_t size = ROW_OVERHEAD + bind_spec(db, job->uid, job->spec, values);
+    size_t size = ROW_OVERHEAD + parts_bind(db, job->uid, job->spec, values);
     const struct bound rest[] = {
         SQL_INT(job->id),
         SQL_INT(job->uid),
@@ -150,15 +77,15 @@ void change_insert(struct db *db, const struct new_job *job)
                              " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,"
                              " ?,?,?,?,?,?,?,?,?,?,?)",
                              values));
-    charge(db, job->uid, size, discarded);
-    add_labels(db, job->id, job->spec);
-    add_needs(db, job->id, job->spec);
+    parts_charge(db, job->uid, size, discarded);
+    parts_add_labels(db, job->id, job->spec);
+    parts_add_needs(db, job->id, job->spec);
 }
 
 struct held_files {
     bool found;
     uint32_t attempts; /* 0 if no attempt left output */
-    int64_t blobs[2];
+    int64_t blobs[PARTS_BLOBS];
 };
 
 static struct held_files held_files(struct db *db, int64_t id, bool only_finished)
@@ -175,29 +102,17 @@ static struct held_files held_files(struct db *db, int64_t id, bool only_finishe
     return held;
 }
 
-static void drop_unused_blobs(struct db *db, const struct held_files *held)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(held->blobs); i++)
-        if (held->blobs[i] && db_run(db,
-                                     "DELETE FROM blobs WHERE id = ?1"
-                                     " AND NOT EXISTS (SELECT 1 FROM jobs WHERE env = ?1)"
-                                     " AND NOT EXISTS (SELECT 1 FROM jobs WHERE stdin = ?1)"
-                                     " RETURNING id",
-                                     SQL_INT(held->blobs[i])))
-            db_next_era(db);
-}
-
 void change_edit(struct db *db, const struct job_row *job, const struct spec *spec, double due_at)
 {
     struct held_files before = held_files(db, job->id, false);
     struct bound values[FIELD_COLUMNS + 4] = {0};
-    size_t size = bind_spec(db, job->uid, spec, values);
+    size_t size = parts_bind(db, job->uid, spec, values);
     values[FIELD_COLUMNS] = SQL_INT(job->id);
     values[FIELD_COLUMNS + 1] = SQL_REAL(due_at);
     values[FIELD_COLUMNS + 2] = SQL_INT((int64_t)size);
 
     if (spec_has(spec, FIELD_LABELS))
-        remove_labels(db, job->id);
+        parts_remove_labels(db, job->id);
     /* A new command replaces the old of any kind, and so does a new due time. */
     db_finish(db, db_prepare(db,
                              "UPDATE jobs SET"
@@ -216,8 +131,8 @@ void change_edit(struct db *db, const struct job_row *job, const struct spec *sp
                              " retry_delay = ifnull(?18, retry_delay),"
                              " input_size = input_size + ?23 WHERE id = ?21",
                              values));
-    drop_unused_blobs(db, &before);
-    add_labels(db, job->id, spec);
+    parts_drop_blobs(db, before.blobs);
+    parts_add_labels(db, job->id, spec);
     if (has_needs(spec))
         db_run(db,
                "DELETE FROM needs WHERE job = ?1 AND parent NOT IN"
@@ -226,7 +141,7 @@ void change_edit(struct db *db, const struct job_row *job, const struct spec *sp
                SQL_INT(job->id));
     if (spec_has(spec, FIELD_AFTER))
         db_run(db, "UPDATE needs SET strict = 0 WHERE job = ?", SQL_INT(job->id));
-    add_needs(db, job->id, spec);
+    parts_add_needs(db, job->id, spec);
 }
 
 void change_progress(struct db *db, int64_t id, const struct progress *progress)
@@ -302,9 +217,9 @@ bool change_delete(struct db *db, const struct directories *directories, int64_t
     if (!held.found)
         return false;
     output_discard(directories, id, held.attempts);
-    remove_labels(db, id);
+    parts_remove_labels(db, id);
     db_run(db, "DELETE FROM jobs WHERE id = ?", SQL_INT(id));
-    drop_unused_blobs(db, &held);
+    parts_drop_blobs(db, held.blobs);
     return true;
 }
 

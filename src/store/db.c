@@ -64,6 +64,8 @@ struct db *db_open(const char *path, int flags)
         sqlite3_create_function(db->handle, "user_name", 1, SQLITE_UTF8, db, user_name, NULL,
                                 NULL) != SQLITE_OK)
         note_error(db);
+    if (!db->handle)
+        out_of_memory();
     return db;
 }
 

@@ -131,6 +131,7 @@ void store_close(struct store *store)
     for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
         if (threads[i])
             thread_join(threads[i]);
+    /* Never given back: a worker that is still alive must wait, and not read a closed store. */
     db_close(store_borrow(store));
     db_close(store->quick.db);
     db_close(store->slow.db);

@@ -68,9 +68,10 @@ def durable():
             assert d.pool()["queued"] == count
         return seconds
 
+    # beanstalkd syncs each job at any depth, and stalls on a deep pipeline.
     for clients, depth, count, rate in ((1, 1, 5000, 0.6), (16, 1, 30000, 3), (256, 1, 60000, 5), (1, 512, 60000, 5)):
         race(f"Durable submissions: {clients} client(s), {depth} at a time", lambda: ours(clients, depth, count),
-             {"beanstalkd": (lambda: peers.beanstalkd(clients, depth, 5000), 1 / rate)})
+             {"beanstalkd": (lambda: peers.beanstalkd(clients, min(depth, 64), 5000), 1 / rate)})
 
 
 def handlers():

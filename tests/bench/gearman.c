@@ -10,7 +10,8 @@
 static gearman_return_t echo(gearman_job_st *job, void *context)
 {
     (void)context;
-    return gearman_job_send_complete(job, gearman_job_workload(job), gearman_job_workload_size(job));
+    return gearman_job_send_complete(job, gearman_job_workload(job),
+                                     gearman_job_workload_size(job));
 }
 
 static long completed;
@@ -40,8 +41,8 @@ int main(int argc, char **argv)
     gearman_client_set_complete_fn(client, count_result);
     for (long sent = 0; sent < count;) {
         for (long i = 0; i < labs(depth) && sent < count; i++, sent++)
-            (depth < 0 ? gearman_client_add_task_background : gearman_client_add_task)(
-                client, NULL, NULL, "echo", NULL, "1", 1, NULL);
+            (depth < 0 ? gearman_client_add_task_background
+                       : gearman_client_add_task)(client, NULL, NULL, "echo", NULL, "1", 1, NULL);
         if (gearman_client_run_tasks(client) != GEARMAN_SUCCESS)
             return EXIT_FAILURE;
     }

@@ -49,7 +49,8 @@ int main(int argc, char **argv)
     int poller = epoll_create1(0);
     for (long i = 0; i < count; i++) {
         clients[i].fd = socket_connect(argv[1], 0);
-        if (epoll_ctl(poller, EPOLL_CTL_ADD, clients[i].fd, &(struct epoll_event){EPOLLIN, {&clients[i]}}) < 0)
+        if (epoll_ctl(poller, EPOLL_CTL_ADD, clients[i].fd,
+                      &(struct epoll_event){EPOLLIN, {&clients[i]}}) < 0)
             return EXIT_FAILURE;
     }
 

@@ -75,7 +75,7 @@ def test_top_draws_resizes_and_restores_the_terminal(d, terminal, quit):
     terminal.tmux("resize-window", "-x", "120", "-y", "30")
     terminal.shows("END")
     terminal.type(quit)
-    until(lambda: "RUNNING" not in terminal.screen())
+    until(lambda: terminal.tmux("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n")
     terminal.type("stty -g | cmp - before; echo same$?", "Enter")
     terminal.shows("same0")
 

@@ -12,8 +12,10 @@ START_TEST(durations)
     static const struct {
         const char *text;
         double seconds;
-    } good[] = {{"250ms", 0.25}, {"1h30m", 5400}, {"1.5 h", 5400}, {"7D", 604800}, {"90", 90}, {"Never", INFINITY}};
-    static const char *const bad[] = {"", "-1", "1h30", "1,5s", "1e3", "s", "1.2.3", "5 parsecs", "99999999d"};
+    } good[] = {{"250ms", 0.25}, {"1h30m", 5400}, {"1.5 h", 5400},
+                {"7D", 604800},  {"90", 90},      {"Never", INFINITY}};
+    static const char *const bad[] = {"",  "-1",    "1h30",      "1,5s",     "1e3",
+                                      "s", "1.2.3", "5 parsecs", "99999999d"};
     double seconds;
     for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
         ck_assert_int_eq(parse_duration(good[i].text, &seconds), 0);
@@ -70,13 +72,16 @@ START_TEST(a_journal_keeps_the_last_word_on_each_attempt)
     }
     ck_assert_int_eq(journal_read(fd, journal), 0);
     ck_assert(!journal->damaged && journal->count == JOURNAL_SLOTS + 1);
-    ck_assert(journal_latest(journal)->kind == NOTE_STARTED && journal_latest(journal)->sequence == 100);
+    ck_assert(journal_latest(journal)->kind == NOTE_STARTED &&
+              journal_latest(journal)->sequence == 100);
 
     /* Slot 0 holds attempt 64. With its result damaged, only its start is known. */
     ck_assert_int_eq(pwrite(fd, "x", 1, sizeof(struct note) + 100), 1);
     journal_read(fd, journal);
-    ck_assert(journal->damaged && journal->notes[0].kind == NOTE_STARTED && journal->notes[0].sequence == 64);
+    ck_assert(journal->damaged && journal->notes[0].kind == NOTE_STARTED &&
+              journal->notes[0].sequence == 64);
 }
 END_TEST
 
-SUITE(durations, sizes, text, json_counts_and_reprints, a_journal_keeps_the_last_word_on_each_attempt)
+SUITE(durations, sizes, text, json_counts_and_reprints,
+      a_journal_keeps_the_last_word_on_each_attempt)

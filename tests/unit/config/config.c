@@ -28,7 +28,8 @@ START_TEST(files_as_people_save_them)
         AUTO_FREE char *found = meaning(variants[i]);
         ck_assert_str_eq(found, clean);
     }
-    AUTO_FREE char *long_lines = xasprintf("#%099999d\n[pool]\nmin = %900d\nmax = 5\n[pool b]", 0, 3);
+    AUTO_FREE char *long_lines =
+        xasprintf("#%099999d\n[pool]\nmin = %900d\nmax = 5\n[pool b]", 0, 3);
     AUTO_FREE char *found = meaning(long_lines);
     ck_assert_str_eq(found, clean);
 }
@@ -58,7 +59,8 @@ START_TEST(each_file_says_what_it_should)
         {"[pool]\nlauncher = srun # far", "comment"},
         {"[pool]\nlauncher = x\nwhen_full = caller-runs", "f:3: when_full = caller-runs cannot"},
         {"[pool]\noverflow = b\n[pool b]\noverflow = default", "f:4: overflow makes a cycle"},
-        {"[pool]\npolicy = queue-first\nmin = 1\nmax = 9", "f:4: warning: pool default never grows"},
+        {"[pool]\npolicy = queue-first\nmin = 1\nmax = 9",
+         "f:4: warning: pool default never grows"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         AUTO_FREE char *found = meaning(cases[i][0]);

@@ -221,7 +221,8 @@ static void act_at_random(struct bench *b, unsigned *seed, bool *paused, double 
     if (action < 30 && !pool_is_full(b->pool)) {
         size_t before = pool_counts(b->pool).queued;
         submit(b, pick(seed, 3), (int32_t)pick(seed, 3));
-        ck_assert(pool_counts(b->pool).queued <= b->policy.queue || pool_counts(b->pool).queued == before);
+        ck_assert(pool_counts(b->pool).queued <= b->policy.queue ||
+                  pool_counts(b->pool).queued == before);
     } else if (action < 90 && some->seat) {
         pool_release(b->pool, some, now);
     } else if (action == 90) {
@@ -245,7 +246,8 @@ START_TEST(nothing_is_lost_doubled_or_left_waiting)
             act_at_random(&b, &seed, &paused, step / 10.0);
             struct pool_counts now = pool_counts(b.pool);
             if (now.workers > now.busy && (now.workers > b.policy.max || (now.queued && !paused)))
-                ck_abort_msg("seed %u: an idle worker above max, or beside a queued job", first_seed);
+                ck_abort_msg("seed %u: an idle worker above max, or beside a queued job",
+                             first_seed);
         }
         pool_set_paused(b.pool, false, 100);
         for (size_t i = 0; pool_counts(b.pool).busy > 0; i = (i + 1) % TASKS)

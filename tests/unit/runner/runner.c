@@ -20,7 +20,8 @@ START_TEST(answers)
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         AUTO_FREE char *text = NULL;
-        ck_assert_int_eq(answer_parse(cases[i].line, strlen(cases[i].line), 7, &text), cases[i].kind);
+        ck_assert_int_eq(answer_parse(cases[i].line, strlen(cases[i].line), 7, &text),
+                         cases[i].kind);
         ck_assert_ptr_nonnull(strstr(text, cases[i].text));
     }
 }

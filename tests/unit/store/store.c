@@ -50,9 +50,11 @@ START_TEST(deleting_every_job_leaves_nothing_charged)
     ck_assert(change_delete(db, &none, 1) && !change_delete(db, &none, 2));
     finish(2, JOB_SUCCEEDED, 0);
     ck_assert(change_delete(db, &none, 2));
-    ck_assert_int_eq(db_run(db, "SELECT abs(finished) + abs(output) + abs(input) + (SELECT count(*) FROM"
-                                " (SELECT 1 FROM blobs UNION SELECT 1 FROM labels UNION"
-                                " SELECT 1 FROM needs UNION SELECT 1 FROM attempts)) FROM usage"), 0);
+    ck_assert_int_eq(
+        db_run(db, "SELECT abs(finished) + abs(output) + abs(input) + (SELECT count(*) FROM"
+                   " (SELECT 1 FROM blobs UNION SELECT 1 FROM labels UNION"
+                   " SELECT 1 FROM needs UNION SELECT 1 FROM attempts)) FROM usage"),
+        0);
     ck_assert_int_eq(search_last_id(db), 2);
     ck_assert_int_eq(db_check(db, NULL), 0);
 }
@@ -82,7 +84,8 @@ START_TEST(records_expire_before_output_does)
     }
     struct matches jobs = {0}, outputs = {0};
     search_expired(db, &(struct retention){0, 4, INT32_MAX, 25}, &jobs, &outputs);
-    ck_assert(jobs.count == 1 && jobs.items[0].id == 1 && outputs.count == 2 && outputs.items[1].id == 3);
+    ck_assert(jobs.count == 1 && jobs.items[0].id == 1 && outputs.count == 2 &&
+              outputs.items[1].id == 3);
     free(jobs.items);
     free(outputs.items);
 }

@@ -1,0 +1,105 @@
+"""The package under a real systemd. The tests share one guest."""
+import json
+import pathlib
+import re
+
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+MAIN_PID = "$(systemctl show -P MainPID tpoold)"
+
+
+@pytest.fixture(autouse=True)
+def running(guest):
+    guest("systemctl reset-failed; systemctl start tpoold")
+
+
+def show(guest, id):
+    return json.loads(guest(f"tpool show --json {id}"))
+
+
+def start_job(guest, command):
+    id = guest(f"rm -f /tmp/go /tmp/started; tpool submit -c 'touch /tmp/started; {command}'")
+    guest.until("test -e /tmp/started")
+    return id
+
+
+def test_start_and_status_line(guest):
+    assert guest("systemctl stop tpoold.socket; systemctl start tpoold; tpool run uname") == "Linux"
+    guest.until("systemctl show -P StatusText tpoold | grep 'default: . workers, 0 busy'")
+
+
+def test_socket_activation(guest):
+    guest("systemctl stop tpoold.service")
+    assert guest("systemctl is-active tpoold", status=3) == "inactive"
+    assert guest("tpool run echo woken; systemctl is-active tpoold") == "woken\nactive"
+
+
+def test_reload_with_a_good_and_a_bad_file(guest):
+    guest("sed -i 's/^#max = .*/max = 7/' /etc/tpoold.conf; systemctl reload tpoold")
+    guest("sed -i 's/^max = 7/max = lots/' /etc/tpoold.conf; systemctl reload tpoold", status=1)
+    guest.until("journalctl -u tpoold | grep '/etc/tpoold.conf:[0-9]*: '")
+    assert '"max":7' in guest("sed -i 's/^max = lots/max = 7/' /etc/tpoold.conf; tpool status --json")
+
+
+@pytest.mark.parametrize("upset", ["systemctl restart tpoold", "dpkg -i /tpoold.deb", f"kill -KILL {MAIN_PID}",
+                                   f"kill -STOP {MAIN_PID}"], ids=["restart", "upgrade", "kill", "watchdog"])
+def test_a_running_job_outlives_the_daemon(guest, upset):
+    id = start_job(guest, "echo before; until [ -e /tmp/go ]; do sleep 0.2; done; echo after; exit 7")
+    old = guest(f"echo {MAIN_PID}")
+    guest(upset)
+    guest.until(f"systemctl is-active tpoold && [ {MAIN_PID} != {old} ]")
+    assert show(guest, id)["state"] == "running"
+    assert guest(f"touch /tmp/go; tpool log -f {id}") == "before\nafter"
+    assert (show(guest, id)["exit_code"], show(guest, id)["attempt"]) == (7, 1)
+
+
+def test_a_job_killed_for_memory_leaves_the_service_up(guest):
+    before = guest(f"echo {MAIN_PID}")
+    guest("tpool run tail /dev/zero", status=137)
+    assert "Out of memory" in guest("dmesg | tail")
+    assert guest(f"tpool run true; echo {MAIN_PID}") == before
+
+
+def test_nothing_escapes_a_killed_runner(guest):
+    id = start_job(guest, "setsid sleep 4321 & echo $PPID > /tmp/runner; wait")
+    guest.until("pgrep -fx 'sleep 4321' && test -s /tmp/runner")
+    guest(f"kill -KILL $(cat /tmp/runner); tpool wait {id}", status=1)
+    assert show(guest, id)["state"] == "lost"
+    guest("pgrep -fx 'sleep 4321'", status=1)
+
+
+def test_a_member_of_the_group_runs_the_readme_as_themself(guest):
+    guest("useradd -m member; su - member -c 'tpool run true'", status=125)
+    assert guest("adduser --quiet member tpool; su - member -c 'tpool run id -un'") == "member"
+    first_example = re.search(r"```\n(tpool run .*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    assert "Linux" in guest(f"su - member -c 'bash -e' <<'END'\n{first_example}END")
+
+
+def test_the_user_unit(guest):
+    guest("useradd -m loner; loginctl enable-linger loner")
+    as_loner = "runuser -u loner -- env XDG_RUNTIME_DIR=/run/user/$(id -u loner)"
+    guest.until(f"{as_loner} systemctl --user start tpoold")
+    assert guest(f"{as_loner} tpool run id -un; {as_loner} systemctl --user reload tpoold") == "loner"
+    guest("test -e ~loner/.local/state/tpoold/tpoold.db")
+
+
+def test_the_manuals_timer_submits(guest):
+    service, timer = re.findall(r"```\n(\[(?:Service|Timer)\].*?)```", (ROOT / "man/tpool.1.scd").read_text(), re.S)
+    guest(f"""cd /etc/systemd/system; echo '{service}' > backup.service
+              echo '{timer.replace("daily", "*:*:0/5")}' | sed '1a AccuracySec=1s' > backup.timer
+              printf '#!/bin/sh\\ntouch /tmp/backed-up' > /usr/local/bin/backup-home
+              chmod +x /usr/local/bin/backup-home; systemctl enable --now backup.timer""")
+    guest.until("test -e /tmp/backed-up")
+    guest("systemctl disable --now backup.timer")
+
+
+def test_a_power_cut_loses_no_acknowledged_job(guest):
+    guest("sync")
+    running = start_job(guest, "sleep 1000")
+    ids = guest("tpool pause; for n in $(seq 40); do tpool submit --label cut echo $n; done").split()[-40:]
+    guest.cut_power()
+    guest.boot()
+    guest("tpool resume; tpool wait --label cut")
+    assert guest("; ".join(f"tpool log {id}" for id in ids)).split() == [str(n) for n in range(1, 41)]
+    assert show(guest, running)["state"] == "lost"
