@@ -203,8 +203,8 @@ a restart of the daemon like any job.
 The nodes need the same users, programs and directories. Time in Slurm's queue
 counts as running, also toward a timeout. CPU time and memory are those of
 *srun*, a signal that ends the job shows as an exit code of 128 or more, and
-*tpool signal* reaches only *srun*. If *srun* is killed outright, Slurm frees the
-allocation in its own time.
+*tpool signal* reaches only *srun*, which also adds its own messages to standard
+error. If *srun* is killed outright, Slurm frees the allocation in its own time.
 
 # SEE ALSO
 

@@ -29,7 +29,8 @@ def test_everything_about_a_job_comes_through(d):
     script = 'printf "%s|" "$1" "$PWD" "$GIVEN"; cat; echo oops >&2; exit 9'
     out, err = d.start(RECIPE).tpool("run", "-p", "cluster", "--stdin", "-", "sh", "-c", script, "sh", "a  $b;",
                                      input="input", env={**d.env, "GIVEN": "x y"}, status=9)
-    assert out == f"a  $b;|{d.dir}|x y|input" and err.startswith("oops\n")
+    assert out == f"a  $b;|{d.dir}|x y|input"
+    assert [line for line in err.splitlines() if not line.startswith("srun: ")] == ["oops"]
 
 
 def test_a_signal_shows_as_an_exit_code(d):
