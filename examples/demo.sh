@@ -32,11 +32,12 @@ until tpool status >/dev/null 2>&1; do
 done
 
 gauge() {
-    tpool metrics | awk -v name="tpoold_$1{" 'index($0, name) == 1 { print $2 }'
+    awk -v name="tpoold_$1{" 'index($0, name) == 1 { print $2 }' sample
 }
 
 # Draws one line of the chart, and sets `workers`.
 chart() {
+    tpool metrics >sample
     workers=$(gauge workers)
     printf '  %2d workers %-10s %3d queued\n' "$workers" "$(printf "%${workers}s" | tr ' ' '#')" \
         "$(gauge jobs_queued)"
