@@ -98,11 +98,9 @@ static int complete(struct invocation *invocation)
             json_object_set_new(invocation->own, "socket", json_string_nocheck(words[i + 1]));
         if (flag)
             i += flag->argument != NULL;
-        else if (command && command->takes_command && words[i][0] != '-')
-            return EXIT_SUCCESS;
-        else if (command)
+        else if (command && (!command->takes_command || words[i][0] == '-'))
             position++;
-        else if (!(command = command_find(words[i])))
+        else if (command || !(command = command_find(words[i])))
             return EXIT_SUCCESS;
     }
     if (command)

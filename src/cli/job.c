@@ -145,9 +145,9 @@ static _Noreturn void become_job(const json_t *request)
     char **argv = buffer_strings(&words);
     int fd = memfd_holding(input.data, input.size);
     if (fd >= 0 && dup2(fd, STDIN_FILENO) >= 0)
-        execvp(words.data, argv);
+        execvp(argv[0], argv);
     int error = errno;
-    say("cannot run %s: %s", words.data, strerror(error));
+    say("cannot run %s: %s", argv[0], strerror(error));
     _exit(error == ENOENT ? 127 : 126);
 }
 

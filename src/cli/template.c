@@ -154,8 +154,8 @@ int template_script(const char *text, struct script *script, char **why)
 
     for (const char *at = text; *at;) {
         enum placeholder placeholder = placeholder_at(at);
-        if (placeholder == PLACE_COUNT || scanner.stack[scanner.depth] == IN_COMMENT) {
-            size_t size = scan(&scanner, at, at == text ? ' ' : at[-1]);
+        if (placeholder >= PLACE_COUNT || scanner.stack[scanner.depth] == IN_COMMENT) {
+            size_t size = scan(&scanner, at, *(at == text ? " " : at - 1));
             buffer_add(&body, at, size);
             at += size;
             continue;

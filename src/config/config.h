@@ -2,7 +2,7 @@
  * tpoold.conf. Loading reads a file and looks up names, so it is not for the event loop. A loaded
  * config never changes, and any thread that holds a reference may read it.
  *
- * Problems are added to `report`, a line each, as `FILE:LINE: what is wrong`.
+ * Problems are added to `problems`, a line each, as `FILE:LINE: what is wrong`.
  */
 #pragma once
 
@@ -97,14 +97,14 @@ struct config {
 #define AUTO_CONFIG __attribute__((cleanup(config_unref)))
 
 /* These give NULL if there was an error. Warnings are reported either way. */
-struct config *config_load(const char *path, bool optional, struct buffer *report);
-struct config *config_parse(const char *path, const struct buffer *text, struct buffer *report);
+struct config *config_load(const char *path, bool optional, struct buffer *problems);
+struct config *config_parse(const char *path, const struct buffer *text, struct buffer *problems);
 /* A copy in which one pool has other values. `changes` holds strings: a key, its value, a key... */
 struct config *config_amend(const struct config *config, const char *pool,
-                            const struct buffer *changes, struct buffer *report);
+                            const struct buffer *changes, struct buffer *problems);
 
 struct config *config_ref(struct config *config);
-void config_unref(struct config **config);
+void config_unref(struct config **reference);
 
 const struct pool_config *config_find_pool(const struct config *config, const char *name);
 bool config_allows(const struct pool_config *pool, const struct caller *caller);

@@ -112,7 +112,7 @@ static void configure(struct crew *crew, struct config *config)
     const struct pool_config *settings = config_find_pool(config, crew->settings->name);
     crew->removed = !settings;
     if (settings) {
-        AUTO_CONFIG struct config *old = crew->config;
+        AUTO_CONFIG struct config *old UNUSED = crew->config;
         crew->config = config_ref(config);
         crew->settings = settings;
         save(crew);
@@ -128,7 +128,7 @@ static void configure(struct crew *crew, struct config *config)
 
 void jobs_configure(struct jobs *jobs, struct config *config)
 {
-    AUTO_CONFIG struct config *old = jobs->config;
+    AUTO_CONFIG struct config *old UNUSED = jobs->config;
     jobs->config = config_ref(config);
     store_set_sync(jobs->store, config->daemon.sync == SYNC_FULL);
 

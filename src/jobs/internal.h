@@ -147,7 +147,7 @@ void hand_try_start(struct hand *hand);
 int hand_adopt(struct job *job, const struct link *link, const struct note *started);
 
 /* admit.c */
-void admit_blocked(void *jobs);
+void admit_blocked(void *data);
 bool crew_accepts(const struct crew *crew, const struct caller *caller, bool payload,
                   struct refusal *refusal);
 bool jobs_within_quota(struct jobs *jobs, uid_t uid, size_t new_needs, struct refusal *refusal);

@@ -13,7 +13,7 @@
 struct jobs;
 
 /* Takes over the store's unfinished jobs and their runners, and starts work. */
-int jobs_start(const struct site *site, struct config *config, struct jobs **jobs, char **why);
+int jobs_start(const struct site *site, struct config *config, struct jobs **result, char **why);
 void jobs_configure(struct jobs *jobs, struct config *config);
 const struct config *jobs_config(const struct jobs *jobs);
 void jobs_tick(struct jobs *jobs);

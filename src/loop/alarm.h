@@ -17,7 +17,7 @@ struct alarm {
 
 /* `ring` is given each alarm that is due, already cancelled. */
 int alarms_new(struct loop *loop, clockid_t clock, void (*ring)(struct alarm *alarm),
-               struct alarms **alarms);
+               struct alarms **result);
 void alarm_set(struct alarm *alarm, struct alarms *alarms, double due, int64_t rank);
 void alarm_cancel(struct alarm *alarm);
 double alarm_seconds_left(const struct alarm *alarm);

@@ -18,7 +18,7 @@ STAILQ_HEAD(messages, message);
 
 struct loop;
 
-int loop_new(struct loop **loop);
+int loop_new(struct loop **result);
 struct event_base *loop_base(const struct loop *loop);
 void loop_post(struct loop *loop, struct message *message);
 

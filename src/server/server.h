@@ -19,7 +19,7 @@ struct server_setup {
     void (*reloaded)(void *data, struct config *config);
 };
 
-int server_start(const struct server_setup *setup, struct server **server);
+int server_start(const struct server_setup *setup, struct server **result);
 void server_tick(struct server *server);
 void server_reload(struct server *server);
 /* Takes no more clients or requests, so that they go to the next daemon instead of failing. */

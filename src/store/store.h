@@ -18,7 +18,7 @@ struct directories {
 };
 
 /* Locks the directory and vets the database. Gives -EBUSY if another daemon has it. */
-int store_open(struct loop *loop, const char *path, struct store **store, char **why);
+int store_open(struct loop *loop, const char *path, struct store **result, char **why);
 void store_close(struct store *store);
 const struct directories *store_directories(const struct store *store);
 const char *store_id(const struct store *store);

@@ -30,7 +30,7 @@ struct worker_hooks {
 
 /* Its thread is named POOL/SLOT. */
 int worker_new(const struct site *site, const char *pool, unsigned slot,
-               const struct worker_hooks *hooks, void *owner, struct worker **worker);
+               const struct worker_hooks *hooks, void *owner, struct worker **result);
 
 /* False while a new job would overwrite or remove notes that the store does not have yet. */
 bool worker_can_take(const struct worker *worker);
