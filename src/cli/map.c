@@ -13,9 +13,12 @@
 #include "cli/job.h"
 #include "cli/record.h"
 
-/* Without -j, so many jobs are submitted beyond the pool's max, to keep its queue from running dry.
+/*
+ * Without -j, jobs are submitted beyond the pool's max to keep its queue from running dry. They
+ * are topped up in bursts, because each burst costs the daemon one sync.
  */
-#define WINDOW_SURPLUS 512
+#define SURPLUS_MAX 512
+#define SURPLUS_MIN 256
 #define JOBS_MAX 100000
 /* On a terminal so much input is read ahead, to know how many items there are. */
 #define READ_AHEAD MIB
@@ -28,6 +31,7 @@ struct map {
     struct items items;
     struct client client;
     struct batch batch;
+    size_t top_up_at; /* nothing is submitted while more jobs than this are underway */
     char label[24];
 };
 
@@ -68,8 +72,9 @@ static void feed(struct map *map)
 {
     struct batch *batch = &map->batch;
     bool halting = wants(map->invocation, "halt-on-error");
+    bool low = batch->underway <= map->top_up_at;
     const char *item;
-    while (!(halting && batch->tally.failed) && batch_has_room(batch) &&
+    while (low && !(halting && batch->tally.failed) && batch_has_room(batch) &&
            (item = items_next(&map->items))) {
         AUTO_FREE char *why = NULL;
         json_t *job = items_job(&map->items, item, &why);
@@ -141,12 +146,14 @@ static void set_window(struct map *map, const json_t *pool)
 {
     const struct invocation *invocation = map->invocation;
     struct batch *batch = &map->batch;
+    size_t max = (size_t)json_get_integer(pool, "max");
     /* A job that was never queued cannot start after a failure. */
-    batch->window = (size_t)json_get_integer(pool, "max") +
-                    (wants(invocation, "halt-on-error") ? 0 : WINDOW_SURPLUS);
+    batch->window = max + (wants(invocation, "halt-on-error") ? 0 : SURPLUS_MAX);
+    map->top_up_at = max + SURPLUS_MIN;
     if (!wants(invocation, "jobs"))
         return;
     batch->window = (size_t)MIN(json_get_integer(invocation->own, "jobs"), JOBS_MAX);
+    map->top_up_at = batch->window;
     if (batch->detached)
         batch->chain = xcalloc(batch->window, sizeof(*batch->chain));
 }
