@@ -1,5 +1,19 @@
 #include "base/order.h"
 
+#include <poll.h>
+
+/* A read() that blocks on a UNIX socket is woken for nothing each time the other end reads. */
+static int receive(int fd, void *data, size_t size)
+{
+    poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, fd < 0 ? 0 : -1);
+    return read_all(fd, data, size);
+}
+
+int note_receive(int fd, struct note *note)
+{
+    return receive(fd, note, sizeof(*note));
+}
+
 int order_send(int fd, struct order *order)
 {
     for (size_t i = 0; i < PART_COUNT; i++)
@@ -15,7 +29,7 @@ int order_send(int fd, struct order *order)
 int order_receive(int fd, struct order *order)
 {
     *order = (struct order){0};
-    int r = read_all(fd, &order->header, sizeof(order->header));
+    int r = receive(fd, &order->header, sizeof(order->header));
     if (r < 0)
         return r;
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/journal.h"
 
 /* The descriptors that a runner starts with. */
 enum runner_fd {
@@ -68,6 +69,7 @@ struct order {
     struct buffer parts[PART_COUNT];
 };
 
+int note_receive(int fd, struct note *note);
 int order_send(int fd, struct order *order);
 int order_receive(int fd, struct order *order);
 /* Whether both would start the same process. */

@@ -262,7 +262,7 @@ void link_remove(const struct site *site, struct link *link)
 
     /* Its end of the socket closes when it exits, whoever's child it is. */
     if (shutdown(link->control, SHUT_WR) == 0)
-        for (struct note note; read_all(link->control, &note, sizeof(note)) == 0;)
+        for (struct note note; note_receive(link->control, &note) == 0;)
             continue;
     close_fd(&link->control);
     if (link->child > 0)

@@ -99,8 +99,7 @@ void shift_watch(struct shift *shift)
     int r;
 
     set_live(shift, shift->link.control);
-    while ((r = read_all(shift->link.control, &note, sizeof(note))) == 0 &&
-           note.kind == NOTE_OUTPUT)
+    while ((r = note_receive(shift->link.control, &note)) == 0 && note.kind == NOTE_OUTPUT)
         shift->wrote_output(shift);
     bool leaving = set_live(shift, -1);
 
@@ -158,7 +157,7 @@ void shift_warm(struct shift *shift)
 
     if (compose_warm_up(&shift->composer, &order, &why) == 0 && ensure_runner(shift, &why) == 0)
         shift->spent = order_send(shift->link.control, &order) < 0 ||
-                       read_all(shift->link.control, &note, sizeof(note)) < 0;
+                       note_receive(shift->link.control, &note) < 0;
     shift->outcome = outcome_plain(JOB_QUEUED, !why && note.text[0] ? xstrdup(note.text) : why);
 }
 
