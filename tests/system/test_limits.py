@@ -107,7 +107,8 @@ def test_exhausted_descriptors(d):
     assert d.log().count("cannot accept") == d.log().count("stay queued") == 1
 
 
-@pytest.mark.skipif(ME != 0 or SANITIZED, reason="needs root, for a user whose processes can be counted")
+@pytest.mark.skipif(ME != 0, reason="needs root, for a user whose processes can be counted")
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's own threads spoil the count")
 @pytest.mark.parametrize("spare", [0, 1, 2], ids=["thread", "runner", "job"])
 def test_exhausted_pids(d, spare):
     from test_users import as_user, public_programs
