@@ -11,6 +11,7 @@
 
 #define LINE_BYTES_MAX (64 * 1024)
 #define BLANKS " \t\r"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
     struct draft *draft;
@@ -91,6 +92,8 @@ static char *next_line(char *line, int capacity, void *data)
         draft_error(reader->draft, reader->line, "the line is longer than 64 KiB");
     else if (size < (size_t)capacity)
         *(char *)mempcpy(line, start, size) = '\0';
+    if (memmem(line, strcspn(line, ";#"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        draft_error(reader->draft, reader->line, "the line has a no-break space; type a plain one");
     if (line[0] == '[') {
         enter_section(reader, line);
         line[0] = '\0';

@@ -154,6 +154,18 @@ static int read_path(const struct key *key, const char *text, void *field, char 
     return read_text(key, text, field, why);
 }
 
+/* Other values may be quoted whole, but to the shell that makes a command one program's name. */
+static int read_shell(const struct key *key, const char *text, void *field, char **why)
+{
+    const char *close = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+    if (close && !close[1]) {
+        AUTO_FREE char *program = xstrndup(text + 1, (size_t)(close - text - 1));
+        if (strchr(program, ' ') && access(program, F_OK) != 0)
+            return explain(why, -EINVAL, "must not be in quotes, as no program has that name");
+    }
+    return read_text(key, text, field, why);
+}
+
 /* Behind a comment or a separator the job's own words would be dropped, or run without it. */
 static int read_prefix(const struct key *key, const char *text, void *field, char **why)
 {
@@ -171,7 +183,7 @@ static int read_prefix(const struct key *key, const char *text, void *field, cha
     }
     if (quote || strchr(";&|", last))
         return explain(why, -EINVAL, "must end where the job's words can follow");
-    return read_text(key, text, field, why);
+    return read_shell(key, text, field, why);
 }
 
 static bool look_up(const char *name, bool group, id_t *id)
@@ -228,7 +240,7 @@ const struct key_type type_size = {read_size, print_size, false};
 const struct key_type type_word = {read_word, print_word, false};
 const struct key_type type_path = {read_path, print_text, false};
 const struct key_type type_name = {read_text, print_text, false};
-const struct key_type type_shell = {read_text, print_text, true};
+const struct key_type type_shell = {read_shell, print_text, true};
 const struct key_type type_prefix = {read_prefix, print_text, true};
 const struct key_type type_user = {read_account, print_text, false};
 const struct key_type type_group = {read_account, print_text, false};
