@@ -10,8 +10,8 @@ import time
 
 import peers
 from peers import ENV
-from rig import (BUILD, daemon, handler_pool, kibibytes, load, probed, race, report_latency, scratch, succeeded,
-                 timed, until, verdict)
+from rig import (BUILD, ROUNDS, daemon, handler_pool, kibibytes, load, probed, race, report_latency, scratch,
+                 succeeded, timed, until, verdict)
 
 SUBMIT = '{"op":"submit","argv":["true"]}\n'
 OK = '"ok":true'
@@ -84,31 +84,36 @@ def handlers():
          {"the same as a command": (lambda: followed("max = 2", 30, {"argv": job.split(), "stdin": '{"id":1,"payload":1}'}), 1 / 50)})
 
 
+def queue_up(count):
+    """Seconds to submit a job, bytes for each, seconds to list and to restart, and seconds to run a job."""
+    with daemon("max = 2") as d:
+        d.ok("pause")
+        before = kibibytes(d.process.pid, "VmRSS")
+        with probed(d):
+            submitting = load(d.socket, 1, 512, count, SUBMIT, OK)
+        size = (kibibytes(d.process.pid, "VmRSS") - before) * 1024 / count
+        listing = timed("tpool list 2>&1", d.env)
+        d.kill()
+        start = time.perf_counter()
+        assert d.start().pool()["queued"] == count
+        restart = time.perf_counter() - start
+        d.ok("resume")
+        with probed(d):
+            start = time.perf_counter()
+            d.wait(4000)
+            running = (time.perf_counter() - start) / 4000
+    return {"submitting": submitting, "size": size, "listing": listing, "restart": restart, "running": running}
+
+
 def backlog():
     print("\n1,000,000 queued jobs, beside 100,000")
-    costs = []
-    for count in (100_000, 1_000_000):
-        with daemon("max = 2") as d:
-            d.ok("pause")
-            before = kibibytes(d.process.pid, "VmRSS")
-            with probed(d):
-                submitting = load(d.socket, 1, 512, count, SUBMIT, OK)
-            size = (kibibytes(d.process.pid, "VmRSS") - before) * 1024 / count
-            listing = timed("tpool list 2>&1", d.env)
-            d.kill()
-            start = time.perf_counter()
-            assert d.start().pool()["queued"] == count
-            restart = time.perf_counter() - start
-            d.ok("resume")
-            with probed(d):
-                start = time.perf_counter()
-                d.wait(4000)
-                costs.append((submitting, (time.perf_counter() - start) / 4000))
-    verdict("cost of submitting, over that at 100,000", costs[1][0] / costs[0][0], 1.2)
-    verdict("cost of running, over that at 100,000", costs[1][1] / costs[0][1], 1.2)
-    verdict("memory for each", size, 300, "bytes")
-    verdict("restart after kill -9", restart, 3, "s")
-    verdict("tpool list", listing, 0.1, "s")
+    rounds = [(queue_up(100_000), queue_up(1_000_000)) for _ in range(ROUNDS)]
+    few, many = ({name: statistics.median(run[name] for run in runs) for name in runs[0]} for runs in zip(*rounds))
+    for work in ("submitting", "running"):
+        verdict(f"cost of {work}, over that at 100,000", many[work] / few[work], 1.2)
+    verdict("memory for each", many["size"], 300, "bytes")
+    verdict("restart after kill -9", many["restart"], 3, "s")
+    verdict("tpool list", many["listing"], 0.1, "s")
     report_latency()
 
 

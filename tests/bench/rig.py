@@ -88,7 +88,7 @@ def kibibytes(pid, field, file="status"):
 
 
 def verdict(title, value, most, unit=""):
-    print(f"  {title:42} {value:9.2f} {unit:5} at most {most:<6.3g} {'met' if value <= most else 'MISSED'}", flush=True)
+    print(f"  {title:42} {value:9.3g} {unit:5} at most {most:<6.3g} {'met' if value <= most else 'MISSED'}", flush=True)
 
 
 def race(title, ours, peers):
