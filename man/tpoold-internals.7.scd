@@ -46,8 +46,9 @@ subreaper ends all of its descendants.
 Four things have locks: the loop's inbox, each thread's chores, the database
 connection that workers share, and the part of a worker's shift that carries a
 cancel or a signal to its runner. A config never changes, and is counted by
-reference. Running out of memory exits, because every promise has to hold across
-a sudden death anyway.
+reference. The daemon exits when memory runs out, because every promise has to
+hold across a sudden death anyway. A runner, which holds the only copy of a
+result, waits a minute for memory first.
 
 # ONE JOB'S PATH
 

@@ -1,7 +1,7 @@
 /*
  * Preloaded into the daemon and its runners by the tests. Call number FAULT_TURN of FAULT_KIND
- * fails, counted across processes in the file FAULT_COUNTER. The wall clock is moved by the number
- * of seconds in CLOCK_JUMP_FILE.
+ * fails, counted in the file FAULT_COUNTER across the processes whose names start with
+ * FAULT_PROGRAM. The wall clock is moved by the number of seconds in CLOCK_JUMP_FILE.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -33,7 +33,9 @@ static __attribute__((constructor)) void set_up(void)
     jump_file = getenv("CLOCK_JUMP_FILE");
     const char *path = getenv("FAULT_COUNTER");
     const char *number = getenv("FAULT_TURN");
-    if (!path || !number)
+    const char *program = getenv("FAULT_PROGRAM");
+    if (!path || !number || !program ||
+        strncmp(program_invocation_short_name, program, strlen(program)) != 0)
         return;
     int fd = open(path, O_RDWR | O_CLOEXEC);
     counter = mmap(NULL, sizeof(*counter), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

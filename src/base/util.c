@@ -16,53 +16,71 @@ void out_of_memory(void)
     _exit(EX_OSERR);
 }
 
-static void *must(void *memory)
+static int memory_patience;
+
+void wait_for_memory(int seconds)
 {
-    if (!memory)
-        out_of_memory();
-    return memory;
+    memory_patience = seconds;
 }
+
+#define MUST(allocation)                                                                           \
+    __extension__({                                                                                \
+        void *granted;                                                                             \
+        for (int waited = 0; !(granted = (allocation)); waited++) {                                \
+            if (waited == memory_patience * 100)                                                   \
+                out_of_memory();                                                                   \
+            usleep(10000);                                                                         \
+        }                                                                                          \
+        granted;                                                                                   \
+    })
 
 void *xmalloc(size_t size)
 {
-    return must(malloc(size ? size : 1));
+    return MUST(malloc(size ? size : 1));
 }
 
 void *xcalloc(size_t count, size_t size)
 {
-    return must(calloc(count ? count : 1, size));
+    return MUST(calloc(count ? count : 1, size));
 }
 
 void *xrealloc(void *memory, size_t size)
 {
-    return must(realloc(memory, size ? size : 1));
+    return MUST(realloc(memory, size ? size : 1));
 }
 
 /* The capacity is the next power of two, so it need not be kept. */
 void *xgrow(void *array, size_t count, size_t size)
 {
     if ((count & (count - 1)) == 0)
-        array = must(reallocarray(array, count ? 2 * count : 1, size));
+        array = MUST(reallocarray(array, count ? 2 * count : 1, size));
     memset((char *)array + count * size, 0, size);
     return array;
 }
 
 char *xstrdup(const char *text)
 {
-    return must(strdup(text));
+    return MUST(strdup(text));
 }
 
 char *xstrndup(const char *text, size_t size)
 {
-    return must(strndup(text, size));
+    return MUST(strndup(text, size));
+}
+
+static PRINTF(1, 0) char *try_format(const char *format, va_list arguments)
+{
+    va_list copy;
+    va_copy(copy, arguments);
+    char *text;
+    int size = vasprintf(&text, format, copy);
+    va_end(copy);
+    return size < 0 ? NULL : text;
 }
 
 char *xvasprintf(const char *format, va_list arguments)
 {
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0)
-        out_of_memory();
-    return text;
+    return MUST(try_format(format, arguments));
 }
 
 char *xasprintf(const char *format, ...)

@@ -39,6 +39,8 @@
     })
 
 _Noreturn void out_of_memory(void);
+/* The functions below exit when memory runs out. After this, they first try again for a while. */
+void wait_for_memory(int seconds);
 FRESH void *xmalloc(size_t size);
 FRESH void *xcalloc(size_t count, size_t size);
 FRESH void *xrealloc(void *memory, size_t size);

@@ -55,6 +55,8 @@ int main(void)
         return EX_USAGE;
     }
     json_setup();
+    /* The daemon can exit and start again, but a job's result would die with its runner. */
+    wait_for_memory(60);
 
     while (runner.control >= 0) {
         struct order order;
