@@ -1,5 +1,7 @@
 """Growth, trimming, full queues, and changing pools while they work."""
+import contextlib
 import signal
+import sqlite3
 
 import pytest
 
@@ -131,6 +133,19 @@ def test_a_removed_pool_finishes_its_jobs_even_after_a_restart(d):
     d.wait(queued)
     assert d.output(queued) == b"7\n"
     until(lambda: not d.pool("extra") and not d.threads("extra"))
+
+
+def test_a_removed_pool_is_paused_when_its_settings_no_longer_hold(d):
+    id = d.start("[pool extra]\nnice = 7").submit(["true"], pool="extra", hold=True)
+    d.reload()
+    d.stop()
+    with contextlib.closing(sqlite3.connect(d.state / "tpoold.db")) as db, db:
+        db.execute("UPDATE pools SET settings = '[pool extra]' || char(10) || 'allow = departed-user'")
+    d.start().ok("release", ids=[id])
+    assert d.pool("extra")["paused"] and d.states() == ["queued"]
+    assert "there is no user departed-user" in d.log()
+    d.ok("resume", pool="extra")
+    assert d.wait(id)["state"] == "succeeded"
 
 
 def test_overflow_comes_before_when_full(d):

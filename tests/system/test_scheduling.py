@@ -132,6 +132,11 @@ def test_a_restart_changes_no_retry(d):
     assert (d.wait(id)["state"], d.show(id)["attempt"]) == ("failed", 2)
 
 
+def test_a_job_that_would_block_on_its_own_pool_is_warned(d):
+    d.start("max = 1\nqueue = 0\nwhen_full = block").tpool("submit", "tpool", "run", "true")
+    until(lambda: b"may never start" in d.output(1, "stderr"))
+
+
 def test_inside_a_job(d):
     d.start("max = 1").tpool("run", "tpool", "wait")
     d.tpool("submit", "tpool", "run", "true")

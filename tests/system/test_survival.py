@@ -68,6 +68,28 @@ def test_clients_ride_out_restarts_without_losing_a_byte(d):
     assert wait.wait() == 1
 
 
+def test_a_log_of_one_stream_resumes_inside_a_chunk(d):
+    gate = d.gate()
+    id = d.start().submit(f"echo a; echo b; echo aside >&2; {gate.shell}; echo c")
+    until(lambda: d.output(id, "stderr"))
+    log = d.popen("log", "-f", "--stream", "stdout", "--tail", 1, id, bufsize=0)
+    assert log.stdout.readline() == b"b\n"
+    d.kill()
+    gate.open()
+    until(lambda: (d.state / f"output/{id}.1.stdout").read_bytes().endswith(b"c\n"))
+    d.start()
+    assert (*log.communicate(), log.returncode) == (b"c\n", b"", 0)
+
+
+def test_a_repeated_submission_follows_the_first(d):
+    d.start().run("echo once", key="k")
+    d.reload(sync="normal")
+    assert d.tpool("run", "--key", "k", "echo", "twice")[0] == "once\n"
+    assert d.tpool("run", "echo", "next")[0] == "next\n"
+    d.kill()
+    assert d.start().states() == ["succeeded"] * 2
+
+
 @pytest.mark.parametrize("on_stop, state", [("drain", "succeeded"), ("cancel", "cancelled")])
 def test_on_stop(d, on_stop, state):
     gate = d.start("max = 1", on_stop=on_stop).gate()
