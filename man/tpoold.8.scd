@@ -103,12 +103,70 @@ user's, 512 MiB), and past that the largest is closed. A user's jobs may wait fo
 2,000,000 dependencies in all. *tpoold.conf*(5) has the limits on jobs and disk
 space, and *tpoold-protocol*(7) those on a request.
 
+Output reaches a client as JSON, at tens of megabytes a second, so a job that
+makes gigabytes should write a file of its own.
+
 It needs Linux 5.9 or later with /proc/_PID_/task/_TID_/children, as
 distributions build it, and 5.14 to kill by cgroup.
 
 # PERFORMANCE
 
-FIGURES
+These come from one run of *./dev bench* in the source, on a virtual machine with
+2 AMD EPYC cores, Debian 12 and ext4, where a sync takes 100 us. Each program
+runs five times, in turn, and every job is checked to have run. A ratio is
+tpoold's median time for a job over the peer's, so less is better; between runs
+it moves by 10 to 50%. The slow peers get fewer jobs. *sync* is full, except
+for the two rows of single calls.
+
+```
+Work                       us a job  Peer                Ratio  Aim
+10,000 true, pipelined          494  xargs -n1 -P2        0.93  1.25
+10,000 true, map, width 2       535  xargs -n1 -P2        0.97  0.95 missed
+                                     task-spooler         0.46  1
+                                     GNU parallel         0.13  1
+                                     pueue               0.003  1
+10,000 true, map, width 16      489  xargs -n1 -P16       0.91  0.95
+                                     task-spooler         0.39  1
+                                     GNU parallel         0.14  1
+                                     pueue               0.002  1
+tpool submit, in a loop       1,594  tsp                  1.20  1.2  missed
+                                     pueue add            0.42  0.33 missed
+tpool run true                2,557  tsp -f               1.37  1.2  missed
+Submitting, 1 client            268  beanstalkd -b -f0    1.91  1.67 missed
+  16 clients                     44                       0.32  0.33
+  256 clients                    15                       0.11  0.2
+  1 client, pipelined           5.2                       0.04  0.2
+Echo through a C handler         57  gearmand, SQLite     0.03  0.1
+                                     gearmand, in memory  1.37  1    missed
+Python with imports, warm        73  as a command        0.002  0.02
+```
+
+The peers promise less. After *kill -9*, xargs, parallel, task-spooler and
+gearmand in memory lose their queue. pueue keeps it, but not a running job's
+result. beanstalkd keeps it, and leaves running jobs to you. gearmand with SQLite
+keeps only jobs that return no result.
+
+The misses come from a job's path. It crosses the loop, the store's writer, a
+worker's thread and a runner, and each crossing wakes a thread. With more clients
+or a wider pool those waits overlap, but a lone call pays for each, and for its
+commits. For the C handler, the largest share of the time is SQLite's.
+
+*Memory.* An idle daemon has 5.8 MiB resident. A worker with its runner takes 144
+KiB (PSS, of 1,000), and a queued job 219 bytes (of 1,000,000). *tpool map* peaks
+2% higher for a million lines than for a thousand.
+
+*A long queue.* With 1,000,000 jobs queued, submitting one costs 1.02 times what
+it does with 100,000, and running one 1.12 times. *tpool list* takes 12 ms, and a
+restart 2.1 s.
+
+*Other clients.* During all of this, 99% of *status* requests from another
+process take under 5 ms, with two misses of the aim of 10 ms. With 16 jobs
+competing for the 2 cores it is 19 ms, as the daemon waits for a core too. While
+a pool grows to 1,000 workers at once it is 270 ms, as the loop makes the threads.
+
+*tpool tune.* From bursts recorded at *max* 2, it predicts the mean wait at 8, and
+the reverse, within 4% for jobs that sleep and 13% for jobs that compute. A made-up
+week of 100,000 jobs takes it 0.6 s.
 
 # SEE ALSO
 
