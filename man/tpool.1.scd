@@ -101,7 +101,8 @@ Empty items are passed over, and so are a BOM and the CR of CRLF. An item may be
 With *-c*, an item reaches the shell as a parameter ($1), so it is never read as
 code, however *{}* is quoted. Exported functions work with *--shell bash*. Where
 the shell would evaluate an item as arithmetic, only a number is run. In a
-here-document, write $1.
+here-document, write $1. Without *--name*, each job is named for the text with
+its item filled in.
 
 Each job's output is printed whole when it ends. At the end come the failures
 and the command that retries them. A full queue slows the batch, and Ctrl-C

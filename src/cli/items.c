@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "cli/job.h"
 
 #define ITEM_BYTES_MAX (3 * MIB)
+#define SHOWN_BYTES_MAX 300
 
 void items_init(struct items *items, const struct invocation *invocation)
 {
@@ -100,6 +103,20 @@ static json_t *script_argv(const struct items *items, const char *item, char **w
     return TAKE(argv);
 }
 
+/* The script that runs is hard to read, so a job is named for the text as it was meant. */
+static json_t *script_name(const struct items *items, const char *item)
+{
+    if (json_get(items->invocation->request, "name"))
+        return NULL;
+    AUTO_FREE char *start = xstrndup(item, PATH_MAX);
+    AUTO_BUFFER struct buffer text = {0};
+    if (!template_fill(flag_text(items->invocation, "command"), start, items->taken, &text))
+        buffer_printf(&text, " %s", start);
+    AUTO_FREE char *name = text_escaped(text.data);
+    size_t size = text_whole_characters(name, MIN(strlen(name), SHOWN_BYTES_MAX));
+    return size > 0 ? json_stringn(name, size) : NULL;
+}
+
 static json_t *filled_argv(const struct items *items, const char *item)
 {
     json_t *argv = json_array();
@@ -118,7 +135,8 @@ json_t *items_job(const struct items *items, const char *item, char **why)
 {
     json_t *payload = NULL;
     if (items->script.text.data)
-        return json_pack("{so}", "argv", script_argv(items, item, why));
+        return json_pack("{soso*}", "argv", script_argv(items, item, why), "name",
+                         script_name(items, item));
     if (items->invocation->word_count > 0)
         return json_pack("{so}", "argv", filled_argv(items, item));
     if (items->payloads)

@@ -183,6 +183,7 @@ static void describe_batch(struct map *map)
         .as_json = wants(invocation, "json"),
         .tally = tally_new(!wants(invocation, "detach")),
     };
+    map->batch.tally.names_alike = json_get(defaults, "name");
     set_window(map, pool);
 
     if (!map->items.payloads)

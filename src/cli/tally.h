@@ -5,6 +5,7 @@
 
 struct tally {
     bool on_terminal;
+    bool names_alike; /* so only its command tells one job from another */
     bool drawn;
     double started_at, drawn_at;
     int64_t done, failed;

@@ -62,6 +62,16 @@ def test_failures_come_with_the_command_that_retries_them(d):
     assert [job["attempt"] for job in d.jobs()] == [1, 2]
 
 
+def test_shell_text_is_shown_as_it_was_meant(d):
+    err = d.start().tpool("map", "-c", "test -e {/}.gz", input=b"a/b\xff\n" + "é".encode() * 2000, status=1)[1]
+    assert "job 1 failed (exit code 1): test -e b\\xff.gz\n" in err
+    assert [job["name"] for job in d.jobs()] == ["test -e b\\xff.gz", "test -e " + "é" * 146]
+    err = d.tpool("map", "--name", "mine", "-c", "false", input="item\n", status=1)[1]
+    assert d.show(3)["name"] == "mine" and "/bin/sh item\n" in err
+    d.tpool("map", "-c", "{.}", input=".hidden\n", status=1)
+    assert d.show(4)["name"] is None
+
+
 def test_halt_on_error(d):
     d.start("max = 1").tpool("map", "--halt-on-error", input="true\nfalse\ntrue\ntrue\n", status=1)
     assert d.states() == ["succeeded", "failed"]
