@@ -62,8 +62,8 @@ under the options of the same names.
 
 *cwd*, *env*, *umask*, *stdin*
 	An absolute path; an object that is the whole environment; an octal string;
-	up to 2 MiB. The defaults are the user's home, a login's minimum, 022, and
-	nothing.
+	up to 2 MiB. The defaults are the user's home (or / if it cannot be
+	entered), a login's minimum, 022, and nothing.
 
 *timeout*, *delay*, *at*, *retry_delay*
 	Seconds; *at* is a time.

@@ -1,6 +1,7 @@
 """What a job is given, what is recorded of it, and how it ends."""
 import base64
 import os
+import pwd
 import signal
 
 import pytest
@@ -28,8 +29,13 @@ def test_the_environment_is_the_given_one_and_is_never_shown(d):
         "SECRET=hunter2", "TPOOL_ATTEMPT=1", "TPOOL_JOB_ID=1", "TPOOL_POOL=default", "TPOOL_SLOT=0",
         f"TPOOL_SOCKET={d.socket}"]
     assert "hunter2" not in str(job) + d.log()
-    d.run('test "$PWD" = "$HOME" -a -n "$USER" && echo login')
-    assert d.output(2) == b"login\n"
+
+
+def test_the_defaults_are_those_of_a_login(d):
+    user = pwd.getpwuid(os.getuid())
+    directory = os.path.realpath(user.pw_dir) if os.path.isdir(user.pw_dir) else "/"
+    d.start().run('echo "$USER"; echo "$HOME"; pwd -P')
+    assert d.output(1).decode().splitlines() == [user.pw_name, user.pw_dir, directory]
 
 
 def test_a_job_starts_clean(d):

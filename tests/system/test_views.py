@@ -13,7 +13,7 @@ def terminal(d):
     class Terminal:
         def tmux(self, *arguments):
             return subprocess.check_output(["tmux", "-u", "-f", "/dev/null", "-S", d.dir / "tmux", *arguments],
-                                           env={**d.env, "LANG": "C.UTF-8"}, cwd=d.dir, text=True)
+                                           env={**d.env, "LANG": "C.UTF-8", "SHELL": "/bin/sh"}, cwd=d.dir, text=True)
 
         def open(self, shell="bash --norc"):
             self.tmux("new-session", "-d", "-x", "70", "-y", "24", shell)
