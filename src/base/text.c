@@ -71,6 +71,16 @@ size_t text_whole_characters(const char *data, size_t size)
     return size;
 }
 
+size_t text_prefix_size(const char *text, size_t limit)
+{
+    return text_whole_characters(text, strnlen(text, limit));
+}
+
+char *text_closing_quote(const char *text)
+{
+    return *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+}
+
 int text_find(const char *const words[], const char *word)
 {
     for (int i = 0; words[i]; i++)

@@ -14,6 +14,10 @@ void text_quote(struct buffer *out, const char *word);
 size_t text_bom_size(const char *data, size_t size);
 /* The size of the data without a UTF-8 sequence that its end cuts short. */
 size_t text_whole_characters(const char *data, size_t size);
+/* The size of the longest start of the text that fits in the limit and splits no character. */
+size_t text_prefix_size(const char *text, size_t limit);
+/* The match of the quote that the text starts with, or NULL. */
+char *text_closing_quote(const char *text);
 
 /* The index of `word` in a NULL-terminated list, in any letter case, or -1. */
 int text_find(const char *const words[], const char *word);

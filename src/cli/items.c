@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -113,7 +112,7 @@ static json_t *script_name(const struct items *items, const char *item)
     if (!template_fill(flag_text(items->invocation, "command"), start, items->taken, &text))
         buffer_printf(&text, " %s", start);
     AUTO_FREE char *name = text_escaped(text.data);
-    size_t size = text_whole_characters(name, MIN(strlen(name), SHOWN_BYTES_MAX));
+    size_t size = text_prefix_size(name, SHOWN_BYTES_MAX);
     return size > 0 ? json_stringn(name, size) : NULL;
 }
 

@@ -104,7 +104,7 @@ static char *next_line(char *line, int capacity, void *data)
 /* Removes a comment after the value, and quotes around it. */
 static void unwrap(char *value)
 {
-    char *close = *value && strchr("\"'", *value) ? strchr(value + 1, *value) : NULL;
+    char *close = text_closing_quote(value);
     if (close && only_comment(close + 1)) {
         *close = '\0';
         memmove(value, value + 1, (size_t)(close - value));

@@ -157,7 +157,7 @@ static int read_path(const struct key *key, const char *text, void *field, char 
 /* Other values may be quoted whole, but to the shell that makes a command one program's name. */
 static int read_shell(const struct key *key, const char *text, void *field, char **why)
 {
-    const char *close = *text == '"' || *text == '\'' ? strchr(text + 1, *text) : NULL;
+    const char *close = text_closing_quote(text);
     if (close && !close[1]) {
         AUTO_FREE char *program = xstrndup(text + 1, (size_t)(close - text - 1));
         if (strchr(program, ' ') && access(program, F_OK) != 0)

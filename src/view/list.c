@@ -37,7 +37,7 @@ static void add_job(struct table *table, const json_t *job)
     AUTO_FREE char *time = record_run_time(job);
     AUTO_FREE char *title = record_title(job);
     const char *signal = sigabbrev_np((int)json_get_integer(job, "signal"));
-    size_t size = text_whole_characters(title, strnlen(title, COMMAND_BYTES_MAX));
+    size_t size = text_prefix_size(title, COMMAND_BYTES_MAX);
 
     table_add(table, "%" PRId64, json_get_integer(job, "id"));
     table_add(table, "%s", json_get_bool(job, "hold") ? "held" : json_get_text(job, "state"));
