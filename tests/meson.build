@@ -9,7 +9,7 @@ check = dependency('check')
 foreach name : ['base', 'cli', 'config', 'pool', 'runner', 'server', 'store', 'tune']
   sources = ['unit' / name / name + '.c'] + (name == 'cli' ? ['../src/cli/delegate.c'] : [])
   test(name, executable('test-' + name, sources, include_directories: 'unit',
-    dependencies: [layer[name], check]), timeout: 300)
+    dependencies: [layer[name], layer['wire'], check]), timeout: 300)
 endforeach
 
 fuzzers = {'answer': 'runner', 'config': 'config', 'journal': 'worker', 'request': 'server', 'template': 'cli'}

@@ -1,8 +1,8 @@
 /* Reading a job's record, and the output events that lead up to it. */
 #pragma once
 
-#include "base/output.h"
 #include "cli/command.h"
+#include "wire/output.h"
 
 bool record_is(const json_t *job, const char *state);
 /* Whether a handler gave it a result, which may be null. */

@@ -3,10 +3,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/order.h"
 #include "base/paths.h"
 #include "config/draft.h"
 #include "config/values.h"
+#include "wire/order.h"
 
 static const struct setting *setting(const struct pool_config *pool, const char *key)
 {

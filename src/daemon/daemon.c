@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/order.h"
 #include "base/paths.h"
 #include "daemon/notify.h"
 #include "daemon/socket.h"
 #include "server/server.h"
+#include "wire/order.h"
 #include "worker/cgroup.h"
 
 /* Once the jobs are dealt with, slow clients and handlers have so long before the daemon exits. */
@@ -21,7 +21,7 @@
 #define DRAIN_EXTENSION 90.0
 
 struct daemon {
-    struct site site;
+    struct worker_context context;
     struct listening listening;
     struct notifier notifier;
     struct jobs *jobs;
@@ -89,7 +89,7 @@ static void continue_stop(void *data)
     if (draining)
         daemon->part_at = now + PARTING_TIME;
     if (now > daemon->part_at || (progress == STOP_COMPLETE && server_is_flushed(daemon->server)))
-        event_base_loopbreak(loop_base(daemon->site.loop));
+        event_base_loopbreak(loop_base(daemon->context.loop));
     else
         deferred_after(daemon->stop, draining ? DRAIN_POLL : STOP_POLL);
 }
@@ -125,7 +125,7 @@ static int watch_signals(struct daemon *daemon)
     signal(SIGCHLD, SIG_DFL);
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
         daemon->signals[i] =
-            evsignal_new(loop_base(daemon->site.loop), numbers[i], on_signal, daemon);
+            evsignal_new(loop_base(daemon->context.loop), numbers[i], on_signal, daemon);
         if (event_add(daemon->signals[i], NULL) < 0)
             return -errno;
     }
@@ -141,27 +141,27 @@ static int occupy_low_descriptors(void)
     return 0;
 }
 
-static int open_site(struct daemon *daemon, const struct daemon_config *config, char **why)
+static int open_context(struct daemon *daemon, const struct daemon_config *config, char **why)
 {
-    struct site *site = &daemon->site;
+    struct worker_context *context = &daemon->context;
     int r = listening_inherit(&daemon->listening, why);
     if (r < 0)
         return r;
-    if ((r = occupy_low_descriptors()) < 0 || (r = loop_new(&site->loop)) < 0 ||
+    if ((r = occupy_low_descriptors()) < 0 || (r = loop_new(&context->loop)) < 0 ||
         (r = watch_signals(daemon)) < 0)
         return explain(why, r, "cannot set up the event loop: %s", strerror(-r));
 
     AUTO_FREE char *runner = helper_path("tpoold-runner");
-    site->runner_program = open(runner, O_RDONLY | O_CLOEXEC);
-    if (site->runner_program < 0)
+    context->runner_program = open(runner, O_RDONLY | O_CLOEXEC);
+    if (context->runner_program < 0)
         return explain(why, -ENOENT, "cannot open %s: %s", runner, strerror(errno));
-    site->cgroup = cgroup_open_delegated();
+    context->cgroup = cgroup_open_delegated();
 
-    if ((r = store_open(site->loop, config->state_dir, &site->store, why)) < 0 ||
+    if ((r = store_open(context->loop, config->state_dir, &context->store, why)) < 0 ||
         (r = listening_open(&daemon->listening, config->socket, why)) < 0)
         return r;
-    site->directories = store_directories(site->store);
-    site->socket = daemon->listening.path;
+    context->directories = store_directories(context->store);
+    context->socket = daemon->listening.path;
     return 0;
 }
 
@@ -170,19 +170,19 @@ static int start(struct daemon *daemon, struct config *config, bool config_is_op
     size_t fd_limit = raise_fd_limit();
     umask(077);
     notify_init(&daemon->notifier);
-    int r = open_site(daemon, &config->daemon, why);
+    int r = open_context(daemon, &config->daemon, why);
     if (r < 0)
         return r;
 
-    daemon->tick = event_new(loop_base(daemon->site.loop), -1, EV_PERSIST, on_tick, daemon);
-    daemon->stop = deferred_new(daemon->site.loop, continue_stop, daemon);
+    daemon->tick = event_new(loop_base(daemon->context.loop), -1, EV_PERSIST, on_tick, daemon);
+    daemon->stop = deferred_new(daemon->context.loop, continue_stop, daemon);
     apply_settings(daemon, &config->daemon);
-    r = jobs_start(&daemon->site, config, &daemon->jobs, why);
+    r = jobs_start(&daemon->context, config, &daemon->jobs, why);
     if (r < 0)
         return r;
 
     const struct server_setup setup = {
-        .site = &daemon->site,
+        .context = &daemon->context,
         .jobs = daemon->jobs,
         .listener = daemon->listening.fd,
         .fd_limit = fd_limit,
@@ -208,10 +208,10 @@ void daemon_run(struct config *config, bool config_is_optional)
     } else {
         log_info("listening on %s", daemon.listening.path);
         notify_ready(&daemon.notifier, daemon.jobs);
-        r = event_base_dispatch(loop_base(daemon.site.loop));
+        r = event_base_dispatch(loop_base(daemon.context.loop));
     }
     listening_remove(&daemon.listening);
-    if (daemon.site.store)
-        store_close(daemon.site.store);
+    if (daemon.context.store)
+        store_close(daemon.context.store);
     exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }

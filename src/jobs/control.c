@@ -83,5 +83,5 @@ char *jobs_explain(struct jobs *jobs, int64_t id)
     if (job->due)
         return xasprintf("%s is due in %s", job->retried ? "its retry" : "it",
                          approximate_duration(job_seconds_until_due(job)).text);
-    return job->task.lane ? explain_queued(job->crew) : xstrdup("it is about to start");
+    return job->task.user_queue ? explain_queued(job->crew) : xstrdup("it is about to start");
 }

@@ -18,8 +18,8 @@ static void ring(struct alarm *alarm)
 
 int due_init(struct jobs *jobs)
 {
-    int r = alarms_new(jobs->site->loop, CLOCK_REALTIME, ring, &jobs->by_wall_clock);
-    return r < 0 ? r : alarms_new(jobs->site->loop, CLOCK_BOOTTIME, ring, &jobs->by_boot_clock);
+    int r = alarms_new(jobs->context->loop, CLOCK_REALTIME, ring, &jobs->by_wall_clock);
+    return r < 0 ? r : alarms_new(jobs->context->loop, CLOCK_BOOTTIME, ring, &jobs->by_boot_clock);
 }
 
 void job_set_due(struct job *job, double due_at, bool by_wall_clock)

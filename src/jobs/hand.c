@@ -1,4 +1,5 @@
-/* Joins a pool's seats to real workers: what the pool decides, and what the workers report. */
+/* Joins a pool's pool_workers to real workers: what the pool decides, and what the workers report.
+ */
 #include <inttypes.h>
 #include <math.h>
 
@@ -12,7 +13,7 @@ static struct job *job_of(const struct hand *hand)
 
 struct hand *hand_of(const struct job *job)
 {
-    return CONTAINER_OF(job->task.seat, struct hand, seat);
+    return CONTAINER_OF(job->task.worker, struct hand, seat);
 }
 
 static void mark_running(struct job *job, double started_at)
@@ -47,7 +48,7 @@ static void requeue(struct hand *hand, struct job *job, const char *fault)
     job_save(job, NAN, hand);
     if (fault) {
         crew_report_fault(hand->crew, fault);
-        pool_bench(hand->crew->pool, &job->task, monotonic_now());
+        pool_back_off(hand->crew->pool, &job->task, monotonic_now());
     } else {
         job_withdraw(job);
     }
@@ -113,7 +114,7 @@ static int hand_new(struct crew *crew, unsigned slot, struct hand **result)
 {
     AUTO_FREE struct hand *hand = xcalloc(1, sizeof(*hand));
     hand->crew = crew;
-    int r = worker_new(crew->jobs->site, crew->settings->name, slot, &worker_hooks, hand,
+    int r = worker_new(crew->jobs->context, crew->settings->name, slot, &worker_hooks, hand,
                        &hand->worker);
     if (r < 0)
         return r;
@@ -123,7 +124,7 @@ static int hand_new(struct crew *crew, unsigned slot, struct hand **result)
     return 0;
 }
 
-int hand_adopt(struct job *job, const struct link *link, const struct note *started)
+int hand_adopt(struct job *job, const struct runner_handle *link, const struct note *started)
 {
     struct hand *hand;
     int r = hand_new(job->crew, started->worker_slot, &hand);
@@ -138,7 +139,7 @@ int hand_adopt(struct job *job, const struct link *link, const struct note *star
     return 0;
 }
 
-static struct seat *on_create(void *host, unsigned slot)
+static struct pool_worker *on_create(void *host, unsigned slot)
 {
     struct crew *crew = host;
     struct hand *hand;
@@ -153,12 +154,12 @@ static struct seat *on_create(void *host, unsigned slot)
     return &hand->seat;
 }
 
-static void on_assign(void *host UNUSED, struct seat *seat)
+static void on_assign(void *host UNUSED, struct pool_worker *seat)
 {
     hand_try_start(CONTAINER_OF(seat, struct hand, seat));
 }
 
-static void on_retire(void *host, struct seat *seat)
+static void on_retire(void *host, struct pool_worker *seat)
 {
     struct hand *hand = CONTAINER_OF(seat, struct hand, seat);
     LIST_REMOVE(hand, link);

@@ -53,7 +53,7 @@ struct crew {
 
 /* A worker in its seat. */
 struct hand {
-    struct seat seat;
+    struct pool_worker seat;
     LIST_ENTRY(hand) link;
     struct crew *crew;
     struct worker *worker;
@@ -67,7 +67,7 @@ struct user {
 };
 
 struct jobs {
-    const struct site *site;
+    const struct worker_context *context;
     struct store *store;
     struct config *config;
     struct observer observer;
@@ -144,7 +144,7 @@ extern const struct pool_hooks hand_pool_hooks;
 struct hand *hand_of(const struct job *job);
 /* Starts the job in its seat, if both are ready. */
 void hand_try_start(struct hand *hand);
-int hand_adopt(struct job *job, const struct link *link, const struct note *started);
+int hand_adopt(struct job *job, const struct runner_handle *link, const struct note *started);
 
 /* admit.c */
 void admit_blocked(void *data);

@@ -4,16 +4,17 @@
  */
 #pragma once
 
-#include "base/state.h"
 #include "config/config.h"
 #include "jobs/stats.h"
 #include "pool/pool.h"
-#include "worker/site.h"
+#include "wire/state.h"
+#include "worker/context.h"
 
 struct jobs;
 
 /* Takes over the store's unfinished jobs and their runners, and starts work. */
-int jobs_start(const struct site *site, struct config *config, struct jobs **result, char **why);
+int jobs_start(const struct worker_context *context, struct config *config, struct jobs **result,
+               char **why);
 void jobs_configure(struct jobs *jobs, struct config *config);
 const struct config *jobs_config(const struct jobs *jobs);
 void jobs_tick(struct jobs *jobs);

@@ -111,9 +111,9 @@ void job_advance(struct job *job)
     if (job->held || job->due || !LIST_EMPTY(&job->needs)) {
         job_withdraw(job);
         move_to(job, JOB_WAITING);
-    } else if (job->task.seat) {
+    } else if (job->task.worker) {
         hand_try_start(hand_of(job));
-    } else if (!job->task.lane) {
+    } else if (!job->task.user_queue) {
         move_to(job, JOB_QUEUED);
         pool_submit(job->crew->pool, &job->task, monotonic_now());
     }

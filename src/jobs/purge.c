@@ -30,7 +30,7 @@ struct purge {
 static void apply_step(struct write *write, struct db *db)
 {
     struct purge *purge = CONTAINER_OF(write, struct purge, write);
-    const struct directories *directories = purge->jobs->site->directories;
+    const struct directories *directories = purge->jobs->context->directories;
     for (size_t i = 0; i < purge->step_size; i++)
         purge->deleted += purge->step[i].whole
                               ? change_delete(db, directories, purge->step[i].id)
@@ -39,7 +39,7 @@ static void apply_step(struct write *write, struct db *db)
 
 static void empty_trash(struct read *read, struct db *db UNUSED)
 {
-    trash_empty(CONTAINER_OF(read, struct purge, read)->jobs->site->directories);
+    trash_empty(CONTAINER_OF(read, struct purge, read)->jobs->context->directories);
 }
 
 static void take_step(struct read *read, const char *failure);
@@ -167,7 +167,7 @@ static void answer_deleted(struct read *read, const char *failure UNUSED)
 void purge_answer_file(struct jobs *jobs, int64_t id, uint32_t attempt)
 {
     struct answer_file *file = xmalloc(sizeof(*file));
-    file->directory = jobs->site->directories->output;
+    file->directory = jobs->context->directories->output;
     file->name = output_name(id, attempt, STREAM_ANSWER);
     store_read(jobs->store, &file->read, READ_SLOW, delete_answer, answer_deleted);
 }

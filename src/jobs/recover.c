@@ -16,7 +16,7 @@ struct recovery {
     struct jobs *jobs;
     struct boot_id boot;
     bool journals_complete; /* a job that no journal mentions has not started */
-    struct link *dead;
+    struct runner_handle *dead;
     size_t dead_count;
     size_t adopted;
 };
@@ -58,20 +58,20 @@ static int read_store(struct recovery *recovery, struct rows *rows, char **why)
 static struct job *subject(struct jobs *jobs, const struct note *note)
 {
     struct job *job = note->kind == NOTE_UNSTARTED ? NULL : jobs_find_open(jobs, note->id);
-    return job && job->attempt == note->attempt && !job->task.seat ? job : NULL;
+    return job && job->attempt == note->attempt && !job->task.worker ? job : NULL;
 }
 
 static void conclude(struct jobs *jobs, struct job *job, const struct note *note)
 {
-    struct outcome outcome = link_outcome(jobs->site, note);
+    struct outcome outcome = runner_outcome(jobs->context, note);
     job_conclude(job, &outcome, NULL);
 }
 
-static int take_over(struct recovery *recovery, struct link *link)
+static int take_over(struct recovery *recovery, struct runner_handle *link)
 {
     struct jobs *jobs = recovery->jobs;
     AUTO_FREE struct journal *journal = xmalloc(sizeof(*journal));
-    int r = link_take_over(jobs->site, link, journal);
+    int r = runner_take_over(jobs->context, link, journal);
     if (r < 0)
         return r;
 
@@ -81,7 +81,7 @@ static int take_over(struct recovery *recovery, struct link *link)
         recovery->journals_complete = false;
     if (!at_work) {
         bool open = latest && latest->kind == NOTE_STARTED;
-        link_clear_orphans(jobs->site, link, open ? latest : &(struct note){0}, false);
+        runner_clear_orphans(jobs->context, link, open ? latest : &(struct note){0}, false);
         *APPEND(recovery->dead, recovery->dead_count) = *link;
     }
     for (const struct note *note = journal->notes; note < journal->notes + journal->count; note++) {
@@ -106,7 +106,7 @@ static void judge_unnoted(const struct recovery *recovery, const struct rows *ro
 {
     for (const struct job_row *row = rows->jobs; row < rows->jobs + rows->job_count; row++) {
         struct job *job = row->state == JOB_RUNNING ? jobs_find(recovery->jobs, row->id) : NULL;
-        if (!job || job->state != JOB_RUNNING || job->task.seat)
+        if (!job || job->state != JOB_RUNNING || job->task.worker)
             continue;
         if (!recovery->journals_complete) {
             conclude(recovery->jobs, job,
@@ -129,8 +129,8 @@ static void remove_dead(struct read *read, struct db *db UNUSED)
 {
     struct recovery *recovery = CONTAINER_OF(read, struct recovery, read);
     for (size_t i = 0; i < recovery->dead_count; i++)
-        link_remove(recovery->jobs->site, &recovery->dead[i]);
-    trash_empty(recovery->jobs->site->directories);
+        runner_remove(recovery->jobs->context, &recovery->dead[i]);
+    trash_empty(recovery->jobs->context->directories);
 }
 
 static void recovery_free(struct read *read, const char *failure UNUSED)
@@ -150,7 +150,7 @@ static int recover(struct recovery *recovery, char **why)
 {
     struct jobs *jobs = recovery->jobs;
     AUTO_ROWS struct rows rows = {0};
-    AUTO_FREE struct link *links = NULL;
+    AUTO_FREE struct runner_handle *links = NULL;
     size_t link_count = 0;
 
     int r = read_store(recovery, &rows, why);
@@ -158,7 +158,7 @@ static int recover(struct recovery *recovery, char **why)
         return r;
     jobs_load(jobs, &rows);
 
-    r = link_list(jobs->site, &links, &link_count);
+    r = runner_list(jobs->context, &links, &link_count);
     if (r < 0)
         return explain(why, r, "cannot list the runners: %s", strerror(-r));
     for (size_t i = 0; i < link_count; i++)
@@ -173,13 +173,14 @@ static int recover(struct recovery *recovery, char **why)
     return 0;
 }
 
-int jobs_start(const struct site *site, struct config *config, struct jobs **result, char **why)
+int jobs_start(const struct worker_context *context, struct config *config, struct jobs **result,
+               char **why)
 {
     struct jobs *jobs = *result = xcalloc(1, sizeof(*jobs));
-    jobs->site = site;
-    jobs->store = site->store;
+    jobs->context = context;
+    jobs->store = context->store;
     jobs->config = config_ref(config);
-    jobs->unblock = deferred_new(site->loop, admit_blocked, jobs);
+    jobs->unblock = deferred_new(context->loop, admit_blocked, jobs);
     TAILQ_INIT(&jobs->crews);
     int r = due_init(jobs);
     if (r < 0)

@@ -1,8 +1,8 @@
 /* What a pool has done since the daemon started. */
 #pragma once
 
-#include "base/state.h"
 #include "pool/policy.h"
+#include "wire/state.h"
 
 #define HISTOGRAM_BUCKETS 12
 

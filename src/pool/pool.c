@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 
-TAILQ_HEAD(seats, seat);
+TAILQ_HEAD(pool_workers, pool_worker);
 
 struct pool {
     struct policy policy;
@@ -12,9 +12,9 @@ struct pool {
     void *host;
 
     struct queue queue;
-    struct seats busy;
-    struct seats idle; /* the one that went idle last is first */
-    struct seats benched;
+    struct pool_workers busy;
+    struct pool_workers idle; /* the one that went idle last is first */
+    struct pool_workers backing_off;
     unsigned total, busy_count, idle_count;
     uint16_t slot_users[POOL_WORKERS_MAX];
 
@@ -35,63 +35,63 @@ static void announce(struct pool *pool, enum resize_reason reason, unsigned befo
         pool->hooks->resized(pool->host, reason, before, pool->total);
 }
 
-static void join(struct pool *pool, struct seat *seat, unsigned slot)
+static void join(struct pool *pool, struct pool_worker *worker, unsigned slot)
 {
-    seat->slot = slot;
+    worker->slot = slot;
     pool->slot_users[slot]++;
     pool->total++;
 }
 
-static void retire(struct pool *pool, struct seat *seat)
+static void retire(struct pool *pool, struct pool_worker *worker)
 {
-    pool->slot_users[seat->slot]--;
+    pool->slot_users[worker->slot]--;
     pool->total--;
-    pool->hooks->retire(pool->host, seat);
+    pool->hooks->retire(pool->host, worker);
 }
 
-static void enter_idle(struct pool *pool, struct seat *seat, double now)
+static void enter_idle(struct pool *pool, struct pool_worker *worker, double now)
 {
-    seat->idle_since = now;
-    TAILQ_INSERT_HEAD(&pool->idle, seat, link);
+    worker->idle_since = now;
+    TAILQ_INSERT_HEAD(&pool->idle, worker, link);
     pool->idle_count++;
 }
 
-static struct seat *leave_idle(struct pool *pool, struct seat *seat)
+static struct pool_worker *leave_idle(struct pool *pool, struct pool_worker *worker)
 {
-    TAILQ_REMOVE(&pool->idle, seat, link);
+    TAILQ_REMOVE(&pool->idle, worker, link);
     pool->idle_count--;
-    return seat;
+    return worker;
 }
 
-static void enter_busy(struct pool *pool, struct seat *seat, struct task *task)
+static void enter_busy(struct pool *pool, struct pool_worker *worker, struct task *task)
 {
-    seat->task = task;
-    task->seat = seat;
-    TAILQ_INSERT_TAIL(&pool->busy, seat, link);
+    worker->task = task;
+    task->worker = worker;
+    TAILQ_INSERT_TAIL(&pool->busy, worker, link);
     pool->busy_count++;
 }
 
-static struct seat *leave_busy(struct pool *pool, struct task *task)
+static struct pool_worker *leave_busy(struct pool *pool, struct task *task)
 {
-    struct seat *seat = TAKE(task->seat);
-    seat->task = NULL;
-    TAILQ_REMOVE(&pool->busy, seat, link);
+    struct pool_worker *worker = TAKE(task->worker);
+    worker->task = NULL;
+    TAILQ_REMOVE(&pool->busy, worker, link);
     pool->busy_count--;
-    return seat;
+    return worker;
 }
 
 /* The idle worker used next is the one that went idle last. */
 static void assign(struct pool *pool, struct task *task)
 {
-    struct seat *seat = leave_idle(pool, TAILQ_FIRST(&pool->idle));
-    enter_busy(pool, seat, task);
-    pool->hooks->assign(pool->host, seat);
+    struct pool_worker *worker = leave_idle(pool, TAILQ_FIRST(&pool->idle));
+    enter_busy(pool, worker, task);
+    pool->hooks->assign(pool->host, worker);
 }
 
 /* The idle worker retired first is the one that has been idle longest. */
 static void retire_coldest(struct pool *pool)
 {
-    retire(pool, leave_idle(pool, TAILQ_LAST(&pool->idle, seats)));
+    retire(pool, leave_idle(pool, TAILQ_LAST(&pool->idle, pool_workers)));
 }
 
 static void shrink_to(struct pool *pool, unsigned size, enum resize_reason reason)
@@ -106,22 +106,22 @@ static void shrink_to(struct pool *pool, unsigned size, enum resize_reason reaso
 static void grow(struct pool *pool, unsigned growth, enum resize_reason reason, double now)
 {
     unsigned before = pool->total;
-    struct seats fresh = TAILQ_HEAD_INITIALIZER(fresh);
-    struct seat *seat, *next;
+    struct pool_workers fresh = TAILQ_HEAD_INITIALIZER(fresh);
+    struct pool_worker *worker, *next;
 
     for (unsigned slot = 0; pool->total < before + growth; slot++) {
         if (pool->slot_users[slot])
             continue;
-        seat = pool->hooks->create(pool->host, slot);
-        if (!seat) {
+        worker = pool->hooks->create(pool->host, slot);
+        if (!worker) {
             pool->starved = true;
             break;
         }
-        join(pool, seat, slot);
-        TAILQ_INSERT_HEAD(&fresh, seat, link);
+        join(pool, worker, slot);
+        TAILQ_INSERT_HEAD(&fresh, worker, link);
     }
-    TAILQ_FOREACH_SAFE(seat, &fresh, link, next)
-        enter_idle(pool, seat, now);
+    TAILQ_FOREACH_SAFE(worker, &fresh, link, next)
+        enter_idle(pool, worker, now);
     announce(pool, reason, before);
 }
 
@@ -152,7 +152,7 @@ struct pool *pool_new(const struct policy *policy, const struct pool_hooks *hook
     queue_init(&pool->queue);
     TAILQ_INIT(&pool->busy);
     TAILQ_INIT(&pool->idle);
-    TAILQ_INIT(&pool->benched);
+    TAILQ_INIT(&pool->backing_off);
     return pool;
 }
 
@@ -211,9 +211,9 @@ struct task *pool_evict(struct pool *pool, uint32_t owner)
 /* A worker that finishes takes the next job at once, unless a lowered `max` waits for it. */
 void pool_release(struct pool *pool, struct task *task, double now)
 {
-    if (task->lane)
+    if (task->user_queue)
         queue_remove(&pool->queue, task);
-    if (!task->seat)
+    if (!task->worker)
         return;
     enter_idle(pool, leave_busy(pool, task), now);
     shrink_to(pool, pool->policy.max, RESIZE_CONFIG);
@@ -221,23 +221,23 @@ void pool_release(struct pool *pool, struct task *task, double now)
         assign(pool, queue_take(&pool->queue));
 }
 
-void pool_adopt(struct pool *pool, struct seat *seat, unsigned slot, struct task *task)
+void pool_adopt(struct pool *pool, struct pool_worker *worker, unsigned slot, struct task *task)
 {
-    join(pool, seat, MIN(slot, POOL_WORKERS_MAX - 1));
-    enter_busy(pool, seat, task);
+    join(pool, worker, MIN(slot, POOL_WORKERS_MAX - 1));
+    enter_busy(pool, worker, task);
 }
 
-void pool_bench(struct pool *pool, struct task *task, double now)
+void pool_back_off(struct pool *pool, struct task *task, double now)
 {
-    struct seat *seat = leave_busy(pool, task);
-    seat->idle_since = now;
-    TAILQ_INSERT_TAIL(&pool->benched, seat, link);
+    struct pool_worker *worker = leave_busy(pool, task);
+    worker->idle_since = now;
+    TAILQ_INSERT_TAIL(&pool->backing_off, worker, link);
     pool->starved = true;
 }
 
 void pool_recover(struct pool *pool)
 {
-    TAILQ_CONCAT(&pool->idle, &pool->benched, link);
+    TAILQ_CONCAT(&pool->idle, &pool->backing_off, link);
     pool->idle_count = pool->total - pool->busy_count;
     pool->starved = false;
 }
@@ -256,8 +256,9 @@ void pool_tick(struct pool *pool, double now)
     }
 
     unsigned before = pool->total;
-    while (pool->idle_count && policy_expires(&pool->policy, load_of(pool),
-                                              now - TAILQ_LAST(&pool->idle, seats)->idle_since))
+    while (pool->idle_count &&
+           policy_expires(&pool->policy, load_of(pool),
+                          now - TAILQ_LAST(&pool->idle, pool_workers)->idle_since))
         retire_coldest(pool);
     announce(pool, RESIZE_KEEP_ALIVE, before);
 }

@@ -9,8 +9,8 @@
 #include "pool/queue.h"
 
 /* A worker's place in a pool. The host embeds it. */
-struct seat {
-    TAILQ_ENTRY(seat) link;
+struct pool_worker {
+    TAILQ_ENTRY(pool_worker) link;
     struct task *task;
     unsigned slot; /* the lowest number that was free when it joined */
     double idle_since;
@@ -19,9 +19,9 @@ struct seat {
 /* No hook may call back into the pool, except to read it. */
 struct pool_hooks {
     /* Gives NULL if no worker can be made now. */
-    struct seat *(*create)(void *host, unsigned slot);
-    void (*assign)(void *host, struct seat *seat);
-    void (*retire)(void *host, struct seat *seat);
+    struct pool_worker *(*create)(void *host, unsigned slot);
+    void (*assign)(void *host, struct pool_worker *worker);
+    void (*retire)(void *host, struct pool_worker *worker);
     void (*resized)(void *host, enum resize_reason reason, unsigned from, unsigned to);
 };
 
@@ -52,10 +52,10 @@ struct task *pool_evict(struct pool *pool, uint32_t owner);
 /* Takes a task out of the queue or from its worker, which takes the next. It may be in neither. */
 void pool_release(struct pool *pool, struct task *task, double now);
 
-/* Seats a worker that already has this task. */
-void pool_adopt(struct pool *pool, struct seat *seat, unsigned slot, struct task *task);
+/* Adds a worker that already has this task. */
+void pool_adopt(struct pool *pool, struct pool_worker *worker, unsigned slot, struct task *task);
 /* Takes the task from a worker that cannot work. That worker and growth wait for pool_recover(). */
-void pool_bench(struct pool *pool, struct task *task, double now);
+void pool_back_off(struct pool *pool, struct task *task, double now);
 void pool_recover(struct pool *pool);
 
 void pool_tick(struct pool *pool, double now);

@@ -2,9 +2,9 @@
 
 #include "base/util.h"
 
-/* One user's tasks. A lane exists only while it holds some. */
-struct lane {
-    TAILQ_ENTRY(lane) link;
+/* One user's tasks. A user_queue exists only while it holds some. */
+struct user_queue {
+    TAILQ_ENTRY(user_queue) link;
     uint32_t owner;
     RB_HEAD(ranking, task) by_rank;
     TAILQ_HEAD(ages, task) by_age;
@@ -19,66 +19,66 @@ RB_GENERATE_INTERNAL(ranking, task, by_rank, task_compare, UNUSED static)
 
 void queue_init(struct queue *queue)
 {
-    TAILQ_INIT(&queue->lanes);
+    TAILQ_INIT(&queue->users);
     queue->length = 0;
 }
 
-static struct lane *find_lane(const struct queue *queue, uint32_t owner)
+static struct user_queue *find_user_queue(const struct queue *queue, uint32_t owner)
 {
-    struct lane *lane;
-    TAILQ_FOREACH(lane, &queue->lanes, link)
-        if (lane->owner == owner)
+    struct user_queue *user_queue;
+    TAILQ_FOREACH(user_queue, &queue->users, link)
+        if (user_queue->owner == owner)
             break;
-    return lane;
+    return user_queue;
 }
 
 void queue_add(struct queue *queue, struct task *task)
 {
-    struct lane *lane = find_lane(queue, task->owner);
-    if (!lane) {
-        lane = xcalloc(1, sizeof(*lane));
-        lane->owner = task->owner;
-        TAILQ_INIT(&lane->by_age);
-        TAILQ_INSERT_TAIL(&queue->lanes, lane, link);
+    struct user_queue *user_queue = find_user_queue(queue, task->owner);
+    if (!user_queue) {
+        user_queue = xcalloc(1, sizeof(*user_queue));
+        user_queue->owner = task->owner;
+        TAILQ_INIT(&user_queue->by_age);
+        TAILQ_INSERT_TAIL(&queue->users, user_queue, link);
     }
-    RB_INSERT(ranking, &lane->by_rank, task);
-    TAILQ_INSERT_TAIL(&lane->by_age, task, by_age);
-    task->lane = lane;
+    RB_INSERT(ranking, &user_queue->by_rank, task);
+    TAILQ_INSERT_TAIL(&user_queue->by_age, task, by_age);
+    task->user_queue = user_queue;
     queue->length++;
 }
 
 void queue_remove(struct queue *queue, struct task *task)
 {
-    struct lane *lane = TAKE(task->lane);
-    RB_REMOVE(ranking, &lane->by_rank, task);
-    TAILQ_REMOVE(&lane->by_age, task, by_age);
+    struct user_queue *user_queue = TAKE(task->user_queue);
+    RB_REMOVE(ranking, &user_queue->by_rank, task);
+    TAILQ_REMOVE(&user_queue->by_age, task, by_age);
     queue->length--;
-    if (TAILQ_EMPTY(&lane->by_age)) {
-        TAILQ_REMOVE(&queue->lanes, lane, link);
-        free(lane);
+    if (TAILQ_EMPTY(&user_queue->by_age)) {
+        TAILQ_REMOVE(&queue->users, user_queue, link);
+        free(user_queue);
     }
 }
 
 struct task *queue_take(struct queue *queue)
 {
-    struct lane *lane = TAILQ_FIRST(&queue->lanes);
-    if (!lane)
+    struct user_queue *user_queue = TAILQ_FIRST(&queue->users);
+    if (!user_queue)
         return NULL;
-    TAILQ_REMOVE(&queue->lanes, lane, link);
-    TAILQ_INSERT_TAIL(&queue->lanes, lane, link);
-    struct task *task = RB_MIN(ranking, &lane->by_rank);
+    TAILQ_REMOVE(&queue->users, user_queue, link);
+    TAILQ_INSERT_TAIL(&queue->users, user_queue, link);
+    struct task *task = RB_MIN(ranking, &user_queue->by_rank);
     queue_remove(queue, task);
     return task;
 }
 
 struct task *queue_oldest(const struct queue *queue, uint32_t owner)
 {
-    struct lane *lane = find_lane(queue, owner);
-    return lane ? TAILQ_FIRST(&lane->by_age) : NULL;
+    struct user_queue *user_queue = find_user_queue(queue, owner);
+    return user_queue ? TAILQ_FIRST(&user_queue->by_age) : NULL;
 }
 
 struct task *queue_newest(const struct queue *queue, uint32_t owner)
 {
-    struct lane *lane = find_lane(queue, owner);
-    return lane ? TAILQ_LAST(&lane->by_age, ages) : NULL;
+    struct user_queue *user_queue = find_user_queue(queue, owner);
+    return user_queue ? TAILQ_LAST(&user_queue->by_age, ages) : NULL;
 }

@@ -13,14 +13,14 @@ struct task {
     int32_t priority;
     uint32_t owner;
 
-    struct seat *seat; /* set while a worker has it */
-    struct lane *lane; /* set while it is queued */
+    struct pool_worker *worker;    /* set while a worker has it */
+    struct user_queue *user_queue; /* set while it is queued */
     RB_ENTRY(task) by_rank;
     TAILQ_ENTRY(task) by_age;
 };
 
 struct queue {
-    TAILQ_HEAD(, lane) lanes;
+    TAILQ_HEAD(, user_queue) users;
     size_t length;
 };
 

@@ -63,28 +63,28 @@ static void step(struct call *call, double until)
     if ((fds[2].revents & POLLIN) && taken_up(call))
         runner_drain(call->runner, STREAM_STDERR, handler->errors);
     else if (fds[2].revents)
-        handler_overhear(handler);
+        handler_read_errors(handler);
 }
 
 static void converse(struct call *call)
 {
     send_more(call);
     while (!answered(call) &&
-           (call->runner->family.anyone_alive || pipe_backlog(call->handler->answers) > 0))
-        step(call, call->runner->family.anyone_alive ? INFINITY : 0);
+           (call->runner->tree.anyone_alive || pipe_backlog(call->handler->answers) > 0))
+        step(call, call->runner->tree.anyone_alive ? INFINITY : 0);
 }
 
 /* Ends a handler that did not answer properly, and tells whether it had exited by itself. */
-static bool put_down(struct call *call)
+static bool end_handler(struct call *call)
 {
-    struct family *family = &call->runner->family;
+    struct process_tree *tree = &call->runner->tree;
     double until = clock_seconds(CLOCK_MONOTONIC) + EXIT_PATIENCE;
-    while (family->leader_alive && clock_seconds(CLOCK_MONOTONIC) < until)
+    while (tree->leader_alive && clock_seconds(CLOCK_MONOTONIC) < until)
         step(call, until);
 
-    bool exited = !family->leader_alive;
-    family_end(family, call->runner->kill_grace);
-    while (family->anyone_alive)
+    bool exited = !tree->leader_alive;
+    tree_end(tree, call->runner->kill_grace);
+    while (tree->anyone_alive)
         step(call, INFINITY);
     return exited;
 }
@@ -111,7 +111,7 @@ static void finish_with_answer(struct runner *runner, enum answer_kind kind, con
 static bool finish_without_answer(struct call *call, const char *complaint)
 {
     struct runner *runner = call->runner;
-    bool exited = put_down(call);
+    bool exited = end_handler(call);
     bool ran = taken_up(call);
     if (ran)
         runner_drain(runner, STREAM_STDERR, call->handler->errors);
@@ -123,13 +123,13 @@ static bool finish_without_answer(struct call *call, const char *complaint)
     } else if (!ran && call->handler->jobs_served > 0) {
         return false;
     } else if (!ran && exited) {
-        AUTO_FREE char *cause = handler_obituary(call->handler, "before its first job");
+        AUTO_FREE char *cause = handler_describe_exit(call->handler, "before its first job");
         runner_hand_back(runner, cause);
     } else if (complaint || !exited) {
         runner_finish(runner, JOB_FAILED, complaint ? complaint : "the handler closed its output");
     } else {
-        buffer_free(&call->handler->last_words);
-        AUTO_FREE char *cause = handler_obituary(call->handler, "during the job");
+        buffer_free(&call->handler->recent_errors);
+        AUTO_FREE char *cause = handler_describe_exit(call->handler, "during the job");
         runner_note_exit(runner);
         runner_finish(runner, JOB_FAILED, cause);
     }
@@ -147,9 +147,9 @@ static bool place(struct call *call, const struct order *order)
     struct runner *runner = call->runner;
     struct handler *handler = call->handler;
 
-    double cpu_before = cpu_time(runner->family.leader);
+    double cpu_before = cpu_time(runner->tree.leader);
     converse(call);
-    runner->note.cpu_user = cpu_time(runner->family.leader) - cpu_before;
+    runner->note.cpu_user = cpu_time(runner->tree.leader) - cpu_before;
 
     AUTO_FREE char *text = NULL;
     enum answer_kind kind = ANSWER_INVALID;
@@ -178,7 +178,7 @@ static bool try_call(struct handler *handler, const struct order *order)
 
     int r = handler_ensure(handler, order, &why);
     runner_begin(runner, order);
-    runner->note.pid = runner->family.leader;
+    runner->note.pid = runner->tree.leader;
     runner->note.pid_seen_at = handler->started_at;
     if (r == 0 && (r = journal_write(RUNNER_JOURNAL, &runner->note)) < 0)
         explain(&why, r, "cannot write a runner's journal: %s", strerror(-r));

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/order.h"
+#include "wire/order.h"
 
 struct capture capture_new(int64_t id, uint32_t attempt, enum stream stream, int64_t limit)
 {

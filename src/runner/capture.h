@@ -1,7 +1,7 @@
 /* One stream of an attempt's output, kept in a file that is created on the first byte. */
 #pragma once
 
-#include "base/output.h"
+#include "wire/output.h"
 
 struct capture {
     struct output_name name;

@@ -23,17 +23,17 @@ static void watch(struct runner *runner, int pipes[STREAM_COUNT][2])
         {.fd = pipes[STREAM_STDOUT][0], .events = POLLIN},
         {.fd = pipes[STREAM_STDERR][0], .events = POLLIN},
     };
-    while (runner->family.anyone_alive) {
+    while (runner->tree.anyone_alive) {
         runner_wait(runner, fds, STREAM_COUNT, INFINITY);
         for (enum stream s = 0; s < STREAM_COUNT; s++)
-            if (fds[s].revents || !runner->family.anyone_alive)
+            if (fds[s].revents || !runner->tree.anyone_alive)
                 runner_drain(runner, s, fds[s].fd);
     }
 }
 
 static void record(struct runner *runner, const struct order *order)
 {
-    const struct family *family = &runner->family;
+    const struct process_tree *tree = &runner->tree;
     AUTO_FREE char *failure =
         runner->report->failed_step ? spawn_explain(order, runner->report) : NULL;
     if (runner->report->failed_step == STEP_JOURNAL) {
@@ -41,9 +41,9 @@ static void record(struct runner *runner, const struct order *order)
         return;
     }
     runner_note_exit(runner);
-    runner->note.cpu_user = family->cpu_user;
-    runner->note.cpu_system = family->cpu_system;
-    runner->note.max_rss = family->max_rss;
+    runner->note.cpu_user = tree->cpu_user;
+    runner->note.cpu_system = tree->cpu_system;
+    runner->note.max_rss = tree->max_rss;
     enum job_state own = runner->note.exit_code == 0 ? JOB_SUCCEEDED : JOB_FAILED;
     runner_finish(runner, runner->verdict == JOB_RUNNING ? own : runner->verdict, failure);
 }
@@ -58,7 +58,7 @@ void command_run(struct runner *runner, const struct order *order)
         AUTO_FREE char *cause = xasprintf("cannot start a process: %s", strerror(-pid));
         runner_hand_back(runner, cause);
     } else {
-        runner->family = family_of(pid);
+        runner->tree = tree_of(pid);
         runner->note.pid = pid;
         runner->note.pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
         watch(runner, pipes);

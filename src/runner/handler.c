@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#define LAST_WORDS_MAX 200
+#define RECENT_ERRORS_MAX 200
 
 size_t pipe_backlog(int fd)
 {
@@ -28,7 +28,7 @@ static int start(struct handler *handler, const struct order *order)
     if (pid < 0)
         return pid;
 
-    runner->family = family_of(pid);
+    runner->tree = tree_of(pid);
     runner->kill_grace = order->header.kill_grace;
     *handler = (struct handler){
         .runner = runner,
@@ -49,7 +49,7 @@ int handler_ensure(struct handler *handler, const struct order *order, char **wh
 {
     /* What it printed after its last answer must not be blamed on the next job. */
     if (handler->started &&
-        (!handler->runner->family.leader_alive || !order_same_process(&handler->order, order) ||
+        (!handler->runner->tree.leader_alive || !order_same_process(&handler->order, order) ||
          (handler->jobs_served > 0 && pipe_backlog(handler->answers) > 0)))
         handler_stop(handler, handler->runner->kill_grace);
 
@@ -65,45 +65,45 @@ void handler_stop(struct handler *handler, double patience)
 
     pipe_close(&handler->requests);
     double until = clock_seconds(CLOCK_MONOTONIC) + patience;
-    while (runner->family.anyone_alive) {
+    while (runner->tree.anyone_alive) {
         if (clock_seconds(CLOCK_MONOTONIC) >= until)
-            family_end(&runner->family, runner->kill_grace);
+            tree_end(&runner->tree, runner->kill_grace);
         struct pollfd errors = {.fd = handler->errors, .events = POLLIN};
-        runner_wait(runner, &errors, 1, runner->family.ending ? INFINITY : until);
+        runner_wait(runner, &errors, 1, runner->tree.ending ? INFINITY : until);
         if (errors.revents)
-            handler_overhear(handler);
+            handler_read_errors(handler);
     }
     close_fd(&handler->answers);
     close_fd(&handler->errors);
     order_free(&handler->order);
-    buffer_free(&handler->last_words);
+    buffer_free(&handler->recent_errors);
     handler->started = false;
 }
 
-void handler_overhear(struct handler *handler)
+void handler_read_errors(struct handler *handler)
 {
-    struct buffer *words = &handler->last_words;
+    struct buffer *words = &handler->recent_errors;
     if (buffer_read(words, handler->errors, 64 * KIB) == 0)
         close_fd(&handler->errors);
-    if (words->size > LAST_WORDS_MAX)
-        buffer_drop(words, words->size - LAST_WORDS_MAX);
+    if (words->size > RECENT_ERRORS_MAX)
+        buffer_drop(words, words->size - RECENT_ERRORS_MAX);
 }
 
-char *handler_obituary(struct handler *handler, const char *when)
+char *handler_describe_exit(struct handler *handler, const char *when)
 {
     const struct runner *runner = handler->runner;
     if (runner->report->failed_step)
         return spawn_explain(&handler->order, runner->report);
 
     struct buffer text = {0};
-    int status = runner->family.status;
+    int status = runner->tree.status;
     if (WIFSIGNALED(status))
         buffer_printf(&text, "the handler was killed by signal %d %s", WTERMSIG(status), when);
     else
         buffer_printf(&text, "the handler exited with code %d %s", WEXITSTATUS(status), when);
 
-    struct buffer *words = &handler->last_words;
-    handler_overhear(handler);
+    struct buffer *words = &handler->recent_errors;
+    handler_read_errors(handler);
     while (words->size > 0 && words->data[words->size - 1] == '\n')
         buffer_resize(words, words->size - 1);
     const char *newline = strrchr(buffer_text(words), '\n');
@@ -117,9 +117,9 @@ void handler_warm(struct handler *handler, const struct order *order)
     struct note note = {.kind = NOTE_WARMED};
     AUTO_FREE char *why = NULL;
 
-    if (handler->started && !handler->runner->family.leader_alive && handler->jobs_served == 0 &&
+    if (handler->started && !handler->runner->tree.leader_alive && handler->jobs_served == 0 &&
         order_same_process(&handler->order, order)) {
-        why = handler_obituary(handler, "before its first job");
+        why = handler_describe_exit(handler, "before its first job");
         handler_stop(handler, 0);
     } else {
         handler_ensure(handler, order, &why);

@@ -15,7 +15,7 @@ struct handler {
 
     double started_at; /* on CLOCK_BOOTTIME */
     int64_t jobs_served;
-    struct buffer last_words; /* the end of what it wrote to standard error outside a job */
+    struct buffer recent_errors; /* the end of what it wrote to standard error outside a job */
 };
 
 /* Starts the handler that the order describes, unless that very one is running and in step. */
@@ -23,9 +23,9 @@ int handler_ensure(struct handler *handler, const struct order *order, char **wh
 /* Closes its input, and waits for it to exit: for `patience` seconds, and then by force. */
 void handler_stop(struct handler *handler, double patience);
 /* Call when `errors` is readable outside a job. */
-void handler_overhear(struct handler *handler);
+void handler_read_errors(struct handler *handler);
 /* How a handler that has exited did so. */
-FRESH char *handler_obituary(struct handler *handler, const char *when);
+FRESH char *handler_describe_exit(struct handler *handler, const char *when);
 /* Carries out ORDER_WARM. */
 void handler_warm(struct handler *handler, const struct order *order);
 

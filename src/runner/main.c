@@ -21,7 +21,7 @@ static void await_order(struct runner *runner, struct handler *handler)
         };
         runner_wait(runner, fds, ARRAY_SIZE(fds), INFINITY);
         if (fds[1].revents)
-            handler_overhear(handler);
+            handler_read_errors(handler);
         if (fds[0].revents)
             return;
     }

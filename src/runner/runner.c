@@ -56,7 +56,7 @@ int runner_init(struct runner *runner)
         .control = RUNNER_CONTROL,
         .boot = boot_id_read(),
         .report = spawn_report_new(),
-        .family = family_of(0),
+        .tree = tree_of(0),
         .deadline = INFINITY,
         .announce_at = INFINITY,
         .child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
@@ -73,9 +73,9 @@ void runner_tell(struct runner *runner, const struct note *note)
 /* A job that has exited by itself keeps its own result. */
 static void interrupt(struct runner *runner, enum job_state verdict)
 {
-    if (runner->family.leader_alive && runner->verdict == JOB_RUNNING)
+    if (runner->tree.leader_alive && runner->verdict == JOB_RUNNING)
         runner->verdict = verdict;
-    family_end(&runner->family, runner->kill_grace);
+    tree_end(&runner->tree, runner->kill_grace);
 }
 
 static void hear_daemon(struct runner *runner)
@@ -92,7 +92,7 @@ static void hear_daemon(struct runner *runner)
     else if (order.header.id == runner->note.id && order.header.kind == ORDER_CANCEL)
         interrupt(runner, JOB_CANCELLED);
     else if (order.header.id == runner->note.id && order.header.kind == ORDER_SIGNAL)
-        family_signal(&runner->family, order.header.signal);
+        tree_signal(&runner->tree, order.header.signal);
     order_free(&order);
 }
 
@@ -105,14 +105,14 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
     };
     for (size_t i = 0; i < count; i++)
         all[2 + i] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
-    until = MIN(MIN(until, runner->family.kill_at), MIN(runner->deadline, runner->announce_at));
+    until = MIN(MIN(until, runner->tree.kill_at), MIN(runner->deadline, runner->announce_at));
     poll(all, 2 + count, poll_timeout(until));
     for (size_t i = 0; i < count; i++)
         fds[i] = all[2 + i];
 
     struct signalfd_siginfo signal;
     if (all[0].revents && read(runner->child_signals, &signal, sizeof(signal)) > 0)
-        family_reap(&runner->family);
+        tree_reap(&runner->tree);
     if (all[1].revents)
         hear_daemon(runner);
 
@@ -125,7 +125,7 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
         runner->announce_at = INFINITY;
         runner_tell(runner, &(struct note){.kind = NOTE_OUTPUT, .id = runner->note.id});
     }
-    family_tend(&runner->family, runner->kill_grace);
+    tree_tend(&runner->tree, runner->kill_grace);
 }
 
 void runner_begin(struct runner *runner, const struct order *order)
@@ -171,7 +171,7 @@ void runner_drain(struct runner *runner, enum stream stream, int pipe)
 
 void runner_note_exit(struct runner *runner)
 {
-    int status = runner->family.status;
+    int status = runner->tree.status;
     runner->note.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     runner->note.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }

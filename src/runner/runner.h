@@ -6,17 +6,17 @@
 
 #include <poll.h>
 
-#include "base/state.h"
 #include "runner/capture.h"
-#include "runner/family.h"
+#include "runner/process_tree.h"
 #include "runner/spawn.h"
+#include "wire/state.h"
 
 struct runner {
     int control; /* -1 while there is no daemon */
     int child_signals;
     struct boot_id boot;
     struct spawn_report *report;
-    struct family family;
+    struct process_tree tree;
     double kill_grace;
 
     /* The attempt in hand. `note.kind` is NOTE_STARTED for as long as there is one. */
@@ -40,7 +40,7 @@ void runner_begin(struct runner *runner, const struct order *order);
 void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size);
 /* Moves what waits in a non-blocking pipe to the stream's file. */
 void runner_drain(struct runner *runner, enum stream stream, int pipe);
-/* Notes how the family's leader ended. */
+/* Notes how the tree's leader ended. */
 void runner_note_exit(struct runner *runner);
 /* Both end the attempt: in the journal first, then to the daemon. The text may be NULL. */
 void runner_finish(struct runner *runner, enum job_state state, const char *text);

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "base/journal.h"
-#include "base/order.h"
+#include "wire/journal.h"
+#include "wire/order.h"
 
 enum spawn_step {
     STEP_NONE,

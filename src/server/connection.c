@@ -28,7 +28,7 @@ void connection_wake(struct connection *c)
 
 void connection_send(struct connection *c, const struct buffer *lines)
 {
-    if (!c->deaf && lines->size > 0)
+    if (!c->hung_up && lines->size > 0)
         evbuffer_add(c->output, lines->data, lines->size);
     connection_wake(c);
 }
@@ -54,7 +54,7 @@ static void watch_hangup(struct connection *c, bool watch)
 /* What the client sent before it went still takes effect, up to the first thing that waits. */
 void connection_hang_up(struct connection *c)
 {
-    c->deaf = true;
+    c->hung_up = true;
     watch_hangup(c, false);
     evbuffer_drain(c->output, evbuffer_get_length(c->output));
     connection_wake(c);
@@ -170,7 +170,7 @@ static void free_requests(struct requests *requests, const struct request *kept)
 static bool has_ended(const struct connection *c)
 {
     const struct request *first = TAILQ_FIRST(&c->queued);
-    if (c->deaf && first && first->parked)
+    if (c->hung_up && first && first->parked)
         return true;
     return c->input_ended && evbuffer_get_length(c->input) == 0 && !first &&
            TAILQ_EMPTY(&c->underway) && evbuffer_get_length(c->output) == 0 &&
@@ -189,7 +189,7 @@ static void choose_events(struct connection *c)
 {
     bool reading = !c->input_ended && !c->server->frozen &&
                    (evbuffer_get_length(c->input) < READ_SIZE || (wants_line(c) && !c->yielded));
-    watch_hangup(c, !reading && !c->deaf);
+    watch_hangup(c, !reading && !c->hung_up);
     set_event(c, c->readable, reading);
     set_event(c, c->writable, evbuffer_get_length(c->output) > 0);
 }
@@ -228,7 +228,7 @@ static void step(void *data)
     if (c->fd >= 0)
         choose_events(c);
     server_charge(c);
-    if (c->deaf) {
+    if (c->hung_up) {
         events_unsubscribe(c);
         followers_drop(c);
     }

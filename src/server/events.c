@@ -25,7 +25,7 @@ static bool keeps_up(struct connection *connection)
 {
     if (evbuffer_get_length(connection->output) > BACKLOG_MAX)
         connection_close(connection, NULL);
-    return !connection->deaf;
+    return !connection->hung_up;
 }
 
 static bool wants_records(void *data)

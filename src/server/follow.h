@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/output.h"
 #include "server/internal.h"
+#include "wire/output.h"
 
 struct follow {
     int64_t id;

@@ -54,7 +54,7 @@ struct connection {
     size_t scanned; /* so much input is known to hold no newline */
     bool skipping;  /* the rest of a line that is too long */
     bool input_ended;
-    bool deaf; /* the client has gone, although requests of its may be left */
+    bool hung_up; /* the client has gone, although requests of its may be left */
     bool hangup_watched;
     bool yielded; /* it goes on once the others have had their turn */
 

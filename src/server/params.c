@@ -2,10 +2,10 @@
 
 #include <signal.h>
 
-#include "base/output.h"
-#include "base/state.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "wire/output.h"
+#include "wire/state.h"
 
 const char *const order_names[] = {"id", "newest", "finished", NULL};
 

@@ -150,10 +150,10 @@ static void on_hangups(evutil_socket_t fd, short what UNUSED, void *data UNUSED)
 int server_start(const struct server_setup *setup, struct server **result)
 {
     struct server *server = *result = xcalloc(1, sizeof(*server));
-    struct event_base *base = loop_base(setup->site->loop);
+    struct event_base *base = loop_base(setup->context->loop);
     server->setup = *setup;
-    server->loop = setup->site->loop;
-    server->store = setup->site->store;
+    server->loop = setup->context->loop;
+    server->store = setup->context->store;
     server->jobs = setup->jobs;
     server->latest_config = config_ref(setup->config);
     events_observe(server);

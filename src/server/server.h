@@ -6,7 +6,7 @@
 struct server;
 
 struct server_setup {
-    const struct site *site;
+    const struct worker_context *context;
     struct jobs *jobs;
     int listener;
     size_t fd_limit;

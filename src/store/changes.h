@@ -1,10 +1,10 @@
 /* Every change to a stored job. For the writer's thread, inside its transaction. */
 #pragma once
 
-#include "base/output.h"
 #include "store/rows.h"
 #include "store/spec.h"
 #include "store/store.h"
+#include "wire/output.h"
 
 /* What changes while a job is unfinished. */
 struct progress {

@@ -19,7 +19,7 @@ struct db {
     sqlite3 *handle;
     void *statements; /* a tsearch(3) tree of struct prepared */
     char *error;
-    uint64_t era;
+    uint64_t generation;
 
     uid_t named_uid;
     char *name;
@@ -58,7 +58,7 @@ static void user_name(sqlite3_context *context, int count UNUSED, sqlite3_value 
 struct db *db_open(const char *path, int flags)
 {
     struct db *db = xcalloc(1, sizeof(*db));
-    db->era = 1;
+    db->generation = 1;
     if (sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK ||
         sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS) != SQLITE_OK ||
         sqlite3_create_function(db->handle, "user_name", 1, SQLITE_UTF8, db, user_name, NULL,
@@ -215,12 +215,12 @@ enum job_state db_state(sqlite3_stmt *statement, int column)
     return state < JOB_STATE_COUNT ? state : JOB_LOST;
 }
 
-uint64_t db_era(const struct db *db)
+uint64_t db_generation(const struct db *db)
 {
-    return db->era;
+    return db->generation;
 }
 
-void db_next_era(struct db *db)
+void db_next_generation(struct db *db)
 {
-    db->era++;
+    db->generation++;
 }

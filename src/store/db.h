@@ -8,8 +8,8 @@
 
 #include <sqlite3.h>
 
-#include "base/state.h"
 #include "base/util.h"
+#include "wire/state.h"
 
 struct db;
 
@@ -60,5 +60,5 @@ double db_real(sqlite3_stmt *statement, int column);
 enum job_state db_state(sqlite3_stmt *statement, int column);
 
 /* Changes whenever a row id that was remembered may have stopped being valid. */
-uint64_t db_era(const struct db *db);
-void db_next_era(struct db *db);
+uint64_t db_generation(const struct db *db);
+void db_next_generation(struct db *db);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/output.h"
 #include "store/store.h"
+#include "wire/output.h"
 
 /* Adds the name of each entry, as a string. */
 int directory_list(int directory, struct buffer *names);

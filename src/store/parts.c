@@ -13,7 +13,7 @@ void parts_charge(struct db *db, uint32_t uid, size_t input, bool finished)
 
 static int64_t intern(struct db *db, uint32_t uid, struct shared_text *text)
 {
-    if (text->era == db_era(db) && text->blob_uid == uid)
+    if (text->generation == db_generation(db) && text->blob_uid == uid)
         return text->blob;
 
     struct bound hash = SQL_INT((int64_t)hash_bytes(text->data, text->size));
@@ -27,7 +27,7 @@ static int64_t intern(struct db *db, uint32_t uid, struct shared_text *text)
         parts_charge(db, uid, text->size, false);
     }
     text->blob_uid = uid;
-    text->era = db_era(db);
+    text->generation = db_generation(db);
     return text->blob;
 }
 
@@ -84,5 +84,5 @@ void parts_drop_blobs(struct db *db, const int64_t blobs[PARTS_BLOBS])
                                " AND NOT EXISTS (SELECT 1 FROM jobs WHERE stdin = ?1)"
                                " RETURNING id",
                                SQL_INT(blobs[i])))
-            db_next_era(db);
+            db_next_generation(db);
 }

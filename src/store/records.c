@@ -1,6 +1,6 @@
 #include "store/records.h"
 
-#include "base/state.h"
+#include "wire/state.h"
 
 /* Each column gives JSON, and is named for its member. The first is the state's number. */
 #define ATTEMPT_COLUMNS                                                                            \

@@ -1,8 +1,8 @@
 /* The part of stored jobs that scheduling needs, read back after a restart, a retry or an edit. */
 #pragma once
 
-#include "base/state.h"
 #include "store/db.h"
+#include "wire/state.h"
 
 struct job_row {
     int64_t id;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/state.h"
 #include "store/db.h"
+#include "wire/state.h"
 
 #define ANY_USER ((int64_t)-1)
 

@@ -42,10 +42,11 @@ enum field {
 
 struct shared_text {
     unsigned references;
-    /* The writer's: the blob that holds this text for `blob_uid`, in that era of the database. */
+    /* The writer's: the blob that holds this text for `blob_uid`, in that generation of the
+     * database. */
     uint32_t blob_uid;
     int64_t blob;
-    uint64_t era;
+    uint64_t generation;
     size_t size;
     char data[];
 };

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/output.h"
 #include "store/internal.h"
+#include "wire/output.h"
 
 #define LAZY_DELAY 0.02
 #define RETRY_DELAY 0.25
@@ -31,7 +31,7 @@ static void commit(struct chore *chore)
     if (begun)
         db_run(db, "COMMIT");
     if (db_check(db, &writer->failure) < 0) {
-        db_next_era(db);
+        db_next_generation(db);
         /* Folding the log in lets the next commit reuse its space on a full disk. */
         db_script(db, sqlite3_get_autocommit(db_handle(db)) ? "" : "ROLLBACK");
         db_script(db, "PRAGMA wal_checkpoint(PASSIVE)");

@@ -19,17 +19,17 @@ enum track {
     TRACKS,
 };
 
-struct phantom {
+struct replayed_job {
     struct task task;
-    RB_ENTRY(phantom) link;
+    RB_ENTRY(replayed_job) link;
     double end; /* on its track's clock */
 };
 
 struct simulation {
     const struct history *history;
     struct pool *pool;
-    struct phantom *phantoms; /* one for each run */
-    RB_HEAD(track_tree, phantom) tracks[TRACKS];
+    struct replayed_job *replayed_jobs; /* one for each run */
+    RB_HEAD(track_tree, replayed_job) tracks[TRACKS];
     double clocks[TRACKS];
     double demand; /* in CPUs */
     double memory;
@@ -40,42 +40,43 @@ struct simulation {
     struct forecast forecast;
 };
 
-static int compare_ends(const struct phantom *a, const struct phantom *b)
+static int compare_ends(const struct replayed_job *a, const struct replayed_job *b)
 {
     return a->end != b->end ? COMPARE(a->end, b->end) : COMPARE(a->task.id, b->task.id);
 }
 
-RB_GENERATE_INTERNAL(track_tree, phantom, link, compare_ends, UNUSED static)
+RB_GENERATE_INTERNAL(track_tree, replayed_job, link, compare_ends, UNUSED static)
 
-static const struct run *run_of(const struct simulation *sim, const struct phantom *phantom)
+static const struct run *run_of(const struct simulation *sim,
+                                const struct replayed_job *replayed_job)
 {
-    return &sim->history->runs[phantom - sim->phantoms];
+    return &sim->history->runs[replayed_job - sim->replayed_jobs];
 }
 
-static struct seat *on_create(void *host, unsigned slot UNUSED)
+static struct pool_worker *on_create(void *host, unsigned slot UNUSED)
 {
     ((struct simulation *)host)->forecast.cold_starts++;
-    return xcalloc(1, sizeof(struct seat));
+    return xcalloc(1, sizeof(struct pool_worker));
 }
 
-static void on_assign(void *host, struct seat *seat)
+static void on_assign(void *host, struct pool_worker *worker)
 {
     struct simulation *sim = host;
-    struct phantom *phantom = CONTAINER_OF(seat->task, struct phantom, task);
-    const struct run *run = run_of(sim, phantom);
+    struct replayed_job *replayed_job = CONTAINER_OF(worker->task, struct replayed_job, task);
+    const struct run *run = run_of(sim, replayed_job);
     enum track track = run->cpu / run->alone < SLEEPER_SHARE ? SLEEPING : COMPUTING;
 
     sim->waits[sim->wait_count++] = sim->clocks[SLEEPING] - run->arrival;
     sim->demand += run->cpu / run->alone;
     sim->memory += run->memory;
     sim->forecast.peak_memory = fmax(sim->forecast.peak_memory, sim->memory);
-    phantom->end = sim->clocks[track] + run->alone;
-    RB_INSERT(track_tree, &sim->tracks[track], phantom);
+    replayed_job->end = sim->clocks[track] + run->alone;
+    RB_INSERT(track_tree, &sim->tracks[track], replayed_job);
 }
 
-static void on_retire(void *host UNUSED, struct seat *seat)
+static void on_retire(void *host UNUSED, struct pool_worker *worker)
 {
-    free(seat);
+    free(worker);
 }
 
 static void on_resized(void *host, enum resize_reason reason UNUSED, unsigned from UNUSED,
@@ -94,7 +95,7 @@ static double slowdown(const struct simulation *sim, enum track track)
 
 static double next_end(struct simulation *sim, enum track track)
 {
-    const struct phantom *first = RB_MIN(track_tree, &sim->tracks[track]);
+    const struct replayed_job *first = RB_MIN(track_tree, &sim->tracks[track]);
     return first ? sim->clocks[SLEEPING] + (first->end - sim->clocks[track]) * slowdown(sim, track)
                  : INFINITY;
 }
@@ -109,19 +110,19 @@ static void advance_to(struct simulation *sim, double time)
 
 static void finish_first(struct simulation *sim, enum track track)
 {
-    struct phantom *phantom = RB_MIN(track_tree, &sim->tracks[track]);
-    const struct run *run = run_of(sim, phantom);
-    RB_REMOVE(track_tree, &sim->tracks[track], phantom);
+    struct replayed_job *replayed_job = RB_MIN(track_tree, &sim->tracks[track]);
+    const struct run *run = run_of(sim, replayed_job);
+    RB_REMOVE(track_tree, &sim->tracks[track], replayed_job);
     sim->demand -= run->cpu / run->alone;
     sim->memory -= run->memory;
-    pool_release(sim->pool, &phantom->task, sim->clocks[SLEEPING]);
+    pool_release(sim->pool, &replayed_job->task, sim->clocks[SLEEPING]);
 }
 
 /* A blocked submitter is taken to wait its turn, like a queued job. */
 static void arrive(struct simulation *sim, const struct policy *policy, size_t index)
 {
     const struct run *run = &sim->history->runs[index];
-    struct task *task = &sim->phantoms[index].task;
+    struct task *task = &sim->replayed_jobs[index].task;
     *task = (struct task){.id = (int64_t)index, .priority = run->priority, .owner = run->owner};
 
     bool full = pool_is_full(sim->pool) && policy->when_full != FULL_BLOCK;
@@ -159,9 +160,9 @@ static double tick_step(const struct history *history, const struct policy *poli
 
 struct forecast replay(const struct history *history, const struct policy *policy)
 {
-    AUTO_FREE struct phantom *phantoms = xcalloc(history->count, sizeof(*phantoms));
+    AUTO_FREE struct replayed_job *replayed_jobs = xcalloc(history->count, sizeof(*replayed_jobs));
     AUTO_FREE double *waits = xcalloc(history->count, sizeof(*waits));
-    struct simulation sim = {.history = history, .phantoms = phantoms, .waits = waits};
+    struct simulation sim = {.history = history, .replayed_jobs = replayed_jobs, .waits = waits};
     double step = tick_step(history, policy), tick = step;
 
     sim.pool = pool_new(policy, &hooks, &sim, 0);

@@ -82,7 +82,7 @@ static void add_environment(const struct composer *composer, const struct buffer
             buffer_add_string(env, variable);
     }
     add_variable(env, "TPOOL_POOL=%s", composer->pool->name);
-    add_variable(env, "TPOOL_SOCKET=%s", composer->site->socket);
+    add_variable(env, "TPOOL_SOCKET=%s", composer->context->socket);
     add_variable(env, "TPOOL_SLOT=%u", composer->slot);
 }
 
@@ -168,7 +168,7 @@ int compose_job(const struct composer *composer, int64_t id, uint32_t attempt, s
     const struct pool_config *pool = composer->pool;
     __attribute__((cleanup(launch_free))) struct launch job = {0};
 
-    int r = launch_read(composer->site->store, id, &job, why);
+    int r = launch_read(composer->context->store, id, &job, why);
     if (r < 0)
         return r == -ENOENT ? -EINVAL : r;
     if (!pool->handler != !job.payload.data)

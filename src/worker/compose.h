@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "base/order.h"
 #include "config/config.h"
-#include "worker/site.h"
+#include "wire/order.h"
+#include "worker/context.h"
 
 /* The user whom a worker last looked up, kept for a moment because the next job is likely theirs.
  */
@@ -22,7 +22,7 @@ struct identity {
 void identity_free(struct identity *identity);
 
 struct composer {
-    const struct site *site;
+    const struct worker_context *context;
     const struct pool_config *pool;
     struct identity *identity;
     unsigned slot;

@@ -1,7 +1,7 @@
 /* Ends what is left of a job whose runner has died. Blocks, so it is not for the event loop. */
 #pragma once
 
-#include "base/journal.h"
+#include "wire/journal.h"
 
 /*
  * Kills the session that the note names, and waits until it is gone. `just_now` says that the

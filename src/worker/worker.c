@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "worker/shift.h"
+#include "worker/attempt.h"
 
 /* The kernel's limit on a thread's name. */
 #define THREAD_NAME_MAX 15
@@ -13,8 +13,8 @@ struct worker {
     struct thread *thread;
 
     struct chore chore;
-    bool occupied; /* the thread has the chore, and with it the shift */
-    struct shift shift;
+    bool occupied; /* the thread has the chore, and with it the attempt */
+    struct attempt attempt;
     struct config *config; /* holds the pool's settings for the chore */
 
     unsigned unsettled; /* results that only the journal has */
@@ -38,32 +38,32 @@ static void deliver_output_news(struct message *message)
     news->worker->hooks->wrote_output(news->worker->owner, news->id);
 }
 
-static void post_output_news(struct shift *shift)
+static void post_output_news(struct attempt *attempt)
 {
     struct output_news *news = xmalloc(sizeof(*news));
     *news = (struct output_news){
         .message.deliver = deliver_output_news,
-        .worker = CONTAINER_OF(shift, struct worker, shift),
-        .id = shift->id,
+        .worker = CONTAINER_OF(attempt, struct worker, attempt),
+        .id = attempt->id,
     };
-    loop_post(shift->composer.site->loop, &news->message);
+    loop_post(attempt->composer.context->loop, &news->message);
 }
 
-int worker_new(const struct site *site, const char *pool, unsigned slot,
+int worker_new(const struct worker_context *context, const char *pool, unsigned slot,
                const struct worker_hooks *hooks, void *owner, struct worker **result)
 {
     AUTO_FREE char *number = xasprintf("/%u", slot);
     AUTO_FREE char *name = xasprintf("%.*s%s", THREAD_NAME_MAX - (int)strlen(number), pool, number);
     struct thread *thread;
-    int r = thread_start(site->loop, name, &thread);
+    int r = thread_start(context->loop, name, &thread);
     if (r < 0)
         return r;
 
     struct worker *worker = *result = xmalloc(sizeof(*worker));
     *worker = (struct worker){.hooks = hooks, .owner = owner, .thread = thread};
-    worker->shift = (struct shift){
-        .composer = {.site = site, .identity = &worker->shift.identity, .slot = slot},
-        .link = NO_LINK,
+    worker->attempt = (struct attempt){
+        .composer = {.context = context, .identity = &worker->attempt.identity, .slot = slot},
+        .runner = NO_RUNNER,
         .wrote_output = post_output_news,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .live_control = -1,
@@ -82,12 +82,12 @@ static void use_settings(struct worker *worker, struct config *config,
 {
     config_unref(&worker->config);
     worker->config = config_ref(config);
-    worker->shift.composer.pool = pool;
+    worker->attempt.composer.pool = pool;
 }
 
 static void run_end(struct chore *chore)
 {
-    shift_end(&worker_of(chore)->shift);
+    attempt_end(&worker_of(chore)->attempt);
 }
 
 static void ended_for_good(struct chore *chore)
@@ -110,47 +110,48 @@ static void carry_on(struct worker *worker)
 bool worker_can_take(const struct worker *worker)
 {
     return !worker->occupied && !worker->retiring &&
-           worker->unsettled < (worker->shift.spent ? 1 : JOURNAL_SLOTS);
+           worker->unsettled < (worker->attempt.spent ? 1 : JOURNAL_SLOTS);
 }
 
 bool worker_needs_commit(const struct worker *worker)
 {
-    return worker->shift.spent || worker->unsettled >= JOURNAL_SLOTS / 2;
+    return worker->attempt.spent || worker->unsettled >= JOURNAL_SLOTS / 2;
 }
 
 static void attempt_ended(struct chore *chore)
 {
     struct worker *worker = worker_of(chore);
-    struct outcome outcome = worker->shift.outcome;
+    struct outcome outcome = worker->attempt.outcome;
     worker->occupied = false;
     worker->unsettled++;
-    worker->hooks->ended(worker->owner, worker->shift.ending, &outcome);
+    worker->hooks->ended(worker->owner, worker->attempt.ending, &outcome);
 }
 
 static void run_attempt(struct chore *chore)
 {
-    shift_run(&worker_of(chore)->shift);
+    attempt_run(&worker_of(chore)->attempt);
 }
 
 void worker_run(struct worker *worker, struct config *config, const struct pool_config *pool,
                 int64_t id, uint32_t attempt)
 {
     use_settings(worker, config, pool);
-    shift_begin(&worker->shift, id, attempt);
+    attempt_begin(&worker->attempt, id, attempt);
     occupy(worker, run_attempt, attempt_ended);
 }
 
 static void run_watch(struct chore *chore)
 {
-    shift_watch(&worker_of(chore)->shift);
+    attempt_watch(&worker_of(chore)->attempt);
 }
 
-void worker_adopt(struct worker *worker, const struct link *link, const struct note *started)
+void worker_adopt(struct worker *worker, const struct runner_handle *runner,
+                  const struct note *started)
 {
-    worker->shift.link = *link;
-    worker->shift.sequence = started->sequence;
-    worker->shift.spent = true;
-    shift_begin(&worker->shift, started->id, started->attempt);
+    worker->attempt.runner = *runner;
+    worker->attempt.sequence = started->sequence;
+    worker->attempt.spent = true;
+    attempt_begin(&worker->attempt, started->id, started->attempt);
     occupy(worker, run_watch, attempt_ended);
 }
 
@@ -162,15 +163,15 @@ void worker_settle(struct worker *worker)
 
 static void run_warm(struct chore *chore)
 {
-    shift_warm(&worker_of(chore)->shift);
+    attempt_warm(&worker_of(chore)->attempt);
 }
 
 static void warmed(struct chore *chore)
 {
     struct worker *worker = worker_of(chore);
     worker->occupied = false;
-    worker->hooks->warmed(worker->owner, worker->shift.outcome.error);
-    outcome_free(&worker->shift.outcome);
+    worker->hooks->warmed(worker->owner, worker->attempt.outcome.error);
+    outcome_free(&worker->attempt.outcome);
     carry_on(worker);
 }
 
@@ -184,17 +185,17 @@ void worker_warm(struct worker *worker, struct config *config, const struct pool
 
 void worker_cancel(struct worker *worker)
 {
-    shift_interrupt(&worker->shift, true, 0, false);
+    attempt_interrupt(&worker->attempt, true, 0, false);
 }
 
 void worker_signal(struct worker *worker, int signal)
 {
-    shift_interrupt(&worker->shift, false, signal, false);
+    attempt_interrupt(&worker->attempt, false, signal, false);
 }
 
 void worker_leave(struct worker *worker)
 {
-    shift_interrupt(&worker->shift, false, 0, true);
+    attempt_interrupt(&worker->attempt, false, 0, true);
 }
 
 void worker_retire(struct worker *worker)

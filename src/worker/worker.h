@@ -5,7 +5,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "worker/link.h"
+#include "worker/runner_handle.h"
 
 struct worker;
 
@@ -29,7 +29,7 @@ struct worker_hooks {
 };
 
 /* Its thread is named POOL/SLOT. */
-int worker_new(const struct site *site, const char *pool, unsigned slot,
+int worker_new(const struct worker_context *context, const char *pool, unsigned slot,
                const struct worker_hooks *hooks, void *owner, struct worker **result);
 
 /* False while a new job would overwrite or remove notes that the store does not have yet. */
@@ -39,7 +39,8 @@ bool worker_needs_commit(const struct worker *worker);
 void worker_run(struct worker *worker, struct config *config, const struct pool_config *pool,
                 int64_t id, uint32_t attempt);
 /* Takes over a runner that is at work on the attempt in this note. */
-void worker_adopt(struct worker *worker, const struct link *link, const struct note *started);
+void worker_adopt(struct worker *worker, const struct runner_handle *runner,
+                  const struct note *started);
 void worker_settle(struct worker *worker);
 
 /* Starts the pool's handler if it is not running. Does nothing while the worker is occupied. */

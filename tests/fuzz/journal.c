@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "worker/link.h"
+#include "worker/runner_handle.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const struct site site = {.directories = &(struct directories){-1, -1, -1, -1}};
+    const struct worker_context context = {.directories = &(struct directories){-1, -1, -1, -1}};
     AUTO_CLOSE int fd = memfd_holding(data, size);
     AUTO_FREE struct journal *journal = xmalloc(sizeof(*journal));
 
@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     journal_read(fd, journal);
     journal_latest(journal);
     for (const struct note *note = journal->notes; note < journal->notes + journal->count; note++) {
-        struct outcome outcome = link_outcome(&site, note);
+        struct outcome outcome = runner_outcome(&context, note);
         assert(job_state_is_final(outcome.state) && outcome.state < JOB_STATE_COUNT);
         assert(outcome.state == JOB_LOST || note->kind == NOTE_FINISHED);
         outcome_free(&outcome);

@@ -1,5 +1,5 @@
 /* The input is a template, a NUL, and an item. */
-#include "cli/template.h"
+#include "cli/batch/template.h"
 
 #include "fuzz.h"
 

@@ -12,7 +12,7 @@ import time
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(os.environ.get("TPOOLD_BUILD", ROOT / "build/plain")).resolve()
 SANITIZED = "san" in BUILD.name
-PATIENCE = 60
+PATIENCE = float(os.environ.get("TPOOLD_PATIENCE", 60))
 ME = os.geteuid()
 
 

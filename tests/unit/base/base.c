@@ -1,11 +1,11 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "base/journal.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "suite.h"
+#include "wire/journal.h"
 
 START_TEST(durations)
 {

@@ -1,5 +1,5 @@
+#include "cli/batch/template.h"
 #include "cli/flags.h"
-#include "cli/template.h"
 #include "suite.h"
 
 START_TEST(a_placeholder_is_quoted_for_where_it_stands)

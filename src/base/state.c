@@ -1,8 +1,0 @@
-#include "base/state.h"
-
-#include <stddef.h>
-
-const char *const job_state_names[] = {
-    "waiting",   "queued",    "running", "succeeded", "failed", "timed_out",
-    "cancelled", "discarded", "skipped", "lost",      NULL,
-};

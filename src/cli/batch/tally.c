@@ -1,0 +1,115 @@
+#include "cli/batch/tally.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/record.h"
+#include "wire/state.h"
+
+#define FAILURES_LISTED 20
+#define DRAW_INTERVAL 0.1
+#define BAR_WIDTH 24
+
+struct tally tally_new(bool with_bar)
+{
+    return (struct tally){
+        .on_terminal = with_bar && isatty(STDERR_FILENO),
+        .started_at = clock_seconds(CLOCK_MONOTONIC),
+    };
+}
+
+/* Takes the line. */
+static void add_failure(struct tally *tally, char *line)
+{
+    if (++tally->failed <= FAILURES_LISTED)
+        buffer_add_string(&tally->failures, line);
+    free(line);
+}
+
+void tally_add_job(struct tally *tally, const json_t *job)
+{
+    tally->done++;
+    if (record_is(job, "succeeded"))
+        return;
+    AUTO_FREE char *ending = record_ending(job);
+    AUTO_FREE char *command = tally->names_alike ? record_command(job) : record_title(job);
+    int state = text_find(job_state_names, json_get_text(job, "state"));
+    tally->failed_states |= state < 0 ? 0 : 1U << state;
+    add_failure(tally, xasprintf("job %" PRId64 " %s: %.300s", json_get_integer(job, "id"), ending,
+                                 command));
+}
+
+void tally_add_refusal(struct tally *tally, int64_t number, const char *why)
+{
+    tally->done++;
+    add_failure(tally, xasprintf("item %" PRId64 " was not run: %s", number, why));
+}
+
+double tally_draw(struct tally *tally, int64_t total, bool total_is_final)
+{
+    if (!tally->on_terminal)
+        return INFINITY;
+    double now = clock_seconds(CLOCK_MONOTONIC);
+    if (now < tally->drawn_at + DRAW_INTERVAL)
+        return tally->drawn_at + DRAW_INTERVAL;
+
+    double rate = (double)tally->done / (now - tally->started_at);
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_add_text(&line, "[");
+    for (int64_t i = 0; i < BAR_WIDTH; i++)
+        buffer_add_text(&line, total > 0 && (i + 1) * total <= tally->done * BAR_WIDTH ? "#" : "-");
+    buffer_printf(&line, "] %" PRId64 "/%" PRId64 "%s  %.1f/s  %" PRId64 " failed", tally->done,
+                  total, total_is_final ? "" : "+", rate, tally->failed);
+    if (tally->done > 0)
+        buffer_printf(&line, "  %s%s left", total_is_final ? "" : "over ",
+                      approximate_duration((double)(total - tally->done) / rate).text);
+
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line.data);
+    tally->drawn = true;
+    tally->drawn_at = now;
+    return now + DRAW_INTERVAL;
+}
+
+void tally_erase(struct tally *tally)
+{
+    if (tally->drawn)
+        fputs("\r\033[K", stderr);
+    tally->drawn = false;
+}
+
+static void print_retry(const struct tally *tally, const struct invocation *invocation,
+                        const char *label)
+{
+    AUTO_BUFFER struct buffer command = {0};
+    buffer_printf(&command, "tpool retry --label %s --state ", label);
+    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
+        if (tally->failed_states & 1U << state)
+            buffer_printf(&command, "%s,", job_state_names[state]);
+    buffer_resize(&command, command.size - 1);
+    if (wants(invocation, "socket")) {
+        buffer_add_text(&command, " --socket ");
+        text_quote(&command, flag_text(invocation, "socket"));
+    }
+    say("to run them again: %s", command.data);
+}
+
+void tally_finish(struct tally *tally, const struct invocation *invocation, const char *label)
+{
+    tally_erase(tally);
+    FOR_EACH_STRING(line, &tally->failures)
+        say("%s", line);
+    if (tally->failed > 0)
+        say("%" PRId64 " of %" PRId64 " did not succeed%s", tally->failed, tally->done,
+            tally->failed > FAILURES_LISTED ? "; the first are above" : "");
+    if (tally->failed_states)
+        print_retry(tally, invocation, label);
+    buffer_free(&tally->failures);
+}

@@ -1,0 +1,130 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/record.h"
+#include "cli/view/table.h"
+#include "cli/views.h"
+
+/* What a list without filters shows. */
+#define FINISHED_SHOWN 20
+#define UNFINISHED_SHOWN 100
+#define COMMAND_BYTES_MAX 500
+
+static const struct column columns[] = {
+    {"ID", COLUMN_NUMBER},    {"STATE", COLUMN_TEXT},
+    {"POOL", COLUMN_TEXT},    {"USER", COLUMN_TEXT},
+    {"EXIT", COLUMN_NUMBER},  {"TIME", COLUMN_NUMBER},
+    {"COMMAND", COLUMN_LONG}, {0},
+};
+
+static const char *colour_of(const json_t *job)
+{
+    if (!json_get(job, "finished_at"))
+        return record_is(job, "running") ? "cyan" : NULL;
+    return record_is(job, "succeeded") ? "green" : "red";
+}
+
+static void add_job(struct table *table, const json_t *job)
+{
+    if (!table) {
+        print_json(job);
+        return;
+    }
+    AUTO_FREE char *user = text_escaped(json_get_text(job, "user"));
+    AUTO_FREE char *time = record_run_time(job);
+    AUTO_FREE char *title = record_title(job);
+    const char *signal = sigabbrev_np((int)json_get_integer(job, "signal"));
+    size_t size = text_prefix_size(title, COMMAND_BYTES_MAX);
+
+    table_add(table, "%" PRId64, json_get_integer(job, "id"));
+    table_add(table, "%s", json_get_bool(job, "hold") ? "held" : json_get_text(job, "state"));
+    table_colour(table, colour_of(job));
+    table_add(table, "%s", json_get_text(job, "pool"));
+    table_add(table, "%s", user);
+    if (json_get(job, "exit_code"))
+        table_add(table, "%" PRId64, json_get_integer(job, "exit_code"));
+    else
+        table_add(table, "%s", signal ? signal : "");
+    table_add(table, "%s", time);
+    table_add(table, "%.*s%s", (int)size, title, title[size] ? "..." : "");
+}
+
+static void add_every_page(struct client *client, json_t *request, struct table *table)
+{
+    for (bool more = true; more;) {
+        AUTO_JSON json_t *reply = client_call(client, "list", request, 0);
+        size_t i;
+        json_t *job;
+        json_array_foreach(json_get(reply, "jobs"), i, job) {
+            add_job(table, job);
+            json_object_set(request, "after_id", json_get(job, "id"));
+        }
+        more = json_get_bool(reply, "more");
+    }
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return COMPARE(json_get_integer(*(json_t *const *)a, "id"),
+                   json_get_integer(*(json_t *const *)b, "id"));
+}
+
+/* Tells whether jobs were left out. A job that moves on between the requests is shown once. */
+static bool add_overview(struct client *client, struct table *table)
+{
+    AUTO_JSON json_t *requests = json_pack(
+        "[{s[ss]si}{sssi}{sssi}]", "state", "waiting", "queued", "limit", UNFINISHED_SHOWN, "state",
+        "running", "limit", UNFINISHED_SHOWN, "order", "finished", "limit", FINISHED_SHOWN);
+    AUTO_JSON json_t *by_id = json_object();
+    bool more = false;
+    size_t i, j;
+    json_t *request, *job;
+
+    json_array_foreach(requests, i, request) {
+        AUTO_JSON json_t *reply = client_call(client, "list", request, 0);
+        more = more || json_get_bool(reply, "more");
+        json_array_foreach(json_get(reply, "jobs"), j, job) {
+            AUTO_FREE char *id = xasprintf("%" PRId64, json_get_integer(job, "id"));
+            json_object_set(by_id, id, job);
+        }
+    }
+    json_t *jobs[2 * UNFINISHED_SHOWN + FINISHED_SHOWN];
+    size_t count = 0;
+    const char *id;
+    json_object_foreach(by_id, id, job)
+        if (count < ARRAY_SIZE(jobs))
+            jobs[count++] = job;
+    qsort(jobs, count, sizeof(json_t *), compare_ids);
+    for (i = 0; i < count; i++)
+        add_job(table, jobs[i]);
+    return more;
+}
+
+int view_list(struct invocation *invocation)
+{
+    expect_no_words(invocation);
+    AUTO_CLIENT struct client client = client_open(invocation);
+    bool filtered = json_object_size(invocation->request) > 0;
+    /* Here --all lifts the limits. It does not narrow root's view to root's own jobs. */
+    json_object_del(invocation->request, "all");
+    if (wants(invocation, "json")) {
+        add_every_page(&client, invocation->request, NULL);
+        return EXIT_SUCCESS;
+    }
+
+    struct table table = table_new(columns);
+    bool more = false;
+    if (filtered)
+        add_every_page(&client, invocation->request, &table);
+    else
+        more = add_overview(&client, &table);
+    if (!table.line && isatty(STDOUT_FILENO))
+        puts("No jobs.");
+    table_print(&table);
+    if (more)
+        say("there are more jobs; see them with --all");
+    return EXIT_SUCCESS;
+}

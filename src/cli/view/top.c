@@ -1,0 +1,196 @@
+/* tpool top. ncurses restores the terminal on SIGINT and SIGTERM, and reports a resize as a key. */
+#include <curses.h>
+#include <inttypes.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <math.h>
+#include <sys/param.h>
+#include <unistd.h>
+#include <wchar.h>
+
+#include "base/units.h"
+#include "cli/client.h"
+#include "cli/record.h"
+#include "cli/view/table.h"
+#include "cli/views.h"
+
+#define SAMPLES_MAX 512
+/* Rates are averaged over so many samples. */
+#define RATE_SAMPLES 10
+#define LABEL_WIDTH 18
+
+struct top {
+    struct client client;
+    json_t *samples; /* for each pool's name, its entries from `status`, each with an "at" */
+    json_t *pools;
+    json_t *running;
+    bool unicode;
+    int row;
+};
+
+/* Draws as much of the text as fits the next row. */
+static void PRINTF(3, 4) draw(struct top *top, attr_t look, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
+    va_end(arguments);
+
+    size_t size = 0;
+    for (int width = 0; text[size];) {
+        wchar_t c = L'?';
+        size_t length = mbrtowc(&c, text + size, MB_CUR_MAX, &(mbstate_t){0});
+        if (length > MB_CUR_MAX)
+            text[size] = '?';
+        width += MAX(wcwidth(c), 0);
+        if (width > COLS)
+            break;
+        size += length > MB_CUR_MAX ? 1 : length;
+    }
+    attrset((int)look);
+    if (top->row < LINES)
+        mvaddnstr(top->row++, 0, text, (int)size);
+}
+
+static void draw_chart(struct top *top, const json_t *samples, const char *key, double scale,
+                       int colour)
+{
+    static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    static const char *const plain[] = {" ", "_", ".", ":", "-", "=", "+", "*", "#"};
+    size_t count = json_array_size(samples);
+    size_t first = count - MIN(count, (size_t)MAX(COLS - LABEL_WIDTH, 0));
+    AUTO_BUFFER struct buffer chart = {0};
+
+    for (size_t i = first; i < count; i++)
+        scale = fmax(scale, json_get_number(json_array_get(samples, i), key));
+    for (size_t i = first; i < count; i++) {
+        size_t level = (size_t)ceil(8 * json_get_number(json_array_get(samples, i), key) / scale);
+        buffer_add_text(&chart, (top->unicode ? blocks : plain)[level]);
+    }
+    draw(top, COLOR_PAIR(colour), "  %-7s %7" PRId64 " %s", key,
+         json_get_integer(json_array_get(samples, count - 1), key), buffer_text(&chart));
+}
+
+static double recent_growth(const json_t *samples, const char *key)
+{
+    size_t last = json_array_size(samples) - 1;
+    return fmax(0,
+                json_get_number(json_array_get(samples, last), key) -
+                    json_get_number(json_array_get(samples, last - MIN(last, RATE_SAMPLES)), key));
+}
+
+static void draw_pool(struct top *top, const json_t *pool)
+{
+    const json_t *samples = json_get(top->samples, json_get_text(pool, "name"));
+    double started = recent_growth(samples, "started");
+    double max = json_get_number(pool, "max");
+
+    draw(top, A_BOLD, "%s  %s %" PRId64 "-%.0f, %s  %.1f jobs/s  wait %s",
+         json_get_text(pool, "name"), json_get_text(pool, "policy"), json_get_integer(pool, "min"),
+         max, pool_condition(pool),
+         recent_growth(samples, "finished") / fmax(recent_growth(samples, "at"), 1e-3),
+         started > 0 ? approximate_duration(recent_growth(samples, "waited") / started).text : "-");
+    draw_chart(top, samples, "workers", max, COLOR_BLUE);
+    draw_chart(top, samples, "busy", max, COLOR_GREEN);
+    draw_chart(top, samples, "queued", 1, COLOR_YELLOW);
+    top->row++;
+}
+
+static void draw_screen(struct top *top)
+{
+    size_t i;
+    json_t *item;
+    erase();
+    top->row = 0;
+    draw(top, A_NORMAL, "tpool top: %s (q quits)",
+         top->client.lost ? "the daemon is away" : top->client.path);
+    top->row++;
+    json_array_foreach(top->pools, i, item)
+        draw_pool(top, item);
+    draw(top, A_REVERSE, "%8s  %-12s %7s  %-*s", "ID", "POOL", "TIME", COLS, "RUNNING");
+    json_array_foreach(top->running, i, item) {
+        AUTO_FREE char *time = record_run_time(item);
+        AUTO_FREE char *title = record_title(item);
+        draw(top, A_NORMAL, "%8" PRId64 "  %-12.12s %7s  %s", json_get_integer(item, "id"),
+             json_get_text(item, "pool"), time, title);
+    }
+    refresh();
+}
+
+/* Gives one member of the reply, or NULL while the daemon is away. */
+static json_t *ask(struct top *top, json_t *request, const char *member)
+{
+    client_send(&top->client, request);
+    json_decref(request);
+    AUTO_JSON json_t *reply = client_receive(&top->client);
+    return json_incref(json_get(reply, member));
+}
+
+static void sample(struct top *top)
+{
+    if (top->client.lost)
+        client_try_reconnect(&top->client);
+    json_decref(TAKE(top->pools));
+    json_decref(TAKE(top->running));
+    if (top->client.lost)
+        return;
+    top->pools = ask(top, json_pack("{ss}", "op", "status"), "pools");
+    top->running =
+        ask(top, json_pack("{sssssi}", "op", "list", "state", "running", "limit", LINES), "jobs");
+
+    size_t i;
+    json_t *pool;
+    json_array_foreach(top->pools, i, pool) {
+        const char *name = json_get_text(pool, "name");
+        if (!json_get(top->samples, name))
+            json_object_set_new(top->samples, name, json_array());
+        json_t *samples = json_get(top->samples, name);
+        json_object_set_new(pool, "at", json_real(clock_seconds(CLOCK_MONOTONIC)));
+        json_array_append(samples, pool);
+        if (json_array_size(samples) > SAMPLES_MAX)
+            json_array_remove(samples, 0);
+    }
+}
+
+static void watch(struct top *top, double interval)
+{
+    for (double next = 0;;) {
+        if (clock_seconds(CLOCK_MONOTONIC) >= next) {
+            sample(top);
+            next = clock_seconds(CLOCK_MONOTONIC) + interval;
+        }
+        draw_screen(top);
+        timeout(poll_timeout(next));
+        if (getch() == 'q' || !isatty(STDIN_FILENO))
+            return;
+    }
+}
+
+int view_top(struct invocation *invocation)
+{
+    expect_no_words(invocation);
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        fail(invocation, EXIT_USAGE, "top needs a terminal; try tpool status");
+    struct top top = {.client = client_open(invocation), .samples = json_object()};
+    json_decref(client_call(&top.client, "hello", NULL, 0));
+
+    setlocale(LC_CTYPE, "");
+    top.unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
+    initscr();
+    cbreak();
+    noecho();
+    curs_set(0);
+    if (colour_is_wanted() && start_color() == OK && use_default_colors() == OK)
+        for (short colour = COLOR_RED; colour <= COLOR_WHITE; colour++)
+            init_pair(colour, colour, -1);
+    watch(&top, wants(invocation, "interval")
+                    ? fmax(json_get_number(invocation->own, "interval"), 0.05)
+                    : 1);
+    endwin();
+
+    client_close(&top.client);
+    json_decref(top.samples);
+    json_decref(top.pools);
+    json_decref(top.running);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,191 @@
+/* tpool tune: gathers the history, replays it, and puts the findings in one JSON object. */
+#include <math.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/client.h"
+#include "cli/flags.h"
+#include "cli/view/tune_report.h"
+#include "cli/views.h"
+#include "tune/advice.h"
+
+#define WEEK (7 * 86400.0)
+#define ENOUGH_RUNS 100
+
+static void add_runs(struct history *history, const json_t *rows)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        double cell[7];
+        for (size_t j = 0; j < ARRAY_SIZE(cell); j++)
+            cell[j] = json_number_value(json_array_get(json_array_get(rows, i), j));
+        *APPEND(history->runs, history->count) = (struct run){
+            cell[0] / 1e6, cell[1] / 1e6,     cell[2] / 1e6,    cell[3] / 1e6,
+            cell[4],       (uint32_t)cell[5], (int32_t)cell[6], .alone = 0,
+        };
+    }
+}
+
+static void fetch_history(struct client *client, struct history *history)
+{
+    AUTO_JSON json_t *request = json_copy(client->invocation->request);
+    AUTO_JSON json_t *status = client_call(client, "status", NULL, 0);
+    history->cpus = json_get_number(status, "cpus");
+    history->tick = json_get_number(status, "tick");
+    if (!json_get(request, "since"))
+        json_object_set_new(request, "since", json_real(WEEK));
+
+    for (bool more = true; more;) {
+        AUTO_JSON json_t *reply = client_call(client, "history", request, 0);
+        add_runs(history, json_get(reply, "runs"));
+        json_object_set(request, "after_id", json_get(reply, "last_id"));
+        more = json_get_bool(reply, "more");
+    }
+    history_prepare(history);
+}
+
+/* The daemon works out what the changes come to, by the config's own rules, and changes nothing. */
+static json_t *fetch_settings(struct client *client, const json_t *changes)
+{
+    AUTO_JSON json_t *request = json_pack("{sbs{}sO*}", "dry_run", true, "values", "pool",
+                                          json_get(client->invocation->request, "pool"));
+    for (size_t i = 0; i < json_array_size(changes); i++)
+        parse_setting(client->invocation, json_get(request, "values"),
+                      json_string_value(json_array_get(changes, i)));
+    AUTO_JSON json_t *reply = client_call(client, "set", request, 0);
+    return json_incref(json_get(reply, "pool"));
+}
+
+static struct policy policy_of(const json_t *pool)
+{
+    return (struct policy){
+        .kind = (enum policy_kind)text_find(policy_names, json_get_text(pool, "policy")),
+        .min = (unsigned)json_get_integer(pool, "min"),
+        .max = (unsigned)json_get_integer(pool, "max"),
+        .queue =
+            json_get(pool, "queue") ? (size_t)json_get_integer(pool, "queue") : QUEUE_UNBOUNDED,
+        .when_full = (enum when_full)text_find(when_full_names, json_get_text(pool, "when_full")),
+        .trim_interval =
+            json_get(pool, "trim_interval") ? json_get_number(pool, "trim_interval") : INFINITY,
+        .keep_alive = json_get(pool, "keep_alive") ? json_get_number(pool, "keep_alive") : INFINITY,
+    };
+}
+
+static double rounded(double value)
+{
+    return round(value * 1e6) / 1e6;
+}
+
+static json_t *waits_json(const struct forecast *forecast)
+{
+    return json_pack("{sfsfsf}", "mean_wait", rounded(forecast->mean_wait), "median_wait",
+                     rounded(forecast->median_wait), "p95_wait", rounded(forecast->p95_wait));
+}
+
+static json_t *trial_json(const struct trial *trial)
+{
+    const struct forecast *forecast = &trial->forecast;
+    json_t *json = json_pack("{sssisi}", "policy", policy_names[trial->policy.kind], "min",
+                             (int)trial->policy.min, "max", (int)trial->policy.max);
+    json_object_update_new(json, waits_json(forecast));
+    json_object_update_new(json,
+                           json_pack("{sIsfsisIsI}", "rejections", (json_int_t)forecast->rejections,
+                                     "average_workers", rounded(forecast->average_workers),
+                                     "peak_workers", (int)forecast->peak_workers, "cold_starts",
+                                     (json_int_t)forecast->cold_starts, "peak_memory",
+                                     (json_int_t)forecast->peak_memory));
+    return json;
+}
+
+static double machine_memory(void)
+{
+    return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+}
+
+static json_t *caveats(const struct history *history, const json_t *pool,
+                       const struct forecast *real, const struct forecast *replayed)
+{
+    json_t *notes = json_array();
+    if (history->count < ENOUGH_RUNS)
+        json_array_append_new(
+            notes,
+            json_sprintf(
+                "The history is too short to rely on: %zu jobs, where %d or more are needed.",
+                history->count, ENOUGH_RUNS));
+    if (fabs(real->mean_wait - replayed->mean_wait) > 0.25 * real->mean_wait + 0.02)
+        json_array_append_new(
+            notes,
+            json_string("The replay differs from what happened. Settings may have changed, "
+                        "the pool may have been paused, or other work may have had the CPUs."));
+    if (is_cpu_bound(history))
+        json_array_append_new(
+            notes, json_sprintf("These jobs are CPU-bound: with more than %.0f workers they start "
+                                "sooner but run slower.",
+                                history->cpus));
+    if (json_get(pool, "queue"))
+        json_array_append_new(
+            notes, json_string("Jobs that a full queue turned away are not in the history."));
+    if (json_get_bool(pool, "launcher"))
+        json_array_append_new(
+            notes, json_string("CPU time and memory are the launcher's, and not the jobs'."));
+    return notes;
+}
+
+static void add_answers(json_t *report, struct client *client, const struct history *history,
+                        const struct policy *present)
+{
+    const json_t *own = client->invocation->own;
+    struct trial trial;
+    if (json_get(own, "try")) {
+        AUTO_JSON json_t *settings = fetch_settings(client, json_get(own, "try"));
+        trial.policy = policy_of(settings);
+        trial.forecast = replay(history, &trial.policy);
+        json_object_set_new(report, "tried", trial_json(&trial));
+    }
+    if (json_get(own, "wait")) {
+        bool met = advise_for_goal(history, present, json_get_number(own, "wait"), machine_memory(),
+                                   &trial);
+        json_object_set_new(report, "goal",
+                            json_pack("{sOsb}", "p95_wait", json_get(own, "wait"), "met", met));
+        json_object_set_new(report, "recommended", trial_json(&trial));
+    }
+    if (json_get(own, "try") || json_get(own, "wait"))
+        return;
+
+    AUTO_FREE struct trial *trials = NULL;
+    size_t count = advise_spread(history, present, &trials);
+    json_object_set_new(report, "alternatives", json_array());
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(json_get(report, "alternatives"), trial_json(&trials[i]));
+}
+
+int view_tune(struct invocation *invocation)
+{
+    expect_no_words(invocation);
+    AUTO_CLIENT struct client client = client_open(invocation);
+    struct history history = {0};
+    fetch_history(&client, &history);
+    AUTO_JSON json_t *pool = fetch_settings(&client, NULL);
+    if (history.count == 0)
+        fail(invocation, EXIT_REFUSED,
+             "the history is too short: pool %s has run no jobs in that time",
+             json_get_text(pool, "name"));
+
+    struct trial present = {.policy = policy_of(pool)};
+    struct forecast real = observed(&history);
+    present.forecast = replay(&history, &present.policy);
+    AUTO_JSON json_t *report =
+        json_pack("{sOsOsIsfsisIsososo}", "pool", json_get(pool, "name"), "handler",
+                  json_get(pool, "handler"), "jobs", (json_int_t)history.count, "span",
+                  rounded(history.runs[history.count - 1].arrival), "cpus", (int)history.cpus,
+                  "memory", (json_int_t)machine_memory(), "observed", waits_json(&real), "present",
+                  trial_json(&present), "notes", caveats(&history, pool, &real, &present.forecast));
+    add_answers(report, &client, &history, &present.policy);
+    free(history.runs);
+
+    if (wants(invocation, "json"))
+        print_json(report);
+    else
+        tune_report_print(report);
+    return json_is_false(json_get(json_get(report, "goal"), "met")) ? EXIT_REFUSED : EXIT_SUCCESS;
+}

@@ -1,0 +1,31 @@
+/*
+ * A process that the runner started, and all that descend from it. The runner is a subreaper and
+ * has one tree at a time, so every child it has or inherits is a member.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+struct process_tree {
+    pid_t leader;
+    bool leader_alive;
+    bool anyone_alive;
+    int status; /* the leader's, from wait4() */
+
+    bool ending;
+    double kill_at; /* on CLOCK_MONOTONIC; INFINITY until it is ending */
+
+    double cpu_user, cpu_system; /* of those reaped so far */
+    int64_t max_rss;
+};
+
+struct process_tree tree_of(pid_t leader);
+void tree_signal(const struct process_tree *tree, int signal);
+/* Sends SIGTERM, once. tree_tend() follows it with SIGKILL after the grace. */
+void tree_end(struct process_tree *tree, double grace);
+/* Call when a child has changed state. */
+void tree_reap(struct process_tree *tree);
+/* Call by `kill_at`. Also ends whoever outlives the leader. */
+void tree_tend(struct process_tree *tree, double grace);

@@ -1,0 +1,77 @@
+/*
+ * A runner's journal: a preallocated ring of checksummed notes, two for each attempt. Only the
+ * runner writes it, and it is never synced: it carries results across a daemon's death, not
+ * across a reboot. The same notes travel over the control socket.
+ *
+ * A new daemon reads what an old runner wrote, so `struct note` is a stored format.
+ */
+#pragma once
+
+#include "wire/output.h"
+
+#define JOURNAL_VERSION 1
+/* How many attempts a journal holds. */
+#define JOURNAL_SLOTS 64
+
+enum note_kind {
+    NOTE_EMPTY,
+    NOTE_STARTED,
+    NOTE_FINISHED,
+    NOTE_UNSTARTED, /* nothing of the job ran; `text` says why */
+    NOTE_OUTPUT,    /* socket only: there is more output to read */
+    NOTE_WARMED,    /* socket only: `text` says why the handler is not running, if it is not */
+};
+
+enum note_flag {
+    NOTE_TRUNCATED = 1,
+    NOTE_HAS_RESULT = 2, /* the text is a handler's result, not an error */
+    NOTE_LONG_TEXT = 4,  /* the text is in the attempt's STREAM_ANSWER file */
+};
+
+struct boot_id {
+    char text[40];
+};
+
+struct note {
+    uint64_t checksum;
+    uint16_t version;
+    uint8_t kind;
+    uint8_t state;
+    uint32_t flags;
+    struct boot_id boot;
+    uint64_t sequence; /* counts this runner's attempts, from 1 */
+    int64_t id;
+    uint32_t attempt;
+    uint32_t worker_slot;
+    int32_t pid;       /* leads the job's session */
+    int32_t exit_code; /* or -1 */
+    int32_t signal;    /* or 0 */
+    int32_t reserved;
+    double pid_seen_at; /* on CLOCK_BOOTTIME: a process that started later is a stranger */
+    double started_at;
+    double finished_at;
+    double cpu_user; /* these two are NAN when unknown */
+    double cpu_system;
+    int64_t max_rss; /* or -1 */
+    int64_t bytes[STREAM_COUNT];
+    char text[352];
+};
+
+_Static_assert(sizeof(struct note) == 512, "a note has no padding and never spans a sector");
+
+struct journal {
+    /* The latest word on each attempt that it mentions. */
+    struct note notes[2 * JOURNAL_SLOTS];
+    size_t count;
+    bool damaged;
+};
+
+/* Fills a new file with empty notes, so that zeroes read as damage. */
+int journal_format(int fd);
+/* Seals the note and writes it to its place. Safe after vfork(). */
+int journal_write(int fd, struct note *note);
+int journal_read(int fd, struct journal *journal);
+/* The note on the last attempt that the runner took up, or NULL. */
+const struct note *journal_latest(const struct journal *journal);
+
+struct boot_id boot_id_read(void);

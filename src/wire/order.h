@@ -1,0 +1,77 @@
+/*
+ * What a daemon sends a runner: a header, then its parts.
+ *
+ * A new daemon sends ORDER_CANCEL and ORDER_SIGNAL to runners that an old one started, so the
+ * header's size and the places of its first fields cannot change.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "wire/journal.h"
+
+/* The descriptors that a runner starts with. */
+enum runner_fd {
+    RUNNER_CONTROL = 3,
+    RUNNER_LISTENER, /* bound, and not yet listening */
+    RUNNER_JOURNAL,  /* locked */
+    RUNNER_OUTPUT,   /* the directory */
+    RUNNER_FD_END,
+};
+
+enum order_kind {
+    ORDER_CANCEL,
+    ORDER_SIGNAL,
+    ORDER_RUN,  /* run a command, with PART_INPUT as its standard input */
+    ORDER_CALL, /* pass the payload in PART_INPUT to the handler */
+    ORDER_WARM, /* have the handler running */
+};
+
+enum order_part {
+    PART_ARGV, /* strings, each with its NUL */
+    PART_ENV,  /* the same */
+    PART_CWD,
+    PART_GROUPS, /* gid_t */
+    PART_INPUT,
+    PART_COUNT,
+};
+
+#define NICE_UNCHANGED 99
+
+struct order_process {
+    uint32_t change_user;
+    uint32_t uid;
+    uint32_t gid;
+    uint32_t umask;
+    int32_t nice;
+    uint32_t cwd_is_optional; /* a home that may not exist */
+};
+
+struct order_header {
+    uint32_t kind;
+    int32_t signal;
+    int64_t id;
+    uint64_t sequence;
+    uint32_t attempt;
+    uint32_t worker_slot;
+    double timeout;
+    double kill_grace;
+    int64_t max_output;
+    int64_t max_jobs;
+    struct order_process process;
+    uint32_t sizes[PART_COUNT];
+    uint32_t reserved[5];
+};
+
+_Static_assert(sizeof(struct order_header) == 128, "old runners read this many bytes");
+
+struct order {
+    struct order_header header;
+    struct buffer parts[PART_COUNT];
+};
+
+int note_receive(int fd, struct note *note);
+int order_send(int fd, struct order *order);
+int order_receive(int fd, struct order *order);
+/* Whether both would start the same process. */
+bool order_same_process(const struct order *a, const struct order *b);
+void order_free(struct order *order);

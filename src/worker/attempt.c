@@ -1,0 +1,171 @@
+#include "worker/attempt.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+
+void attempt_begin(struct attempt *attempt, int64_t id, uint32_t number)
+{
+    attempt->id = id;
+    attempt->number = number;
+    pthread_mutex_lock(&attempt->lock);
+    attempt->cancelled = false;
+    attempt->signal = 0;
+    pthread_mutex_unlock(&attempt->lock);
+}
+
+/* With the lock held. A UNIX socket takes so few bytes whole or not at all. */
+static void pass_on_interruptions(struct attempt *attempt)
+{
+    if (attempt->live_control < 0)
+        return;
+    struct order_header order = {
+        .kind = ORDER_SIGNAL, .id = attempt->id, .signal = attempt->signal};
+    if (attempt->signal)
+        send(attempt->live_control, &order, sizeof(order), MSG_DONTWAIT);
+    order.kind = ORDER_CANCEL;
+    if (attempt->cancelled)
+        send(attempt->live_control, &order, sizeof(order), MSG_DONTWAIT);
+    if (attempt->leaving)
+        shutdown(attempt->live_control, SHUT_RDWR);
+    attempt->signal = 0;
+}
+
+void attempt_interrupt(struct attempt *attempt, bool cancel, int signal, bool leave)
+{
+    pthread_mutex_lock(&attempt->lock);
+    attempt->cancelled = attempt->cancelled || cancel;
+    attempt->signal = signal ? signal : attempt->signal;
+    attempt->leaving = attempt->leaving || leave;
+    pass_on_interruptions(attempt);
+    pthread_mutex_unlock(&attempt->lock);
+}
+
+/* Tells whether the daemon is leaving the job. */
+static bool set_live(struct attempt *attempt, int control)
+{
+    pthread_mutex_lock(&attempt->lock);
+    attempt->live_control = control;
+    pass_on_interruptions(attempt);
+    bool leaving = attempt->leaving;
+    pthread_mutex_unlock(&attempt->lock);
+    return leaving;
+}
+
+static void hand_back(struct attempt *attempt, char *cause)
+{
+    attempt->ending = ENDING_UNSTARTED;
+    attempt->outcome = outcome_plain(JOB_QUEUED, cause);
+}
+
+static void conclude(struct attempt *attempt, const struct note *note)
+{
+    if (note->kind == NOTE_UNSTARTED) {
+        hand_back(attempt, xstrdup(note->text));
+        return;
+    }
+    attempt->ending = ENDING_OUTCOME;
+    attempt->outcome = runner_outcome(attempt->composer.context, note);
+}
+
+/* The socket has closed, so the journal has the runner's last word. */
+static void read_last_note(struct attempt *attempt)
+{
+    const struct worker_context *context = attempt->composer.context;
+    AUTO_FREE struct journal *journal = xmalloc(sizeof(*journal));
+    bool legible = runner_read_journal(context, &attempt->runner, journal) == 0;
+    const struct note *latest = legible ? journal_latest(journal) : NULL;
+    const struct note unknown = {
+        .kind = NOTE_STARTED, .id = attempt->id, .attempt = attempt->number};
+
+    attempt->spent = true;
+    if (!latest || latest->sequence != attempt->sequence) {
+        if (legible && !journal->damaged) {
+            /* A runner that dies while idle is replaced. One that never worked is a fault. */
+            hand_back(attempt,
+                      attempt->sequence > 1 ? NULL : xstrdup("a runner died at its start"));
+            return;
+        }
+        latest = &unknown;
+    }
+    if (latest->kind == NOTE_STARTED) {
+        log_warning("the runner of job %lld died", (long long)attempt->id);
+        runner_clear_orphans(context, &attempt->runner, latest, true);
+    }
+    conclude(attempt, latest);
+}
+
+void attempt_watch(struct attempt *attempt)
+{
+    struct note note;
+    int r;
+
+    set_live(attempt, attempt->runner.control);
+    while ((r = note_receive(attempt->runner.control, &note)) == 0 && note.kind == NOTE_OUTPUT)
+        attempt->wrote_output(attempt);
+    bool leaving = set_live(attempt, -1);
+
+    if (r == 0) {
+        conclude(attempt, &note);
+    } else if (leaving) {
+        close_fd(&attempt->runner.control);
+        attempt->runner = NO_RUNNER;
+        attempt->ending = ENDING_LEFT;
+        attempt->outcome = outcome_plain(JOB_RUNNING, NULL);
+    } else {
+        read_last_note(attempt);
+    }
+}
+
+static int ensure_runner(struct attempt *attempt, char **why)
+{
+    if (attempt->spent)
+        runner_remove(attempt->composer.context, &attempt->runner);
+    attempt->spent = false;
+    if (attempt->runner.name[0])
+        return 0;
+    attempt->sequence = 0;
+    return runner_start(attempt->composer.context, &attempt->runner, why);
+}
+
+void attempt_run(struct attempt *attempt)
+{
+    __attribute__((cleanup(order_free))) struct order order = {0};
+    char *why = NULL;
+
+    int r = compose_job(&attempt->composer, attempt->id, attempt->number, &order, &why);
+    if (r == -EINVAL) {
+        attempt->ending = ENDING_OUTCOME;
+        attempt->outcome = outcome_plain(JOB_FAILED, why);
+        return;
+    }
+    if (r < 0 || ensure_runner(attempt, &why) < 0) {
+        hand_back(attempt, why);
+        return;
+    }
+    /* If the runner has died, the watch finds that out. */
+    order.header.sequence = ++attempt->sequence;
+    if (order_send(attempt->runner.control, &order) < 0)
+        shutdown(attempt->runner.control, SHUT_WR);
+    order_free(&order);
+    attempt_watch(attempt);
+}
+
+void attempt_warm(struct attempt *attempt)
+{
+    __attribute__((cleanup(order_free))) struct order order = {0};
+    char *why = NULL;
+    struct note note = {0};
+
+    if (compose_warm_up(&attempt->composer, &order, &why) == 0 && ensure_runner(attempt, &why) == 0)
+        attempt->spent = order_send(attempt->runner.control, &order) < 0 ||
+                         note_receive(attempt->runner.control, &note) < 0;
+    attempt->outcome = outcome_plain(JOB_QUEUED, !why && note.text[0] ? xstrdup(note.text) : why);
+}
+
+void attempt_end(struct attempt *attempt)
+{
+    runner_remove(attempt->composer.context, &attempt->runner);
+    identity_free(&attempt->identity);
+}

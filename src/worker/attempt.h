@@ -1,0 +1,40 @@
+/*
+ * What a worker's thread does: its talk with the runner. The thread owns an attempt while it has a
+ * chore, and the loop between chores. Only the interruptions at the end are for both at once.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "worker/compose.h"
+#include "worker/worker.h"
+
+struct attempt {
+    struct composer composer;
+    struct identity identity;
+    struct runner_handle runner;
+    uint64_t sequence;
+    bool spent; /* the runner is dead, or an older daemon's: it gets no other job */
+    void (*wrote_output)(struct attempt *attempt);
+
+    /* The attempt in hand, and what came of it. */
+    int64_t id;
+    uint32_t number;
+    enum ending ending;
+    struct outcome outcome;
+
+    pthread_mutex_t lock; /* guards what follows */
+    int live_control;     /* the socket, once the runner has the whole job; else -1 */
+    bool cancelled;       /* these three wait for that moment */
+    int signal;
+    bool leaving;
+};
+
+void attempt_run(struct attempt *attempt);
+void attempt_watch(struct attempt *attempt);
+void attempt_warm(struct attempt *attempt);
+void attempt_end(struct attempt *attempt);
+
+/* For the loop. None of them blocks. */
+void attempt_begin(struct attempt *attempt, int64_t id, uint32_t number);
+void attempt_interrupt(struct attempt *attempt, bool cancel, int signal, bool leave);
