@@ -57,13 +57,21 @@ These three and *edit* take the following options.
 *--timeout* _DURATION_
 	End an attempt that runs longer. The default is the pool's.
 
+*--linger* _DURATION_
+	How long the job's other processes may go on after its first has exited, as
+	the gzip in *tee >(gzip >f.gz)* does. Those that are left then are killed,
+	and *run* and *show* say so. *never* kills them at once. The default is the
+	pool's.
+
 *--priority* _N_
 	Higher goes first, among your own jobs. The default is 0.
 
 *--delay* _DURATION_, *--at* _TIME_
-	Start no sooner. _TIME_ is local: 18:30 (the next one), "tomorrow 7:00",
-	"2027-03-01 09:00", or @ and Unix seconds. Both hold across a suspend and a
-	restart. Setting the clock moves *--at*, and not a delay.
+	Start no sooner. _TIME_ is 18:30, 6pm or noon (the next one), tomorrow,
+	"friday 8:00", "2027-03-01 09:00", ISO 8601 with Z or an offset, or @ and
+	Unix seconds. It is local unless it names a zone, and a past time draws a
+	warning. Both hold across a suspend and a restart. Setting the clock moves
+	*--at*, but does not change a delay.
 
 *--after* _IDS_, *--after-any* _IDS_
 	Start once these jobs have succeeded, or have finished in any way. If one
@@ -95,14 +103,17 @@ These are for a single job.
 ```
 
 With no command, each line is a shell command; on a handler's pool, a payload.
-Empty items are passed over, and so are a BOM and the CR of CRLF. An item may be
-3 MiB long, and the input any length.
+Empty items are passed over, and so are a BOM and the CR of CRLF. A lone CR is an
+error. An item may be 3 MiB long, and the input any length.
 
-With *-c*, an item reaches the shell as a parameter ($1), so it is never read as
-code, however *{}* is quoted. Exported functions work with *--shell bash*. Where
-the shell would evaluate an item as arithmetic, only a number is run. In a
-here-document, write $1. Without *--name*, each job is named for the text with
-its item filled in.
+With *-c*, an item reaches the shell as a parameter ($1), so that shell does not
+read it as code, however *{}* is quoted. Where the shell would evaluate an item
+as arithmetic, only a number is run. In a here-document, write $1. Exported
+functions work with *--shell bash*. Without *--name*, each job is named for the
+text with its item filled in.
+
+A second shell does read the item as code: that is so in *map sh -c 'echo {}'*,
+which draws a warning, and for *eval*, *ssh* or *sh -c* inside the text of *-c*.
 
 Each job's output is printed whole when it ends. At the end come the failures
 and the command that retries them. A full queue slows the batch, and Ctrl-C
@@ -128,8 +139,10 @@ cancels the rest of it. Its jobs get a label, map-_XXXX_, beside any of yours.
 	a few hundred jobs ahead, and the rest end with it if it is killed.
 
 *--key* _TEXT_
-	The same input with the same key makes no job twice, so a batch that was cut
-	off can be given again.
+	Under one key, the same command with the same item makes no second job, in
+	whatever order the items come. So a batch that was cut off can be given
+	again: finished items print their old output, and cancelled ones run. An item
+	that comes twice in the input has two jobs.
 
 # LOOKING
 
@@ -167,6 +180,7 @@ Select jobs by id, or with *--pool* (*-p*), *--label*, *--state* _STATES_ and
 changes only the caller's. The states are *waiting* (for a time, a job or a
 release), *queued* and *running*; and the final *succeeded*, *failed*,
 *timed_out*, *cancelled*, *discarded* (by a full queue), *skipped* and *lost*.
+An unknown pool is an error, and a label that no job has draws a warning.
 
 *wait*
 	Wait for jobs to finish, by default for all of yours, for at most *--timeout*
@@ -177,7 +191,8 @@ release), *queued* and *running*; and the final *succeeded*, *failed*,
 
 *retry*
 	Run finished jobs again under the same ids. Jobs that were skipped because of
-	them come back. Earlier attempts stay readable.
+	them come back. Earlier attempts stay readable. If *allow* or a quota keeps
+	some from running again, it says so and exits 1.
 
 *clean*
 	Delete finished jobs and their output. What depends on them is not changed.

@@ -7,21 +7,23 @@ tpoold-internals - how tpoold works, for those who change it
 # LAYERS
 
 Each directory of src includes only those that src/meson.build lists for it, and
-the build checks that. Lower layers report upward through callbacks. Each header
-says what its module is for and which thread may call it.
+the build checks that. Lower layers report upward through callbacks, and a test
+checks that no files call each other in a circle. Each header says what its module
+is for and which thread may call it.
 
 ```
-daemon   main, signals, systemd, the tick
-server   connections, and a handler for each op
-jobs     a job's life: admission, waiting, results, recovery
+daemon   main, signals, reloading, systemd, the tick
+server   connections; ops/ has the table of ops and their handlers
+jobs     the state machine and what drives it
 worker   a thread's talk with its runner
 config   tpoold.conf, from one table of keys
 store    SQLite and the output files
 pool     the policy, the queue, the busy and idle lists; no I/O
 loop     libevent, threads with chores, alarms
+wire     the formats between our programs: job fields, notes, orders
 base     what every program shares
 runner   tpoold-runner
-cli      tpool; with view and tune on top, tpool-view
+cli      tpool; with cli/view and tune on top, tpool-view
 ```
 
 *tpool* hands the commands that draw tables to tpool-view, so that the others do
@@ -35,8 +37,10 @@ never blocks. It gives a chore to another thread, which owns it until it posts i
 back; that is nearly all the sharing there is.
 
 The *writer* commits all the writes that have piled up in one transaction. Two
-*readers* do queries, read output and load configs; the slow one takes whatever
-may be long, so that no submission waits behind it.
+*readers* do queries and read output; the slow one takes whatever may be long, so
+that no submission waits behind it. A large change is made in steps of a few
+hundred jobs, so that other clients' writes get in between. Loading a config and
+looking up a user's name each have a thread, because they can block for long.
 
 A *worker* is a thread that sleeps on its own condition variable. It starts a
 *runner*, a small process with one thread that does what a threaded daemon
@@ -44,23 +48,55 @@ cannot do safely: it starts the job, keeps its output and its time, and as a
 subreaper ends all of its descendants.
 
 Four things have locks: the loop's inbox, each thread's chores, the database
-connection that workers share, and the part of a worker's shift that carries a
+connection that workers share, and the part of a worker's attempt that carries a
 cancel or a signal to its runner. A config never changes, and is counted by
 reference. The daemon exits when memory runs out, because every promise has to
 hold across a sudden death anyway. A runner, which holds the only copy of a
 result, waits a minute for memory first.
 
+# PHASES
+
+A job in memory has one phase. Only job_apply() changes it, by the table in
+jobs/phase.c, and an event that is not listed for a phase fails an assertion.
+
+```
+Phase       Event      Next        Meaning of the phase
+absent      load       waiting     only the store has it
+            pin        finished
+waiting     ready      queued      for a time, a job or a release
+            adopt      running
+queued      block      waiting     for a worker, or about to start
+            evict      evicted
+            start      running
+            adopt      running
+evicted     restore    queued      until the job that evicted it is stored
+running     hand back  queued
+            cancel     cancelling
+            leave      left
+cancelling  cancel     cancelling  it has been told to end
+            leave      left
+left        cancel     left        it runs on, for the next daemon
+ending      stored     finished    its result is on its way to the store
+finished    clean      cleaned     only watchers keep it in memory
+cleaned                            it is deleted once they have gone
+```
+
+Besides, _retry_ takes waiting, queued and running to waiting; _end_ takes those,
+evicted and cancelling to ending; and finished and cleaned go to waiting by _load_
+and to absent by _free_.
+
 # ONE JOB'S PATH
 
-. server/connection.c cuts a line, and ops.c and fields.c check it. If it has a
-  key, claim.c asks the store about that ahead of its turn.
-. jobs/admit.c asks the policy, and reserves a worker or a place in the queue at
-  once, so pipelined jobs fare as single ones do. The job has a gate, which keeps
-  it from starting.
-. The writer commits it. The client gets its reply, and the gate opens.
-. jobs/hand.c gives the id to a worker. worker/compose.c reads the command and
-  the environment from the store, which is why a queued job takes so little
-  memory, and sends the runner an order.
+. server/dispatch.c cuts a line, and ops/table.c and wire/spec.c check it. If it
+  has a key, jobs/claim.c asks the store about that ahead of its turn.
+. jobs/admit.c asks permit_job() and the policy, and reserves a worker or a place
+  in the queue at once, so pipelined jobs fare as single ones do. The job has a
+  pending write, which keeps it from starting.
+. The writer commits it, and the client gets its reply.
+. jobs/start.c asks permit_job() again, as it does for every start, and gives the
+  id to a worker. worker/compose.c reads the command and the environment from the
+  store, which is why a queued job takes so little memory, and sends the runner
+  an order.
 . The runner forks. The child writes a _started_ note with its own pid to the
   runner's journal, drops its rights and executes the program.
 . When the last process has gone, the runner writes a _finished_ note and sends
@@ -75,7 +111,7 @@ journal holds what the store does not have yet. It is a preallocated ring of
 checksummed notes for 64 attempts, and a worker never sends a job that would
 overwrite a note that is not committed.
 
-The journal's lock is the runner's pulse. The daemon takes it before the spawn
+The journal's lock shows that the runner is alive. The daemon takes it before the spawn
 and the runner inherits it, so a live runner never looks dead. A runner that
 loses its daemon reads the connection to its end, finishes the job it has, and
 exits.
@@ -99,10 +135,30 @@ Journals are deleted only after those verdicts are committed.
 
 # STORED FORMATS
 
-The store has format 1, in SQLite's user_version (store/schema.c). A change to it
-needs a new number, a migration, and a fixture beside tests/fixtures/format-1.
-A new daemon also talks to old runners, so the notes in base/journal.h and the
-cancel and signal orders in base/order.h are stored formats too.
+The store's format is in SQLite's user_version. store/migrations.c has the steps
+from each format to the next, and each is one transaction. A released step never
+changes. A new daemon also talks to old runners, so the notes in wire/journal.h
+and the header in wire/order.h are stored formats too; both carry a version and
+have room to grow. tests/system/test_upgrade.py builds the last release and
+upgrades from it.
+
+# TO ADD SOMETHING
+
+*A job field*
+	Add a row to wire/fields.def and its column to a new migration. That gives it
+	its checks, its option and help, *edit*, and its place in the record.
+
+*An op*
+	Add a row to server/ops/table.c and its function beside that. Say in
+	tests/system/test_users.py whether it can make a job runnable.
+
+*A config key*
+	Add a member to config/config.h and a row to config/keys.c.
+
+*A command*
+	Define a struct command in cli/commands, and list it in cli/command.c.
+
+Each also needs its entry in the manual, and a test fails without one.
 
 # TESTS
 
@@ -114,7 +170,7 @@ speed belongs in tests/bench. These variables make the longer runs:
 	How often the crash test kills the daemon (50), and its seed.
 
 *TPOOLD_FAULT_TRIALS*
-	How many calls of each kind are made to fail, one at a time (60).
+	How many calls of each kind are made to fail, one at a time (100).
 
 *BENCH_ROUNDS*, *BENCH_DIR*
 	The benchmark's rounds (5), and the disk that it uses (/var/tmp).

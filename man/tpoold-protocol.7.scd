@@ -40,8 +40,8 @@ are not UTF-8 travel as {"base64":"..."} in *argv*, *command*, *cwd*, *stdin*,
 *data* and the values of *env*. Blank lines, CRLF, a BOM and a missing last
 newline are fine.
 
-A line may have 4 MiB and 200,000 values, nested 2048 deep. Numbers are 64-bit
-signed integers and doubles, in payloads too.
+A line may have 4 MiB and 200,000 values, nested 2000 deep. Numbers are 64-bit
+signed integers and doubles, in payloads too. 3.0 is a whole number.
 
 # ERRORS
 
@@ -65,7 +65,7 @@ under the options of the same names.
 	up to 2 MiB. The defaults are the user's home (or / if it cannot be
 	entered), a login's minimum, 022, and nothing.
 
-*timeout*, *delay*, *at*, *retry_delay*
+*timeout*, *linger*, *delay*, *at*, *retry_delay*
 	Seconds; *at* is a time.
 
 *priority*, *retries*
@@ -78,20 +78,28 @@ under the options of the same names.
 	If true: wait for *release*; send the job's *output* events and last its *job*
 	event; wait for room whatever the pool's *when_full*.
 
+*follow_limit*
+	With *follow*, send only the last attempt's output, when the job ends, and
+	only if it has at most so many bytes. Otherwise the *job* event has
+	*output_kept*, and the job is not deleted until *forget* or the end of the
+	connection; read it with *log*.
+
 # JOB RECORDS
 
 A record has the job's fields, without *env* and *stdin*, and *id*, *user*,
 *state*, *attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*,
 *finished_at*, *exit_code*, *signal* (a number), *error*, *result*, *cpu_user*,
 *cpu_system*, *max_rss*, *stdout_bytes*, *stderr_bytes*, *truncated*,
-*output_deleted* and *attempts* (the results of up to 100 earlier ones). What is
+*leftovers* (processes that were killed after *linger*), *output_deleted*,
+*deleted_attempts* (the output of attempts up to this one is gone) and *attempts* (the results of up to 100 earlier ones). What is
 not known is null. Ids and attempts count from 1, and an id is never used again.
 
 # OPS
 
 A selector is *ids*, the filters *pool*, *label* and *state* (one or a list), or
 *all*, which means the caller's own jobs. They narrow each other, and *except*
-leaves out one id. An op that takes a selector needs one.
+leaves out one id. An op that takes a selector needs one. An unknown pool is
+*not_found*.
 
 *hello*
 	Gives *version*, *protocol* (1) and *store_id*. While that is the same, so
@@ -109,23 +117,27 @@ leaves out one id. An op that takes a selector needs one.
 	Takes *id*. Gives *job*, with the *reason* why it is not running yet.
 
 *list*
-	Takes an optional selector, *after_id*, *limit* (at most 1000) and *order*
-	(id, newest or finished). Gives *jobs* and *more*. A page ends at 4 MiB.
+	Takes an optional selector, *key_prefix*, *after_id*, *limit* (at most 1000)
+	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at 4 MiB.
 
 *log*
 	Takes *id*, *attempt*, *stream*, *follow*, and *offset* or *tail* (lines).
 	Sends *output* events, and then gives *job*.
 
 *follow*
-	Takes *id*, *attempt*, *stdout_offset* and *stderr_offset*. Replies at once,
-	and goes on from there as a *submit* with *follow* does.
+	Takes *id*, *attempt*, *stdout_offset*, *stderr_offset* and *follow_limit*.
+	Replies at once, and goes on from there as a *submit* with *follow* does.
+
+*forget*
+	Takes the *id* of a job whose output was kept for this connection.
 
 *wait*
 	Takes a selector and *timeout*. Gives *counts* by final state, and with *ids*
 	also *jobs*, up to 64 MiB of them.
 
 *cancel*, *retry*, *clean*, *hold*, *release*, *signal*
-	Take a selector; the last also *signal*, a name or a number. Give *count*.
+	Take a selector; the last also *signal*, a name or a number. Give *count*,
+	and *passed_over* with the reason if some jobs were refused.
 
 *edit*
 	Takes the *id* of a job that is not running, and job fields other than *key*,

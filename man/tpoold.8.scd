@@ -17,7 +17,8 @@ pools in *tpoold.conf*(5).
 It stays in the foreground and logs to standard error. Start it for the whole
 machine with *systemctl start tpoold*, for yourself with *systemctl --user start
 tpoold*, or without systemd as *tpoold &*. With tpoold.socket enabled, the first
-client starts it. A user's daemon needs *loginctl enable-linger* to outlast their
+client starts it, also after *systemctl stop tpoold*; to keep it stopped, stop
+tpoold.socket too. A user's daemon needs *loginctl enable-linger* to outlast their
 login.
 
 *-c*, *--config* _FILE_
@@ -45,7 +46,13 @@ state   /var/lib/tpoold    $XDG_STATE_HOME/tpoold
 The state directory is private, because environments hold secrets. It has the
 SQLite store tpoold.db, the jobs' output, and a journal for each worker. Keep it
 on a local disk. A store that is damaged, or from a newer version, is refused and
-left as it was; move the whole directory aside to start afresh.
+left as it was; move the whole directory aside to start afresh. An older store is
+brought up to date at the start, after which older versions cannot read it.
+
+A store goes back in time if its log is damaged or it is restored from a backup.
+The daemon notices when the directory shows later jobs than the store has. It
+logs an error, takes a new *store_id*, goes on above the highest id, and moves
+output that no job owns to forgotten-output.
 
 # WHAT SURVIVES
 
@@ -66,8 +73,8 @@ session, as by *setsid*(2), escapes in this one case.
 that was running is lost or retried, and one that started or ended in the last
 moment may run again. Output is not synced, so its end may be missing.
 
-*When a job ends*, times out or is cancelled, none of its processes is left: they
-get SIGTERM, and SIGKILL after *kill_grace*.
+*When a job ends*, none of its processes is left. They get SIGTERM after
+*linger*, or at once on a timeout or a cancel, and SIGKILL after *kill_grace*.
 
 *If the disk is nearly full* (below 64 MiB, or an eighth of a small disk) or
 read-only, new jobs are refused, and further output is dropped and marked
@@ -85,17 +92,22 @@ Jobs do not pass through PAM, so its limits and access rules do not apply, and a
 user who is locked out still has their queued jobs run.
 
 A job starts in a session of its own, with default signals, descriptors 0 to 2,
-and a soft limit of 1024 descriptors. Its environment is the submitted one, and:
+and a soft limit of 1024 descriptors. A job of another user has a session keyring
+of its own. Shell text ends with *exec* where that changes nothing else, so that
+signals reach the program and not a shell around it.
+
+The environment is the submitted one, without systemd's NOTIFY_SOCKET,
+INVOCATION_ID, and watchdog and socket variables, and with these:
 
 *TPOOL_JOB_ID*, *TPOOL_ATTEMPT*, *TPOOL_POOL*, *TPOOL_SOCKET*
 	Which job it is, and how to reach its daemon.
 
 *TPOOL_SLOT*
-	The lowest number, from 0, that no other worker of the pool had when this one
-	was made.
+	A number from 0 and below *max* that no other running job of the pool has.
 
 # LIMITS
 
+A worker takes one descriptor, and workers leave a quarter of all for clients.
 Connections may take half of the daemon's descriptors. A user may have a quarter
 of those, and at most 1024; the daemon's own user may have all, and 16 are kept
 for it. A user's connections may hold 128 MiB of the daemon's memory (its own

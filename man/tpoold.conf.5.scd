@@ -57,10 +57,13 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 
 *keep_finished* = 7d, *max_finished* = 100000
 	Finished jobs that are older, or past this count for their user, are deleted
-	with their output.
+	with their output. A job stays for as long as a client is waiting for it, and
+	for two minutes after a restart so that the client can come back.
 
 *max_total_output* = 10G
-	For each user. The output of the oldest finished jobs goes first.
+	For each user. The output of the oldest finished jobs goes first, and then
+	that of earlier attempts. If running jobs alone have more, the rest of their
+	output is dropped and they are marked truncated.
 
 *max_total_input* = 10G
 	For each user: stored commands, environments, input and results. The oldest
@@ -103,6 +106,11 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 *timeout* = never, *kill_grace* = 10s
 	The timeout of a job that names none, and the time from SIGTERM to SIGKILL.
 
+*linger* = 5s
+	How long a job's other processes may go on after its first has exited, if the
+	job does not say. *never* kills them at once. A job that is cancelled or
+	times out does not linger.
+
 *max_output* = 1G
 	For each stream of an attempt. The rest is dropped, and the job is marked
 	truncated.
@@ -114,14 +122,17 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 	Run jobs as this user, and not as their submitters. It needs *allow*.
 
 *allow*
-	The users and @groups who may submit, beside the daemon's own user.
+	The users and @groups whose jobs may run here, beside the daemon's own user.
+	It is checked again when a job is edited, retried, released and started. A
+	job whose user has been taken off the list fails when its turn comes.
 
 *handler*, *max_jobs_per_worker*
 	A warm handler's command, and after how many jobs it is replaced. Under root
 	it needs *user*. See *WARM HANDLERS*.
 
 *launcher*
-	A command that each job's words are appended to. See *SLURM*.
+	A command that each job's words are appended to. Its first program is found
+	in the daemon's PATH; give any other a full path. See *SLURM*.
 
 *overflow*
 	The pool that takes a job when this one's workers and queue are full, before
@@ -198,7 +209,8 @@ max = 50
 
 Arguments, directory, environment, input, output and exit status come through.
 Cancelling or a timeout ends *srun*, which frees the allocation, and it outlives
-a restart of the daemon like any job.
+a restart of the daemon like any job. A job that is submitted from inside an
+allocation gets one of its own.
 
 The nodes need the same users, programs and directories. Time in Slurm's queue
 counts as running, also toward a timeout. CPU time and memory are those of

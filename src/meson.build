@@ -3,10 +3,10 @@ include = include_directories('.')
 # Each layer: the layers that it may include, and the libraries that it needs. Its files are those
 # in its directory, but for the ones that belong to a single program.
 layers = {
-  'base': [[], [jansson, libresolv]],
+  'base': [[], [jansson, libresolv, libm]],
   'wire': [['base'], []],
   'loop': [['base'], [libevent, libbsd_headers, threads]],
-  'pool': [['base'], [libbsd_headers, libm]],
+  'pool': [['base'], [libbsd_headers]],
   'config': [['base', 'wire', 'pool'], [inih]],
   'store': [['base', 'wire', 'loop'], [sqlite]],
   'worker': [['base', 'wire', 'loop', 'config', 'store'], []],

@@ -1,6 +1,10 @@
 unit_kinds = {
-  'system': {'target': 'multi-user.target', 'rights': 'SocketMode=0660\nSocketGroup=tpool'},
-  'user': {'target': 'default.target', 'rights': 'SocketMode=0600'},
+  'system': {'target': 'multi-user.target', 'rights': 'SocketMode=0660\nSocketGroup=tpool', 'ordering': '\n'.join([
+    '# Queued jobs start at once, and may need any of these.',
+    'Wants=network-online.target',
+    'After=network-online.target remote-fs.target nss-lookup.target nss-user-lookup.target time-sync.target',
+  ])},
+  'user': {'target': 'default.target', 'rights': 'SocketMode=0600', 'ordering': ''},
 }
 foreach kind, values : unit_kinds
   directory = get_option(kind + '_unit_dir')

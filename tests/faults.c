@@ -1,13 +1,17 @@
 /*
  * Preloaded into the daemon and its runners by the tests. Call number FAULT_TURN of FAULT_KIND
  * fails, counted in the file FAULT_COUNTER across the processes whose names start with
- * FAULT_PROGRAM. The wall clock is moved by the number of seconds in CLOCK_JUMP_FILE.
+ * FAULT_PROGRAM; with FAULT_KILLS the process dies there. The user UNKNOWN_UID cannot be looked up
+ * while UNKNOWN_FILE exists, and every entry needs 100 KB. The wall clock is moved by the number of
+ * seconds in CLOCK_JUMP_FILE.
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <pthread.h>
+#include <pwd.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -48,6 +52,8 @@ static bool fails(const char *kind, int error)
 {
     if (!failing_kind || spared || strcmp(kind, failing_kind) != 0 || ++*counter != turn)
         return false;
+    if (getenv("FAULT_KILLS"))
+        raise(SIGKILL);
     errno = error;
     return true;
 }
@@ -57,6 +63,18 @@ static bool write_fails(int fd)
     struct stat file;
     return fd > STDERR_FILENO && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
            fails("write", ENOSPC);
+}
+
+int getpwuid_r(uid_t uid, struct passwd *resultbuf, char *buffer, size_t buflen,
+               struct passwd **result)
+{
+    const char *unknown = getenv("UNKNOWN_UID"), *file = getenv("UNKNOWN_FILE");
+    __typeof__(getpwuid_r) *real = dlsym(RTLD_NEXT, "getpwuid_r");
+
+    *result = NULL;
+    if (unknown && file && uid == strtoul(unknown, NULL, 10) && access(file, F_OK) == 0)
+        return EIO;
+    return unknown && buflen < 100000 ? ERANGE : real(uid, resultbuf, buffer, buflen, result);
 }
 
 void *malloc(size_t size)

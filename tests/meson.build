@@ -5,9 +5,12 @@ if get_option('b_sanitize') == 'none'
 endif
 executable('load', 'bench/load.c', dependencies: layer['base'])
 
+test('no-circles', find_program('no-circles.sh'), args: libraries['base'].full_path())
+
 check = dependency('check')
-foreach name : ['base', 'cli', 'config', 'pool', 'runner', 'server', 'store', 'tune']
+foreach name : ['base', 'cli', 'config', 'jobs', 'pool', 'runner', 'store', 'tune', 'wire']
   sources = ['unit' / name / name + '.c'] + (name == 'cli' ? ['../src/cli/delegate.c'] : [])
+  sources += name == 'jobs' ? ['unit/rig.c'] : []
   test(name, executable('test-' + name, sources, include_directories: 'unit',
     dependencies: [layer[name], layer['wire'], check]), timeout: 300)
 endforeach
@@ -15,6 +18,7 @@ endforeach
 fuzzers = {'answer': 'runner', 'config': 'config', 'journal': 'worker', 'request': 'server', 'template': 'cli'}
 foreach name, home : fuzzers
   sources = ['fuzz' / name + '.c'] + (get_option('fuzz') ? [] : ['fuzz/replay.c'])
+  sources += name == 'request' ? ['unit/rig.c'] : []
   test('corpus-' + name, executable('fuzz-' + name, sources, dependencies: [layer[home], layer['store']],
     link_args: get_option('fuzz') ? ['-fsanitize=fuzzer'] : []),
     args: meson.current_source_dir() / 'fuzz/corpus' / name)

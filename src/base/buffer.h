@@ -27,6 +27,8 @@ void buffer_add_text(struct buffer *buffer, const char *text);
 /* Adds the text with its NUL. */
 void buffer_add_string(struct buffer *buffer, const char *text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
+#define buffer_printf_string(buffer, ...)                                                          \
+    (buffer_printf(buffer, __VA_ARGS__), buffer_add(buffer, "", 1))
 
 /* One read() of at most `size` bytes: their count, or a negative errno. */
 ptrdiff_t buffer_read(struct buffer *buffer, int fd, size_t size);

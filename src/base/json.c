@@ -34,6 +34,17 @@ size_t json_count_values(const char *line, size_t size)
     return count;
 }
 
+static bool is_deeper(json_t *value, int levels) /* NOLINT(misc-no-recursion): `levels` bounds it */
+{
+    bool deeper = levels == 0 && (json_is_array(value) || json_is_object(value));
+
+    for (size_t i = 0; i < json_array_size(value) && !deeper; i++)
+        deeper = is_deeper(json_array_get(value, i), levels - 1);
+    for (void *at = json_object_iter(value); at && !deeper; at = json_object_iter_next(value, at))
+        deeper = is_deeper(json_object_iter_value(at), levels - 1);
+    return deeper;
+}
+
 int json_parse(const char *line, size_t size, json_t **value, char **why)
 {
     if (size > JSON_LINE_MAX)
@@ -44,10 +55,14 @@ int json_parse(const char *line, size_t size, json_t **value, char **why)
     json_error_t error;
     *value =
         json_loadb(line, size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
+    bool too_deep = *value ? size > JSON_DEPTH_MAX && is_deeper(*value, JSON_DEPTH_MAX)
+                           : json_error_code(&error) == json_error_stack_overflow;
+    if (too_deep) {
+        json_decref(TAKE(*value));
+        return explain(why, -E2BIG, "the JSON is nested more than %d deep", JSON_DEPTH_MAX);
+    }
     if (*value)
         return 0;
-    if (json_error_code(&error) == json_error_stack_overflow)
-        return explain(why, -E2BIG, "the JSON is nested more than %d deep", JSON_PARSER_MAX_DEPTH);
     return explain(why, -EINVAL, "invalid JSON at byte %d: %s", error.position, error.text);
 }
 
@@ -141,9 +156,21 @@ const char *json_get_text(const json_t *object, const char *key)
     return text ? text : "";
 }
 
+bool json_to_whole(const json_t *value, int64_t *number)
+{
+    double real = json_real_value(value);
+    bool exact =
+        json_is_real(value) && real > -0x1p53 && real < 0x1p53 && real == (double)(int64_t)real;
+
+    *number = exact ? (int64_t)real : json_integer_value(value);
+    return exact || json_is_integer(value);
+}
+
 int64_t json_get_integer(const json_t *object, const char *key)
 {
-    return json_integer_value(json_object_get(object, key));
+    int64_t number;
+    json_to_whole(json_object_get(object, key), &number);
+    return number;
 }
 
 double json_get_number(const json_t *object, const char *key)

@@ -10,6 +10,8 @@
 #define JSON_LINE_MAX (4 * MIB)
 #define JSON_VALUES_MAX 200000
 #define JSON_STDIN_MAX (2 * MIB)
+/* Replies wrap a payload or a result in a few more levels, and Jansson reads 2048. */
+#define JSON_DEPTH_MAX 2000
 
 /* Call once, before any thread starts. */
 void json_setup(void);
@@ -33,6 +35,9 @@ json_t *json_message(const char *text);
 
 /* The string, unless it holds a NUL or is no string. */
 const char *json_c_string(const json_t *value);
+
+/* Whether it is a whole number that fits, which 3.0 is as much as 3. */
+bool json_to_whole(const json_t *value, int64_t *number);
 
 /* Members of an object. One that is absent or of another type gives "", 0 or false. */
 const char *json_get_text(const json_t *object, const char *key);

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <libgen.h>
-#include <pwd.h>
+
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include "base/account.h"
 
 /* The XDG specification has relative paths ignored. */
 static const char *absolute_variable(const char *name)
@@ -21,12 +23,9 @@ static char *user_path(const char *variable, const char *below_home, const char 
         return xasprintf("%s/%s", directory, name);
 
     const char *home = absolute_variable("HOME");
-    struct passwd entry, *found = NULL;
-    char strings[4096];
-    if (!home)
-        getpwuid_r(geteuid(), &entry, strings, sizeof(strings), &found);
-    if (found)
-        home = found->pw_dir;
+    AUTO_USER_ENTRY struct user_entry entry = {0};
+    if (!home && user_entry_read(geteuid(), &entry) == 0)
+        home = entry.home;
     return xasprintf("%s/%s/%s", home ? home : "", below_home, name);
 }
 

@@ -123,8 +123,17 @@ static size_t distance(const char *a, const char *b)
 void suggestion_offer(struct suggestion *suggestion, const char *word)
 {
     size_t far = distance(suggestion->typed, word);
-    if (!suggestion->best || far < suggestion->distance) {
+    size_t typed = strlen(suggestion->typed);
+    bool near = 3 * far <= typed + strlen(word) ||
+                (typed > 2 && strncasecmp(suggestion->typed, word, typed) == 0);
+
+    if (near && (!suggestion->best || far < suggestion->distance)) {
         suggestion->best = word;
         suggestion->distance = far;
     }
+}
+
+char *suggestion_hint(const struct suggestion *suggestion)
+{
+    return suggestion->best ? xasprintf("; did you mean \"%s\"?", suggestion->best) : xstrdup("");
 }

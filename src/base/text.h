@@ -27,7 +27,9 @@ FRESH char *text_choices(const char *const words[]);
 /* Finds the likeliest meaning of a mistyped word: set `typed`, then offer each valid word. */
 struct suggestion {
     const char *typed;
-    const char *best;
+    const char *best; /* NULL unless one is near */
     size_t distance;
 };
 void suggestion_offer(struct suggestion *suggestion, const char *word);
+/* `; did you mean "WORD"?`, or nothing if no word was near. */
+FRESH char *suggestion_hint(const struct suggestion *suggestion);

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/json_out.h"
 #include "base/paths.h"
 #include "base/units.h"
 #include "cli/flags.h"
@@ -25,13 +26,18 @@ static bool connect_to(struct client *client, const char *path)
     return client->fd >= 0;
 }
 
+static const char *named_socket(const struct invocation *invocation)
+{
+    const char *named =
+        wants(invocation, "socket") ? flag_text(invocation, "socket") : getenv("TPOOL_SOCKET");
+    return named && *named ? named : NULL;
+}
+
 bool client_try_open(struct client *client, const struct invocation *invocation)
 {
-    const char *named = flag_text(invocation, "socket");
+    const char *named = named_socket(invocation);
     *client = (struct client){.invocation = invocation, .signals = -1};
-    if (!named)
-        named = getenv("TPOOL_SOCKET");
-    if (named && *named)
+    if (named)
         return connect_to(client, named);
 
     AUTO_FREE char *state = default_state_dir();
@@ -50,6 +56,11 @@ struct client client_open(const struct invocation *invocation)
         fail(invocation, EXIT_NO_DAEMON,
              "join the socket's group (usually tpool), or start your "
              "own daemon with: systemctl --user start tpoold");
+    if (named_socket(invocation))
+        fail(
+            invocation, EXIT_NO_DAEMON,
+            "%s names that socket: start the daemon whose config has it, or leave that out to use the one that systemctl starts",
+            wants(invocation, "socket") ? "--socket" : "TPOOL_SOCKET");
     fail(invocation, EXIT_NO_DAEMON, "start one with: systemctl %sstart tpoold (or just: tpoold &)",
          geteuid() == 0 ? "" : "--user ");
 }
@@ -75,7 +86,9 @@ void client_close(struct client *client)
 
 void client_greet(struct client *client)
 {
-    buffer_add_text(&client->output, "{\"op\":\"hello\"}\n");
+    json_open_object(&client->output, NULL);
+    json_put_text(&client->output, "op", "hello");
+    json_end_line(&client->output);
     client->greeting = true;
 }
 
@@ -89,6 +102,16 @@ void client_catch_signals(struct client *client)
     sigaddset(&set, SIGPIPE);
     if (client->signals >= 0)
         sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
+bool client_take_signal(struct client *client)
+{
+    struct signalfd_siginfo signal;
+    if (read(client->signals, &signal, sizeof(signal)) <= 0)
+        return false;
+    client->signal = (int)signal.ssi_signo;
+    client->signal_count++;
+    return true;
 }
 
 int64_t client_own_job(const struct client *client)
@@ -167,11 +190,8 @@ bool client_wait(struct client *client, int other, double until)
     };
     poll(fds, ARRAY_SIZE(fds), poll_timeout(until));
 
-    struct signalfd_siginfo signal;
-    if (fds[1].revents && read(client->signals, &signal, sizeof(signal)) > 0) {
-        client->signal = (int)signal.ssi_signo;
-        client->signal_count++;
-    }
+    if (fds[1].revents)
+        client_take_signal(client);
     if ((fds[0].revents & ~POLLOUT) && buffer_read(&client->input, client->fd, 64 * KIB) <= 0)
         client->lost = true;
     return fds[2].revents;
@@ -251,6 +271,21 @@ void client_check(const struct client *client, const json_t *reply)
          "%s", message);
 }
 
+json_t *pages_next(struct pages *pages)
+{
+    while (pages->next == json_array_size(json_get(pages->page, "jobs"))) {
+        json_decref(TAKE(pages->page));
+        pages->next = 0;
+        if (!pages->more)
+            return NULL;
+        pages->page = client_call(pages->client, "list", pages->request, 0);
+        pages->more = json_get_bool(pages->page, "more");
+    }
+    json_t *job = json_array_get(json_get(pages->page, "jobs"), pages->next++);
+    json_object_set(pages->request, "after_id", json_get(job, "id"));
+    return job;
+}
+
 json_t *client_pool_status(struct client *client, const char *name)
 {
     AUTO_JSON json_t *status = client_call(client, "status", NULL, 0);
@@ -260,6 +295,18 @@ json_t *client_pool_status(struct client *client, const char *name)
         if (strcasecmp(json_get_text(pool, "name"), name ? name : "default") == 0)
             return json_incref(pool);
     return NULL;
+}
+
+void client_warn_of_unused_label(struct client *client)
+{
+    json_t *label = json_get(client->invocation->request, "label");
+    if (!label)
+        return;
+
+    AUTO_JSON json_t *request = json_pack("{sOsi}", "label", label, "limit", 1);
+    AUTO_JSON json_t *reply = client_call(client, "list", request, 0);
+    if (json_array_size(json_get(reply, "jobs")) == 0)
+        say("warning: no job has the label \"%s\"", json_string_value(label));
 }
 
 int64_t client_choose_job(struct client *client)

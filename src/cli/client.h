@@ -32,6 +32,8 @@ void client_close(struct client *client);
 void client_greet(struct client *client);
 /* SIGINT and SIGTERM then only end client_wait(), and are noted. */
 void client_catch_signals(struct client *client);
+/* Notes a signal that has come, without waiting, and tells whether one had. */
+bool client_take_signal(struct client *client);
 /* Whether this process is a job of that daemon; and then its id. */
 int64_t client_own_job(const struct client *client);
 
@@ -58,7 +60,21 @@ json_t *client_call(struct client *client, const char *op, json_t *request, unsi
 void client_check(const struct client *client, const json_t *reply);
 bool reply_has_error(const json_t *reply, const char *code);
 
+/* The jobs that a `list` request finds, read a page at a time. Start with `more` true. */
+struct pages {
+    struct client *client;
+    json_t *request;
+    bool more;
+    json_t *page;
+    size_t next;
+};
+
+/* Each holds until the next call. Go on until it gives NULL. */
+json_t *pages_next(struct pages *pages);
+
 /* The pool's entry in `status`, or NULL. A NULL name is the default pool's. */
 json_t *client_pool_status(struct client *client, const char *name);
+/* For a selection that came out empty. */
+void client_warn_of_unused_label(struct client *client);
 /* The job that the only word names, or without one the caller's latest. */
 int64_t client_choose_job(struct client *client);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "wire/fields.h"
 
 enum {
     EXIT_REFUSED = 1,
@@ -13,23 +14,9 @@ enum {
     EXIT_SIGNAL_BASE = 128,
 };
 
-struct value_type {
-    /* Gives NULL if the text will not do. */
-    json_t *(*parse)(const char *text);
-    const char *expected;
-    bool repeats; /* parse() gives a list, and the lists are joined */
-};
-
-struct flag {
-    const char *name;
-    char letter;
-    const char *argument; /* NULL if it takes none, and then its value is true */
-    const char *help;
-    const struct value_type *type;
-    const char *field; /* its member in the request, or NULL if it is tpool's own */
-};
-
 struct invocation;
+
+#define ALL_JOB_OPTIONS DAEMONS_OWN
 
 struct command {
     const char *name;
@@ -40,6 +27,8 @@ struct command {
     bool takes_command;          /* its options end at the first word */
     int (*run)(struct invocation *invocation);
     int failure_status; /* if not 0, it replaces every other */
+    /* If not 0, it has the option of each job field that has none of these flags. */
+    unsigned job_options;
 };
 
 struct invocation {

@@ -3,9 +3,10 @@
 #include <getopt.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "base/units.h"
 
-#define FLAGS_MAX 40
+#define FLAGS_MAX 64
 #define FIRST_LONG 256
 
 const struct flag common_flags[] = {
@@ -17,18 +18,6 @@ const struct flag common_flags[] = {
 const struct flag job_flags[] = {
     {"command", 'c', "TEXT", "run TEXT in a shell", &value_bytes, NULL},
     {"shell", 0, "PATH", "the shell for -c, instead of /bin/sh", &value_bytes, NULL},
-    {"pool", 'p', "NAME", "the pool, instead of the default one", &value_text, "pool"},
-    {"name", 0, "TEXT", "a name to show in lists", &value_text, "name"},
-    {"label", 0, "TEXT", "a label to select by; may be repeated", &value_texts, "labels"},
-    {"timeout", 0, "DURATION", "end an attempt that runs longer", &value_duration, "timeout"},
-    {"priority", 0, "N", "higher goes first among your jobs", &value_integer, "priority"},
-    {"delay", 0, "DURATION", "start no sooner than this from now", &value_duration, "delay"},
-    {"at", 0, "TIME", "start no sooner than this local time", &value_time, "at"},
-    {"after", 0, "IDS", "start once these jobs have succeeded", &value_ids, "after"},
-    {"after-any", 0, "IDS", "start once these jobs have finished", &value_ids, "after_any"},
-    {"retries", 0, "N", "try again so many times after a failure", &value_count, "retries"},
-    {"retry-delay", 0, "DURATION", "the first pause, which then doubles", &value_duration,
-     "retry_delay"},
     {"stdin", 0, "FILE|-", "the job's standard input", &value_bytes, NULL},
     {0},
 };
@@ -53,14 +42,15 @@ const struct flag pool_flag[] = {
 
 const struct flag *flag_at(const struct command *command, size_t index)
 {
-    for (size_t list = 0; list <= ARRAY_SIZE(command->flags); list++) {
-        const struct flag *flag =
-            list < ARRAY_SIZE(command->flags) ? command->flags[list] : common_flags;
-        for (; flag && flag->name; flag++)
+    for (size_t list = 0; list < ARRAY_SIZE(command->flags); list++)
+        for (const struct flag *flag = command->flags[list]; flag && flag->name; flag++)
             if (index-- == 0)
                 return flag;
-    }
-    return NULL;
+    FOR_EACH_FIELD(field)
+        if (command->job_options && job_fields[field].option.name &&
+            !field_is(field, command->job_options) && index-- == 0)
+            return &job_fields[field].option;
+    return index < ARRAY_SIZE(common_flags) - 1 ? &common_flags[index] : NULL;
 }
 
 static void take(struct invocation *invocation, const struct flag *flag, const char *text)
@@ -68,11 +58,17 @@ static void take(struct invocation *invocation, const struct flag *flag, const c
     json_t *target = flag->field ? invocation->request : invocation->own;
     const char *key = flag->field ? flag->field : flag->name;
     json_t *earlier = json_object_get(target, key);
-    AUTO_JSON json_t *value = flag->argument ? flag->type->parse(text) : json_true();
+    AUTO_FREE char *why = NULL;
+    AUTO_JSON json_t *value = flag->argument ? flag->type->parse(text, &why) : json_true();
 
+    if (!value && why)
+        fail(invocation, EXIT_USAGE, "--%s \"%.*s\": %s", flag->name,
+             (int)text_prefix_size(text, 64), text, why);
     if (!value)
         fail(invocation, EXIT_USAGE, "--%s needs %s, not \"%s\"", flag->name, flag->type->expected,
              text);
+    if (flag->type == &value_time && json_number_value(value) < clock_seconds(CLOCK_REALTIME) - 1)
+        say("warning: --%s \"%s\" is in the past, so it holds nothing back", flag->name, text);
     /* Dropping one of two labels would select more than was meant. */
     if (earlier && flag->field && flag->type == &value_text && !json_equal(earlier, value))
         fail(invocation, EXIT_USAGE, "--%s is given twice", flag->name);

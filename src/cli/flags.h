@@ -1,10 +1,7 @@
-/* Options: their kinds of value, the lists that commands share, parsing and help. */
+/* Options: the lists that commands share, parsing and help. */
 #pragma once
 
 #include "cli/command.h"
-
-extern const struct value_type value_bytes, value_text, value_texts, value_words, value_duration,
-    value_integer, value_count, value_id, value_ids, value_time, value_json;
 
 /* `--socket` and `--help`, which every command has. */
 extern const struct flag common_flags[];

@@ -8,16 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/flags.h"
-
-const struct flag single_job_flags[] = {
-    {"payload", 0, "JSON", "the job, for a pool that has a handler", &value_json, "payload"},
-    {"key", 0, "TEXT", "if you have used this key, give that job instead", &value_text, "key"},
-    {"unique", 0, "TEXT", "the same, while that job is unfinished", &value_text, "unique"},
-    {"hold", 0, NULL, "do not start until `tpool release`", NULL, "hold"},
-    {"json", 0, NULL, "print the protocol's objects", NULL, NULL},
-    {0},
-};
 
 static json_t *environment(void)
 {
@@ -101,9 +93,20 @@ bool job_add_work(struct invocation *invocation, char **words, int count)
     return payload || text || count > 0;
 }
 
+static void warn_of_shell_text(const struct invocation *invocation)
+{
+    const char *program =
+        invocation->word_count == 1 && !wants(invocation, "command") ? invocation->words[0] : "";
+
+    if (strpbrk(program, " \t\n|<>;&") && access(program, F_OK) < 0)
+        say("warning: \"%.*s\" is taken as the name of one program; for shell text, put -c before it",
+            (int)text_prefix_size(program, 100), program);
+}
+
 void job_describe(struct invocation *invocation)
 {
     json_t *request = invocation->request;
+    warn_of_shell_text(invocation);
     if (!job_add_work(invocation, invocation->words, invocation->word_count))
         fail(invocation, EXIT_USAGE, "give a command, -c 'SHELL TEXT' or --payload JSON");
     if (!json_object_get(request, "payload"))

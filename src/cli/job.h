@@ -3,9 +3,6 @@
 
 #include "cli/command.h"
 
-/* Flags for one job, beside job_flags. */
-extern const struct flag single_job_flags[];
-
 /* Adds the caller's directory, environment and umask to the request. */
 void job_add_context(struct invocation *invocation);
 void job_add_input(struct invocation *invocation);

@@ -22,8 +22,8 @@ static const struct command *find_command(const struct invocation *invocation, c
     for (size_t i = 0; commands[i]; i++)
         if (commands[i]->summary)
             suggestion_offer(&nearest, commands[i]->name);
-    fail(invocation, EXIT_USAGE, "unknown command \"%s\"; did you mean \"%s\"?", name,
-         nearest.best);
+    AUTO_FREE char *hint = suggestion_hint(&nearest);
+    fail(invocation, EXIT_USAGE, "unknown command \"%s\"%s", name, hint);
 }
 
 /* Takes what may stand before the command, and gives the command's index. */

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/command.h"
 
 bool record_is(const json_t *job, const char *state)
 {
@@ -46,6 +47,23 @@ char *record_ending(const json_t *job)
     if (json_get_integer(job, "exit_code"))
         return xasprintf("%s (exit code %" PRId64 ")", state, json_get_integer(job, "exit_code"));
     return xstrdup(state);
+}
+
+bool record_has_warning(const json_t *job)
+{
+    return json_get_bool(job, "truncated") || json_get_integer(job, "leftovers") > 0;
+}
+
+void record_warn(const json_t *job)
+{
+    int64_t id = json_get_integer(job, "id"), leftovers = json_get_integer(job, "leftovers");
+
+    if (json_get_bool(job, "truncated"))
+        say("job %" PRId64 ": some of its output was dropped", id);
+    if (leftovers > 0)
+        say("job %" PRId64 ": %" PRId64
+            " leftover process%s killed; --linger gives such processes more time",
+            id, leftovers, leftovers == 1 ? " was" : "es were");
 }
 
 char *record_run_time(const json_t *job)

@@ -13,6 +13,9 @@ FRESH char *record_command(const json_t *job);
 FRESH char *record_title(const json_t *job);
 /* How it ended, such as "failed (exit code 3)". */
 FRESH char *record_ending(const json_t *job);
+/* Says what was dropped or killed, if anything was. */
+void record_warn(const json_t *job);
+bool record_has_warning(const json_t *job);
 /* For how long it ran or has been running, or "". */
 FRESH char *record_run_time(const json_t *job);
 FRESH char *format_time(double time);

@@ -13,7 +13,7 @@
 
 #define POOL_NAME_MAX 32
 #define DEFAULT_POOL "default"
-#define SECTION_KEYS_MAX 20
+#define SECTION_KEYS_MAX 32
 
 enum sync_mode {
     SYNC_FULL,
@@ -76,6 +76,7 @@ struct pool_config {
     struct policy policy;
     double timeout;
     double kill_grace;
+    double linger; /* INFINITY is `never`, so not at all */
     int64_t max_output;
     int64_t nice;
     struct account user;

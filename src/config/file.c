@@ -71,8 +71,10 @@ static void enter_section(struct reader *reader, char *header)
         struct suggestion nearest = {.typed = word};
         suggestion_offer(&nearest, "pool");
         suggestion_offer(&nearest, "daemon");
-        draft_error(reader->draft, reader->line, "unknown section [%s]; did you mean [%s]?", word,
-                    nearest.best);
+        draft_error(reader->draft, reader->line,
+                    nearest.best ? "unknown section [%s]; did you mean [%s]?"
+                                 : "unknown section [%s]; there are %s",
+                    word, nearest.best ? nearest.best : "[daemon], [pool] and [pool NAME]");
     }
 }
 
@@ -122,12 +124,12 @@ static void unwrap(char *value)
 static void refuse_key(struct reader *reader, const char *name)
 {
     bool in_pool = reader->keys == pool_keys;
+    AUTO_FREE char *hint = key_hint(reader->keys, name);
     if (key_find(in_pool ? daemon_keys : pool_keys, name) >= 0)
         draft_error(reader->draft, reader->line, "%s belongs in [%s]", name,
                     in_pool ? "daemon" : "pool");
     else
-        draft_error(reader->draft, reader->line, "unknown key \"%s\"; did you mean \"%s\"?", name,
-                    key_nearest(reader->keys, name));
+        draft_error(reader->draft, reader->line, "unknown key \"%s\"%s", name, hint);
 }
 
 static int take_pair(void *data, const char *section UNUSED, const char *name, const char *value)

@@ -41,6 +41,7 @@ const struct key pool_keys[] = {
     {"keep_alive", &type_duration, POOL(policy.keep_alive), .max = NEVER},
     {"timeout", &type_duration, POOL(timeout), "never", .min = 0.001, .max = NEVER},
     {"kill_grace", &type_duration, POOL(kill_grace), "10s", .max = DURATION_MAX},
+    {"linger", &type_duration, POOL(linger), "5s", .max = NEVER},
     {"max_output", &type_size, POOL(max_output), .fallback = "1G"},
     {"nice", &type_integer, POOL(nice), .min = -20, .max = 19},
     {"user", &type_user, POOL(user), .fallback = NULL},
@@ -63,10 +64,10 @@ int key_find(const struct key *keys, const char *name)
     return -1;
 }
 
-const char *key_nearest(const struct key *keys, const char *name)
+char *key_hint(const struct key *keys, const char *name)
 {
     struct suggestion suggestion = {.typed = name};
     for (; keys->name; keys++)
         suggestion_offer(&suggestion, keys->name);
-    return suggestion.best;
+    return suggestion_hint(&suggestion);
 }

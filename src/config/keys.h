@@ -28,4 +28,5 @@ extern const struct key pool_keys[];
 
 /* The key's index, in any letter case, or -1. */
 int key_find(const struct key *keys, const char *name);
-const char *key_nearest(const struct key *keys, const char *name);
+/* What to add to the complaint about an unknown key. */
+FRESH char *key_hint(const struct key *keys, const char *name);

@@ -1,20 +1,18 @@
 #include "config/values.h"
 
 #include <errno.h>
-#include <grp.h>
+
 #include <inttypes.h>
 #include <math.h>
-#include <pwd.h>
+
 #include <sched.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/account.h"
 #include "base/text.h"
 #include "base/units.h"
-
-/* Room for the members of a large group. */
-#define LOOKUP_SPACE MIB
 
 unsigned usable_cpus(void)
 {
@@ -188,19 +186,13 @@ static int read_prefix(const struct key *key, const char *text, void *field, cha
 
 static bool look_up(const char *name, bool group, id_t *id)
 {
-    AUTO_FREE char *space = xmalloc(LOOKUP_SPACE);
-    struct passwd user_entry, *user = NULL;
-    struct group group_entry, *found = NULL;
     int64_t number;
 
-    if (group && getgrnam_r(name, &group_entry, space, LOOKUP_SPACE, &found) == 0 && found)
-        *id = found->gr_gid;
-    else if (!group && getpwnam_r(name, &user_entry, space, LOOKUP_SPACE, &user) == 0 && user)
-        *id = user->pw_uid;
-    else if (parse_integer(name, 0, UINT32_MAX - 1, &number) == 0)
-        *id = (id_t)number;
-    else
+    if (account_find(name, group, id))
+        return true;
+    if (parse_integer(name, 0, UINT32_MAX - 1, &number) < 0)
         return false;
+    *id = (id_t)number;
     return true;
 }
 

@@ -3,14 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/paths.h"
 #include "daemon/notify.h"
+#include "daemon/reload.h"
 #include "daemon/socket.h"
-#include "server/server.h"
 #include "wire/order.h"
 #include "worker/cgroup.h"
 
@@ -22,8 +23,10 @@
 
 struct daemon {
     struct worker_context context;
+    sem_t runner_starts;
     struct listening listening;
     struct notifier notifier;
+    struct reloader reloader;
     struct jobs *jobs;
     struct server *server;
 
@@ -47,7 +50,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
     server_tick(daemon->server);
     notify_tick(&daemon->notifier, daemon->jobs);
     if (daemon->stopping && daemon->how != STOP_LEAVE)
-        notify_draining(daemon->period + DRAIN_EXTENSION);
+        notify_extend(daemon->period + DRAIN_EXTENSION);
 }
 
 static void apply_settings(struct daemon *daemon, const struct daemon_config *config)
@@ -62,15 +65,18 @@ static void apply_settings(struct daemon *daemon, const struct daemon_config *co
     event_add(daemon->tick, &(struct timeval){step.tv_sec, step.tv_nsec / 1000});
 }
 
-static void on_reloading(void *data)
-{
-    if (!((struct daemon *)data)->stopping)
-        notify_reloading();
-}
-
-static void on_reloaded(void *data, struct config *config)
+static void reconfigure(void *data, struct reconfiguration *change)
 {
     struct daemon *daemon = data;
+
+    if (!daemon->stopping && !(change && change->pool))
+        notify_reloading();
+    reloader_start(&daemon->reloader, change);
+}
+
+static void on_reloaded(struct reloader *reloader, struct config *config)
+{
+    struct daemon *daemon = CONTAINER_OF(reloader, struct daemon, reloader);
     if (config) {
         apply_settings(daemon, &config->daemon);
         jobs_configure(daemon->jobs, config);
@@ -101,7 +107,7 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
                                         "waiting for running jobs", "cancelling running jobs"};
     struct daemon *daemon = data;
     if (number == SIGHUP) {
-        server_reload(daemon->server);
+        reconfigure(daemon, NULL);
         return;
     }
     daemon->how = daemon->stopping ? STOP_LEAVE : jobs_config(daemon->jobs)->daemon.on_stop;
@@ -156,8 +162,12 @@ static int open_context(struct daemon *daemon, const struct daemon_config *confi
     if (context->runner_program < 0)
         return explain(why, -ENOENT, "cannot open %s: %s", runner, strerror(errno));
     context->cgroup = cgroup_open_delegated();
+    context->runner_starts = &daemon->runner_starts;
+    sem_init(context->runner_starts, 0, RUNNER_STARTS_MAX);
 
-    if ((r = store_open(context->loop, config->state_dir, &context->store, why)) < 0 ||
+    if ((r = store_open(context->loop, config->state_dir,
+                        (struct progress_hook){notify_progress, &daemon->notifier}, &context->store,
+                        why)) < 0 ||
         (r = listening_open(&daemon->listening, config->socket, why)) < 0)
         return r;
     context->directories = store_directories(context->store);
@@ -176,8 +186,17 @@ static int start(struct daemon *daemon, struct config *config, bool config_is_op
 
     daemon->tick = event_new(loop_base(daemon->context.loop), -1, EV_PERSIST, on_tick, daemon);
     daemon->stop = deferred_new(daemon->context.loop, continue_stop, daemon);
+    daemon->reloader =
+        (struct reloader){NULL, config, config_ref(config), config_is_optional, on_reloaded};
+    if ((r = thread_start(daemon->context.loop, "reloads", &daemon->reloader.thread)) < 0)
+        return explain(why, r, "cannot start a thread: %s", strerror(-r));
+
+    /* A worker takes one descriptor, and a quarter of all are kept for clients. */
+    daemon->context.workers_max =
+        MAX(fd_limit - fd_limit / 4, OWN_DESCRIPTORS + 1) - OWN_DESCRIPTORS;
     apply_settings(daemon, &config->daemon);
-    r = jobs_start(&daemon->context, config, &daemon->jobs, why);
+    r = jobs_start(&daemon->context, config,
+                   (struct progress_hook){notify_progress, &daemon->notifier}, &daemon->jobs, why);
     if (r < 0)
         return r;
 
@@ -186,11 +205,8 @@ static int start(struct daemon *daemon, struct config *config, bool config_is_op
         .jobs = daemon->jobs,
         .listener = daemon->listening.fd,
         .fd_limit = fd_limit,
-        .config = config,
-        .config_is_optional = config_is_optional,
         .data = daemon,
-        .reloading = on_reloading,
-        .reloaded = on_reloaded,
+        .reconfigure = reconfigure,
     };
     r = server_start(&setup, &daemon->server);
     return r < 0 ? explain(why, r, "cannot serve the socket: %s", strerror(-r)) : 0;

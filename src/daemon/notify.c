@@ -3,6 +3,9 @@
 #include <math.h>
 #include <systemd/sd-daemon.h>
 
+#define START_EXTENSION 90.0
+#define EXTEND_INTERVAL 5.0
+
 void notify_init(struct notifier *notifier)
 {
     uint64_t microseconds;
@@ -52,7 +55,19 @@ void notify_tick(struct notifier *notifier, const struct jobs *jobs)
         sd_notify(false, "WATCHDOG=1");
 }
 
-void notify_draining(double seconds)
+void notify_extend(double seconds)
 {
     sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%.0f", seconds * 1e6);
+}
+
+int notify_progress(void *data)
+{
+    struct notifier *notifier = data;
+    double now = clock_seconds(CLOCK_MONOTONIC_COARSE);
+
+    if (notifier->extend_at > 0 && now >= notifier->extend_at)
+        notify_extend(START_EXTENSION);
+    if (now >= notifier->extend_at)
+        notifier->extend_at = now + EXTEND_INTERVAL;
+    return 0;
 }

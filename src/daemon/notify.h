@@ -6,6 +6,7 @@
 struct notifier {
     double watchdog; /* the time within which systemd wants a sign of life, or INFINITY */
     char *status;
+    double extend_at;
 };
 
 void notify_init(struct notifier *notifier);
@@ -14,5 +15,8 @@ void notify_reloading(void);
 void notify_stopping(void);
 /* Feeds the watchdog, and sends the pools' counts if they have changed. */
 void notify_tick(struct notifier *notifier, const struct jobs *jobs);
-/* Asks for more time to stop. */
-void notify_draining(double seconds);
+/* Asks for more time to start or to stop. */
+void notify_extend(double seconds);
+/* A `struct progress_hook` that asks for more time to start, for as long as it keeps being called.
+ */
+int notify_progress(void *notifier);

@@ -7,75 +7,78 @@
 #include "jobs/internal.h"
 #include "store/records.h"
 
-/* Dependencies on unfinished jobs that one user may have in all. */
-#define NEEDS_PER_USER_MAX 2000000
+/* A new job on its way to the store. */
+struct insertion {
+    struct write write;
+    struct jobs *jobs;
+    struct submission *submission;
+    struct new_job job;
+    int64_t input_limit;
+    bool wants_record;
+    struct buffer record;
+    struct rows rows;
+};
 
-double spec_due_at(const struct spec *spec, double now)
+static bool permits(const struct job_pool *pool, const char *name,
+                    const struct submission *submission, struct refusal *refusal)
 {
-    if (spec_has(spec, FIELD_AT))
-        return spec_number(spec, FIELD_AT);
-    return spec_has(spec, FIELD_DELAY) ? now + spec_number(spec, FIELD_DELAY) : NAN;
+    return permit_job(pool && !pool->removed ? pool->settings : NULL, name, submission->caller,
+                      spec_has(&submission->spec, FIELD_PAYLOAD), refusal);
 }
 
-bool crew_accepts(const struct crew *crew, const struct caller *caller, bool payload,
-                  struct refusal *refusal)
+static bool may_submit(struct jobs *jobs, const struct job_pool *pool, const char *name,
+                       const struct submission *submission, struct refusal *refusal)
 {
-    const struct pool_config *pool = crew->settings;
-    if (crew->removed)
-        return refuse(refusal, ERROR_NOT_FOUND, "there is no pool \"%s\" any more", pool->name);
-    if (!config_allows(pool, caller))
-        return refuse(refusal, ERROR_DENIED, "pool %s does not allow you", pool->name);
-    if (payload && !pool->handler)
-        return refuse(refusal, ERROR_BAD_REQUEST, "pool %s has no handler to take a payload",
-                      pool->name);
-    if (!payload && pool->handler)
-        return refuse(refusal, ERROR_BAD_REQUEST, "pool %s has a handler, and takes only a payload",
-                      pool->name);
-    return true;
+    if (jobs->stopping)
+        return refuse(refusal, ERROR_STOPPING, "the daemon is stopping");
+    return permits(pool, name, submission, refusal) &&
+           user_within_quota(jobs, submission->caller->uid, 1,
+                             spec_dependency_count(&submission->spec), refusal);
 }
 
 /* The first pool along the chain of overflows that has room and takes the job, or NULL. */
-static struct crew *find_room(struct crew *first, const struct submission *submission)
+static struct job_pool *find_room(struct job_pool *first, const struct submission *submission)
 {
-    __attribute__((cleanup(refusal_clear))) struct refusal unused = {0};
-    bool payload = spec_has(&submission->spec, FIELD_PAYLOAD);
+    AUTO_REFUSAL struct refusal unused = {0};
 
-    for (struct crew *crew = first;
-         crew && crew_accepts(crew, submission->caller, payload, &unused);) {
-        bool in_turn = TAILQ_EMPTY(&crew->blocked) || (crew == first && submission->has_turn);
-        if (in_turn && !pool_is_full(crew->pool))
-            return crew;
-        crew = crew->settings->overflow ? crew_find(crew->jobs, crew->settings->overflow) : NULL;
+    for (struct job_pool *pool = first;
+         pool && permits(pool, pool->settings->name, submission, &unused);) {
+        bool in_turn = TAILQ_EMPTY(&pool->blocked) || (pool == first && submission->has_turn);
+        if (in_turn && !pool_is_full(pool->lists))
+            return pool;
+        pool =
+            pool->settings->overflow ? job_pool_find(pool->jobs, pool->settings->overflow) : NULL;
     }
     return NULL;
 }
 
-static bool blocks(const struct crew *crew, const struct submission *submission)
+static bool blocks(const struct job_pool *pool, const struct submission *submission)
 {
-    return crew->settings->policy.when_full == FULL_BLOCK ||
+    return pool->settings->policy.when_full == FULL_BLOCK ||
            spec_number(&submission->spec, FIELD_BLOCK) > 0;
 }
 
-void jobs_withdraw(struct submission *submission)
+static void withdraw(struct submission *submission)
 {
-    struct crew *crew = TAKE(submission->blocked_on);
-    if (crew) {
-        TAILQ_REMOVE(&crew->blocked, submission, link);
-        deferred_soon(crew->jobs->unblock);
+    struct job_pool *pool = TAKE(submission->blocked_on);
+    if (pool) {
+        TAILQ_REMOVE(&pool->blocked, submission, link);
+        deferred_soon(pool->jobs->follow_up);
     }
 }
 
-void admit_blocked(void *data)
+void admit_blocked(struct jobs *jobs)
 {
-    struct jobs *jobs = data;
-    struct crew *crew;
-    TAILQ_FOREACH(crew, &jobs->crews, link) {
-        for (struct submission *first; (first = TAILQ_FIRST(&crew->blocked));) {
+    AUTO_REFUSAL struct refusal unused = {0};
+    struct job_pool *pool;
+
+    TAILQ_FOREACH(pool, &jobs->pools, link) {
+        for (struct submission *first; (first = TAILQ_FIRST(&pool->blocked));) {
             first->has_turn = true;
-            if (!find_room(crew, first) && blocks(crew, first) && !crew->removed &&
-                !jobs->stopping && config_allows(crew->settings, first->caller))
+            if (!jobs->stopping && permits(pool, pool->settings->name, first, &unused) &&
+                blocks(pool, first) && !find_room(pool, first))
                 break;
-            jobs_withdraw(first);
+            withdraw(first);
             first->unblocked(first);
         }
     }
@@ -83,170 +86,221 @@ void admit_blocked(void *data)
 
 static void apply_insert(struct write *write, struct db *db)
 {
-    struct submission *submission = CONTAINER_OF(write, struct submission, write);
-    const struct new_job *job = &submission->job;
-    const char *no_room = store_refusal(submission->jobs->store);
-    int64_t bad_parent = change_bad_parent(db, job->spec, job->uid, job->id);
+    struct insertion *insertion = CONTAINER_OF(write, struct insertion, write);
+    struct refusal *refusal = &insertion->submission->refusal;
+    const struct new_job *job = &insertion->job;
+    const char *no_room = store_refusal(insertion->jobs->store);
+    int64_t bad_parent =
+        rows_add_new_dependencies(db, job->id, job->uid, job->spec, &insertion->rows);
 
     if (no_room) {
-        refuse(&submission->refusal, ERROR_STORAGE, "%s", no_room);
+        refuse(refusal, ERROR_STORAGE, "%s", no_room);
     } else if (bad_parent) {
-        refuse_unknown_job(&submission->refusal, bad_parent);
-    } else if (change_stored_input(db, job->uid) >= submission->input_limit) {
-        refuse(&submission->refusal, ERROR_QUOTA,
-               "your stored jobs have reached max_total_input (%s)",
-               format_size(submission->input_limit).text);
+        refuse_unknown_job(refusal, bad_parent);
+    } else if (change_stored_input(db, job->uid) >= insertion->input_limit) {
+        refuse(refusal, ERROR_QUOTA, "your stored jobs have reached max_total_input (%s)",
+               format_size(insertion->input_limit).text);
     } else {
         change_insert(db, job);
-        if (job->spec->need_count > 0)
-            rows_add_needs(db, job->id, &submission->rows);
-        if (submission->wants_record)
-            record_add(db, job->id, &submission->record);
+        store_note_insert(insertion->jobs->store, job->id);
+        if (insertion->wants_record)
+            record_add(db, job->id, &insertion->record);
     }
 }
 
-static void settle_victim(const struct submission *submission)
+static void settle_evicted(struct jobs *jobs, const struct submission *submission)
 {
-    struct job *victim = jobs_find_open(submission->jobs, submission->victim);
-    if (!victim || !victim->evicted)
+    struct job *evicted = jobs_find(jobs, submission->evicted);
+
+    if (!evicted || evicted->phase != PHASE_EVICTED)
         return;
-    victim->evicted = false;
-    if (submission->refusal.error)
-        job_advance(victim);
-    else
-        job_end(victim, JOB_DISCARDED,
-                xasprintf("the queue was full, and job %" PRId64 " took its place",
-                          submission->job.id));
+    if (submission->refusal.error) {
+        job_apply(evicted, ON_RESTORE);
+        job_advance(evicted);
+    } else {
+        job_end(
+            evicted, JOB_DISCARDED,
+            xasprintf("the queue was full, and job %" PRId64 " took its place", submission->id));
+    }
+}
+
+/* The job is stored as discarded, or not at all, so its end needs no write of its own. */
+static void drop(struct job *job)
+{
+    if (!phase_is_open(job->phase))
+        return;
+    job->final_state = JOB_DISCARDED;
+    job_apply(job, ON_END);
+    job_set_due(job, NAN, false);
+    job_withdraw(job);
+    job_retire(job, NULL);
 }
 
 static void inserted(struct write *write, const char *failure)
 {
-    struct submission *submission = CONTAINER_OF(write, struct submission, write);
-    struct job *job = jobs_find(submission->jobs, submission->job.id);
+    AUTO_FREE struct insertion *insertion = CONTAINER_OF(write, struct insertion, write);
+    struct submission *submission = insertion->submission;
+    struct jobs *jobs = insertion->jobs;
+    struct job *job = jobs_find(jobs, submission->id);
+    bool discarded = submission->state == JOB_DISCARDED;
 
     if (failure)
         refuse_for_storage(&submission->refusal, failure);
-    settle_victim(submission);
-    if (submission->refusal.error) {
-        job_set_state(job, JOB_DISCARDED);
-        job_set_due(job, NAN, false);
-        job_withdraw(job);
-    } else {
-        job->crew->stats.submitted++;
-        job->crew->stats.finished[JOB_DISCARDED] += job->state == JOB_DISCARDED;
-        job_announce(job, &submission->record);
+    settle_evicted(jobs, submission);
+    if (!submission->refusal.error) {
+        job->pool->stats.submitted++;
+        job->pool->stats.finished[JOB_DISCARDED] += discarded;
+        job_announce(job, &insertion->record);
     }
-    if (job->state == JOB_DISCARDED) {
-        job_retire(job, NULL);
+    if (submission->refusal.error || discarded) {
+        drop(job);
+        job_written(job);
     } else {
-        needs_link(submission->jobs, &submission->rows);
-        job_open_gate(job);
-        submission->job.state = job->state;
+        dependencies_link(jobs, &insertion->rows);
+        job_written(job);
+        jobs_carry_out_resolutions(jobs);
+        submission->state = job->phase == PHASE_ENDING ? job->final_state : phase_state(job->phase);
     }
-    rows_free(&submission->rows);
-    buffer_free(&submission->record);
+    rows_free(&insertion->rows);
+    buffer_free(&insertion->record);
     submission->stored(submission);
 }
 
-static enum admission accept_job(struct crew *crew, struct submission *submission,
+static enum admission accept_job(struct job_pool *pool, struct submission *submission,
                                  enum job_state state, double now)
 {
-    struct jobs *jobs = crew->jobs;
+    struct jobs *jobs = pool->jobs;
     struct spec *spec = &submission->spec;
+
+    spec_set_text(spec, FIELD_POOL, pool->settings->name);
+    owner_store(submission->caller, spec);
     const struct job_row row = {
         .id = ++jobs->last_id,
         .uid = submission->caller->uid,
         .state = state,
         .attempt = 1,
-        .retries = (uint32_t)spec_number(spec, FIELD_RETRIES),
-        .priority = (int32_t)spec_number(spec, FIELD_PRIORITY),
-        .retry_delay =
-            spec_has(spec, FIELD_RETRY_DELAY) ? spec_number(spec, FIELD_RETRY_DELAY) : NAN,
         .due_at = spec_due_at(spec, now),
         .due_by_wall_clock = spec_has(spec, FIELD_AT),
         .queued_at = state == JOB_QUEUED ? now : NAN,
         .held = spec_number(spec, FIELD_HOLD) > 0,
+        .is_payload = spec_has(spec, FIELD_PAYLOAD),
+        .spec = *spec,
     };
-    struct job *job = job_create(crew, &row);
+    struct job *job = job_load(pool, &row);
     if (state == JOB_QUEUED)
-        pool_submit(crew->pool, &job->task, monotonic_now());
+        job_enqueue(job);
 
-    spec_set_text(spec, FIELD_POOL, crew->settings->name, strlen(crew->settings->name));
-    submission->job =
-        (struct new_job){row.id, row.uid, submission->caller->gid, state, now, row.due_at, spec};
-    submission->input_limit = jobs->config->daemon.max_total_input;
-    submission->wants_record = job_wants_record(job, false);
-    store_write(jobs->store, &submission->write, WRITE_REFUSABLE, apply_insert, inserted);
+    submission->id = row.id;
+    submission->state = state;
+    for (size_t i = 0; i < ARRAY_SIZE(submission->claims); i++)
+        if (submission->claims[i])
+            submission->claims[i]->job = row.id;
+
+    struct insertion *insertion = xmalloc(sizeof(*insertion));
+    *insertion = (struct insertion){
+        .jobs = jobs,
+        .submission = submission,
+        .job = {row.id, row.uid, submission->caller->gid, state, now, row.due_at, spec},
+        .input_limit = jobs->config->daemon.max_total_input,
+        .wants_record = job_wants_record(job, false),
+    };
+    store_write(jobs->store, &insertion->write, WRITE_REFUSABLE, apply_insert, inserted);
     return ADMISSION_STORING;
 }
 
-static enum admission when_full(struct crew *crew, struct submission *submission, double now)
+static enum admission when_full(struct job_pool *pool, struct submission *submission, double now)
 {
-    const struct pool_config *pool = crew->settings;
-    if (blocks(crew, submission)) {
-        submission->blocked_on = crew;
-        TAILQ_INSERT_TAIL(&crew->blocked, submission, link);
+    const struct pool_config *settings = pool->settings;
+    if (blocks(pool, submission)) {
+        submission->blocked_on = pool;
+        TAILQ_INSERT_TAIL(&pool->blocked, submission, link);
         return ADMISSION_BLOCKED;
     }
-    if (pool->policy.when_full == FULL_DISCARD)
-        return accept_job(crew, submission, JOB_DISCARDED, now);
+    if (settings->policy.when_full == FULL_DISCARD)
+        return accept_job(pool, submission, JOB_DISCARDED, now);
 
-    struct task *victim = pool_evict(crew->pool, submission->caller->uid);
+    struct task *victim = pool_evict(pool->lists, submission->caller->uid);
     if (victim) {
-        CONTAINER_OF(victim, struct job, task)->evicted = true;
-        submission->victim = victim->id;
-        return accept_job(crew, submission, JOB_QUEUED, now);
+        job_apply(job_of_task(victim), ON_EVICT);
+        submission->evicted = victim->id;
+        return accept_job(pool, submission, JOB_QUEUED, now);
     }
-    crew->stats.rejected++;
+    pool->stats.rejected++;
     refuse(&submission->refusal,
-           pool->policy.when_full == FULL_CALLER_RUNS ? ERROR_CALLER_RUNS : ERROR_QUEUE_FULL,
-           "pool %s is full (%u busy, %zu queued)", pool->name, pool_counts(crew->pool).busy,
-           pool_counts(crew->pool).queued);
+           settings->policy.when_full == FULL_CALLER_RUNS ? ERROR_CALLER_RUNS : ERROR_QUEUE_FULL,
+           "pool %s is full (%u busy, %zu queued)", settings->name, pool_counts(pool->lists).busy,
+           pool_counts(pool->lists).queued);
     return ADMISSION_REFUSED;
 }
 
-bool jobs_within_quota(struct jobs *jobs, uid_t uid, size_t new_needs, struct refusal *refusal)
+static void claim_known(struct claim_waiter *waiter)
 {
-    const struct user *user = jobs_user(jobs, uid);
-    int64_t most = jobs->config->daemon.max_jobs_per_user;
-    if ((int64_t)user->unfinished >= most)
-        return refuse(refusal, ERROR_QUOTA,
-                      "your unfinished jobs have reached max_jobs_per_user (%" PRId64 ")", most);
-    return jobs_needs_fit(jobs, uid, new_needs, refusal);
+    struct submission *submission = CONTAINER_OF(waiter, struct submission, waiter);
+    submission->unblocked(submission);
 }
 
-bool jobs_needs_fit(struct jobs *jobs, uid_t uid, size_t new_needs, struct refusal *refusal)
+void jobs_prepare(struct jobs *jobs, struct submission *submission)
 {
-    return jobs_user(jobs, uid)->needs + new_needs <= NEEDS_PER_USER_MAX ||
-           refuse(refusal, ERROR_QUOTA, "your jobs may wait for at most %d dependencies in all",
-                  NEEDS_PER_USER_MAX);
+    submission->waiter.ready = claim_known;
+    for (int unique = 0; unique < 2; unique++) {
+        const char *key = spec_text(&submission->spec, unique ? FIELD_UNIQUE : FIELD_KEY);
+        if (key)
+            submission->claims[unique] = claim_get(jobs, submission->caller->uid, key, unique);
+    }
 }
 
-static bool may_submit(struct jobs *jobs, const struct crew *crew, struct submission *submission)
+void jobs_disown(struct submission *submission)
 {
-    const struct spec *spec = &submission->spec;
-    struct refusal *refusal = &submission->refusal;
-    if (jobs->stopping)
-        return refuse(refusal, ERROR_STOPPING, "the daemon is stopping");
-    if (!crew)
-        return refuse(refusal, ERROR_NOT_FOUND, "there is no pool \"%s\"",
-                      spec_text(spec, FIELD_POOL));
-    return crew_accepts(crew, submission->caller, spec_has(spec, FIELD_PAYLOAD), refusal) &&
-           jobs_within_quota(jobs, submission->caller->uid, spec->need_count, refusal);
+    struct claim *claim = submission->claims[submission->duplicate_of_unique];
+    if (claim->job == submission->id)
+        claim->job = 0;
+}
+
+void submission_free(struct submission *submission)
+{
+    withdraw(submission);
+    spec_free(&submission->spec);
+    refusal_clear(&submission->refusal);
+    for (size_t i = 0; i < ARRAY_SIZE(submission->claims); i++)
+        claim_put(submission->claims[i]);
+}
+
+/* For a claim that is not known to be free. */
+static enum admission yield_to(struct claim *claim, struct submission *submission)
+{
+    if (!claim->known) {
+        claim_await(claim, &submission->waiter);
+        return ADMISSION_ASKING;
+    }
+    if (claim->failure) {
+        refuse_for_storage(&submission->refusal, claim->failure);
+        return ADMISSION_REFUSED;
+    }
+    submission->id = claim->job;
+    submission->duplicate_of_unique = claim->unique;
+    return ADMISSION_DUPLICATE;
 }
 
 enum admission jobs_submit(struct jobs *jobs, struct submission *submission)
 {
     const struct spec *spec = &submission->spec;
-    struct crew *crew =
-        crew_find(jobs, spec_has(spec, FIELD_POOL) ? spec_text(spec, FIELD_POOL) : DEFAULT_POOL);
-    submission->jobs = jobs;
-    if (!may_submit(jobs, crew, submission) || !crew)
+    const char *name = spec_has(spec, FIELD_POOL) ? spec_text(spec, FIELD_POOL) : DEFAULT_POOL;
+    struct job_pool *pool = job_pool_find(jobs, name);
+
+    for (size_t i = 0; i < ARRAY_SIZE(submission->claims); i++) {
+        struct claim *claim = submission->claims[i];
+        if (claim && (!claim->known || claim->failure || claim->job))
+            return yield_to(claim, submission);
+    }
+    if (!may_submit(jobs, pool, name, submission, &submission->refusal) || !pool)
         return ADMISSION_REFUSED;
+    if (!user_is_named(jobs, submission))
+        return ADMISSION_ASKING;
 
     double now = clock_seconds(CLOCK_REALTIME);
-    if (spec->need_count > 0 || spec_number(spec, FIELD_HOLD) > 0 || spec_due_at(spec, now) > now)
-        return accept_job(crew, submission, JOB_WAITING, now);
-    struct crew *room = find_room(crew, submission);
-    return room ? accept_job(room, submission, JOB_QUEUED, now) : when_full(crew, submission, now);
+    if (spec_dependency_count(spec) > 0 || spec_number(spec, FIELD_HOLD) > 0 ||
+        spec_due_at(spec, now) > now)
+        return accept_job(pool, submission, JOB_WAITING, now);
+    struct job_pool *room = find_room(pool, submission);
+    return room ? accept_job(room, submission, JOB_QUEUED, now) : when_full(pool, submission, now);
 }

@@ -9,14 +9,14 @@ struct due {
     struct job *job;
 };
 
-static void ring(struct alarm *alarm)
+struct job *due_take(struct alarm *alarm)
 {
     struct job *job = CONTAINER_OF(alarm, struct due, alarm)->job;
     free(TAKE(job->due));
-    job_advance(job);
+    return job;
 }
 
-int due_init(struct jobs *jobs)
+int due_init(struct jobs *jobs, void (*ring)(struct alarm *alarm))
 {
     int r = alarms_new(jobs->context->loop, CLOCK_REALTIME, ring, &jobs->by_wall_clock);
     return r < 0 ? r : alarms_new(jobs->context->loop, CLOCK_BOOTTIME, ring, &jobs->by_boot_clock);
@@ -24,7 +24,7 @@ int due_init(struct jobs *jobs)
 
 void job_set_due(struct job *job, double due_at, bool by_wall_clock)
 {
-    struct jobs *jobs = job->crew->jobs;
+    struct jobs *jobs = job->pool->jobs;
     if (job->due)
         alarm_cancel(&job->due->alarm);
     free(TAKE(job->due));

@@ -8,35 +8,52 @@ struct edit {
     struct write write;
     struct jobs *jobs;
     struct revision *revision;
-    struct job_row row;
-    const struct spec *spec;
+    int64_t id;
+    struct spec *spec;
+    struct config *config;
+    struct job_pool *pool; /* if the edit names one */
     double due_at;
-    int64_t input_limit;
     struct job *job; /* NULL if it has finished */
     struct rows rows;
 };
 
+/* The job is judged as it will be, in the transaction, so two edits cannot add up to what neither
+ * may do. */
+static bool may_edit(const struct edit *edit, struct db *db, const struct job_row *row,
+                     struct refusal *refusal)
+{
+    const struct spec *spec = edit->spec;
+    AUTO_ROWS struct rows unused = {0};
+    int64_t bad_parent = rows_add_new_dependencies(db, row->id, row->uid, spec, &unused);
+    const char *pool = spec_text(spec_has(spec, FIELD_POOL) ? spec : &row->spec, FIELD_POOL);
+    struct caller owner = owner_load(row->uid, spec_has(spec, FIELD_GROUPS) ? spec : &row->spec);
+    AUTO_FREE gid_t *groups UNUSED = owner.groups;
+
+    if (!edit->job && !job_state_is_final(row->state))
+        return refuse(refusal, ERROR_WRONG_STATE, "job %" PRId64 " is being retried", row->id);
+    if (bad_parent >= row->id)
+        return refuse(refusal, ERROR_BAD_REQUEST,
+                      "a job can depend only on jobs submitted before it");
+    if (bad_parent)
+        return refuse_unknown_job(refusal, bad_parent);
+    if (change_stored_input(db, row->uid) >= edit->config->daemon.max_total_input)
+        return refuse(refusal, ERROR_QUOTA, "the stored jobs have reached max_total_input");
+    return permit_job(config_find_pool(edit->config, pool), pool, &owner,
+                      spec_count(spec, IS_WORK) ? spec_has(spec, FIELD_PAYLOAD) : row->is_payload,
+                      refusal);
+}
+
 static void apply_edit(struct write *write, struct db *db)
 {
     struct edit *edit = CONTAINER_OF(write, struct edit, write);
-    struct refusal *refusal = &edit->revision->refusal;
-    int64_t id = edit->row.id;
-    int64_t bad_parent = change_bad_parent(db, edit->spec, edit->row.uid, id);
-    struct job_row now;
+    struct job_row row = {0};
 
-    if (!row_read(db, id, &now))
-        refuse_unknown_job(refusal, id);
-    else if (!edit->job && !job_state_is_final(now.state))
-        refuse(refusal, ERROR_WRONG_STATE, "job %" PRId64 " is being retried", id);
-    else if (bad_parent >= id)
-        refuse(refusal, ERROR_BAD_REQUEST, "a job can depend only on jobs submitted before it");
-    else if (bad_parent)
-        refuse_unknown_job(refusal, bad_parent);
-    else if (change_stored_input(db, now.uid) >= edit->input_limit)
-        refuse(refusal, ERROR_QUOTA, "the stored jobs have reached max_total_input");
-    else
-        change_edit(db, &edit->row, edit->spec, edit->due_at);
-    rows_add_job(db, id, &edit->rows);
+    if (!row_read(db, edit->id, &row))
+        refuse_unknown_job(&edit->revision->refusal, edit->id);
+    else if (may_edit(edit, db, &row, &edit->revision->refusal))
+        change_edit(db, row.id, row.uid, edit->spec, edit->due_at);
+    spec_free(&row.spec);
+    rows_add_job(db, edit->id, &edit->rows);
 }
 
 static void edited(struct write *write, const char *failure)
@@ -47,56 +64,56 @@ static void edited(struct write *write, const char *failure)
 
     if (failure)
         refuse_for_storage(&revision->refusal, failure);
-    if (job && !revision->refusal.error && !job_state_is_final(job->state)) {
-        job_take_row(job, crew_find(edit->jobs, edit->rows.jobs->pool), edit->rows.jobs);
-        needs_drop(job);
-        needs_link(edit->jobs, &edit->rows);
+    if (job && !revision->refusal.error && phase_is_open(job->phase)) {
+        job_take_row(job, edit->pool ? edit->pool : job->pool, edit->rows.jobs);
+        dependencies_drop(job);
+        dependencies_link(edit->jobs, &edit->rows);
     }
     if (job)
-        job_open_gate(job);
+        job_written(job);
+    jobs_carry_out_resolutions(edit->jobs);
+    if (edit->pool)
+        edit->pool->references--;
+    config_unref(&edit->config);
     rows_free(&edit->rows);
     revision->done(revision);
 }
 
-static bool may_edit(struct jobs *jobs, const struct caller *caller, const struct job_row *row,
-                     struct spec *spec, struct refusal *refusal)
-{
-    const struct job *job = jobs_find_open(jobs, row->id);
-    const char *pool = spec_has(spec, FIELD_POOL) ? spec_text(spec, FIELD_POOL) : row->pool;
-    const struct crew *crew = crew_find(jobs, pool);
-    bool payload = spec_count_work(spec) ? spec_has(spec, FIELD_PAYLOAD) : row->is_payload;
-
-    if (job && job->state == JOB_RUNNING)
-        return refuse(refusal, ERROR_WRONG_STATE, "job %" PRId64 " is running", row->id);
-    if (!crew)
-        return refuse(refusal, ERROR_NOT_FOUND, "there is no pool \"%s\"", pool);
-    if (!crew_accepts(crew, caller, payload, refusal))
-        return false;
-    /* Whatever else is being edited, this pool and this kind of work were checked together. */
-    spec_set_text(spec, FIELD_POOL, crew->settings->name, strlen(crew->settings->name));
-    return jobs_needs_fit(jobs, row->uid, spec->need_count, refusal);
-}
-
 void jobs_edit(struct jobs *jobs, struct revision *revision, const struct caller *caller,
-               const struct job_row *row, struct spec *spec)
+               int64_t id, uid_t owner, struct spec *spec)
 {
-    if (!may_edit(jobs, caller, row, spec, &revision->refusal)) {
+    struct job *job = jobs_find_open(jobs, id);
+    struct job_pool *pool =
+        spec_has(spec, FIELD_POOL) ? job_pool_find(jobs, spec_text(spec, FIELD_POOL)) : NULL;
+
+    if (job && phase_is_running(job->phase))
+        refuse(&revision->refusal, ERROR_WRONG_STATE, "job %" PRId64 " is running", id);
+    if (revision->refusal.error ||
+        !user_within_quota(jobs, owner, 0, spec_dependency_count(spec), &revision->refusal)) {
         revision->done(revision);
         return;
     }
+    if (pool) {
+        spec_set_text(spec, FIELD_POOL, pool->settings->name);
+        pool->references++;
+    }
+    if (caller->uid == owner)
+        owner_store(caller, spec);
+    if (job) {
+        job->pending_writes++;
+        job_withdraw(job);
+    }
+
     struct edit *edit = xmalloc(sizeof(*edit));
     *edit = (struct edit){
         .jobs = jobs,
         .revision = revision,
-        .row = *row,
+        .id = id,
         .spec = spec,
+        .config = config_ref(jobs->config),
+        .pool = pool,
         .due_at = spec_due_at(spec, clock_seconds(CLOCK_REALTIME)),
-        .input_limit = jobs->config->daemon.max_total_input,
-        .job = jobs_find_open(jobs, row->id),
+        .job = job,
     };
-    if (edit->job) {
-        edit->job->gates++;
-        job_withdraw(edit->job);
-    }
     store_write(jobs->store, &edit->write, WRITE_REFUSABLE, apply_edit, edited);
 }

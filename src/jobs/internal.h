@@ -1,45 +1,67 @@
-/* What the files of this module share. */
+/* What the files of this module share. Each file calls only those that come before it here. */
 #pragma once
 
 #include "jobs/admit.h"
 #include "jobs/jobs.h"
+#include "jobs/permit.h"
+#include "jobs/phase.h"
 #include "loop/alarm.h"
+#include "store/changes.h"
 #include "worker/worker.h"
+
+struct user {
+    SLIST_ENTRY(user) link;
+    uid_t uid;
+    size_t unfinished;
+    size_t dependencies;
+    char *lookup_failure; /* why their jobs are being put off, or NULL */
+    double named_at;      /* when the store was last given their name, or 0 */
+    struct name_lookup *lookup;
+};
+
+/* All about a job that scheduling needs and that the jobs of a batch have in common. */
+struct profile {
+    RB_ENTRY(profile) link;
+    size_t references;
+    struct buffer key;
+    struct user *user;
+    struct caller owner;
+    bool is_payload;
+    uint32_t retries;
+    double retry_delay;
+};
 
 /* There may be a million of these, so all that scheduling does not need stays in the store. */
 struct job {
     struct task task;
     RB_ENTRY(job) by_id;
-    struct crew *crew;
+    struct job_pool *pool;
+    struct profile *profile;
     LIST_HEAD(, watcher) watchers;
-    LIST_HEAD(, need) needs;      /* on jobs that have not finished */
-    LIST_HEAD(, need) dependents; /* others' needs of this job */
-    struct due *due;              /* while it waits for a time */
+    LIST_HEAD(, dependency) dependencies; /* on jobs that have not finished */
+    LIST_HEAD(, dependency) dependents;
+    struct due *due; /* while it waits for a time */
     double queued_at;
-    double retry_delay;
     uint32_t attempt;
-    uint32_t retries;
     uint32_t retried;
-    uint16_t gates;    /* writes that must be committed before it moves on */
-    uint8_t state;     /* runs ahead of the store */
-    bool finished : 1; /* the store has its final state, and only watchers keep it here */
-    bool held : 1;
-    bool cancelling : 1;
-    bool evicted : 1; /* it is discarded once the job that took its place is stored */
-    bool doomed : 1;  /* it is deleted once its watchers have gone */
+    uint32_t pending_writes; /* it stays where it is until they are committed */
+    uint8_t phase;           /* only job_apply() changes it; it runs ahead of the store */
+    uint8_t final_state;     /* from PHASE_ENDING on */
+    bool held;
     bool has_output : 1;
     bool wait_counted : 1;
 };
 
-/* A pool with its settings and its workers. A crew is never freed. */
-struct crew {
-    TAILQ_ENTRY(crew) link;
+/* A pool with its settings, its jobs and its workers. */
+struct job_pool {
+    TAILQ_ENTRY(job_pool) link;
     struct jobs *jobs;
     struct config *config;
     const struct pool_config *settings;
-    struct pool *pool;
-    LIST_HEAD(, hand) hands;
+    struct pool *lists;
+    LIST_HEAD(, job_worker) workers;
     TAILQ_HEAD(, submission) blocked;
+    size_t references; /* the jobs in memory, and the workers that have not yet gone */
     size_t unfinished;
     size_t waiting;
     bool paused;
@@ -51,19 +73,19 @@ struct crew {
     double retry_at;
 };
 
-/* A worker in its seat. */
-struct hand {
-    struct pool_worker seat;
-    LIST_ENTRY(hand) link;
-    struct crew *crew;
-    struct worker *worker;
+/* A real worker, with its entry in its pool's lists. */
+struct job_worker {
+    struct pool_worker entry;
+    LIST_ENTRY(job_worker) link;
+    struct job_pool *pool;
+    struct worker *thread;
 };
 
-struct user {
-    SLIST_ENTRY(user) link;
-    uid_t uid;
-    size_t unfinished;
-    size_t needs;
+/* A job for which a parent's end has settled something: it is to be skipped, or may be ready. */
+struct resolution {
+    struct job *job;
+    int64_t failed_parent; /* or 0 */
+    enum job_state parent_state;
 };
 
 struct jobs {
@@ -71,20 +93,39 @@ struct jobs {
     struct store *store;
     struct config *config;
     struct observer observer;
-
     RB_HEAD(job_tree, job) by_id;
-    TAILQ_HEAD(, crew) crews;
+    RB_HEAD(profile_tree, profile) profiles;
+    RB_HEAD(claim_tree, claim) claims;
+    TAILQ_HEAD(, job_pool) pools;
     SLIST_HEAD(, user) users;
+    struct thread *lookups;
     int64_t last_id;
     size_t running;
     size_t workers; /* with those that are still ending */
-
     struct alarms *by_wall_clock;
     struct alarms *by_boot_clock;
-    struct deferred *unblock;
-    bool expiring;
     bool started;
     bool stopping;
+    bool leaving;
+
+    /* What cannot be done where it comes up waits here for `follow_up`, in this turn of the loop.
+     */
+    struct deferred *follow_up;
+    struct matches denied;
+    struct matches cleaned;
+
+    struct resolution *resolutions; /* each holds a pending write of its job */
+    size_t resolution_count;
+    size_t resolved;
+    size_t skips_pending;
+    bool resolving;
+    struct write resolution_barrier;
+
+    LIST_HEAD(, end_log) end_logs;
+    size_t watcher_count;
+    int64_t lowest_watched;
+    int64_t stored_watched_from;
+    bool expiring;
 };
 
 static inline double monotonic_now(void)
@@ -92,76 +133,110 @@ static inline double monotonic_now(void)
     return clock_seconds(CLOCK_MONOTONIC);
 }
 
-/* table.c: the jobs in memory, and who watches them. */
-struct user *jobs_user(struct jobs *jobs, uid_t uid);
+static inline struct job *job_of_task(struct task *task)
+{
+    return task ? CONTAINER_OF(task, struct job, task) : NULL;
+}
+
+static inline struct job_worker *job_worker(const struct job *job)
+{
+    return job->task.worker ? CONTAINER_OF(job->task.worker, struct job_worker, entry) : NULL;
+}
+
+/* users.c: each user's counts, quota and name. */
+struct user *user_get(struct jobs *jobs, uid_t uid);
+bool user_within_quota(struct jobs *jobs, uid_t uid, size_t new_jobs, size_t new_dependencies,
+                       struct refusal *refusal);
+/* Tells whether the store has the user's name. If not, the submission is unblocked once it has. */
+bool user_is_named(struct jobs *jobs, struct submission *submission);
+/* Blocks. For the start, when the groups of jobs from format 1 are wanted too. */
+void user_name_now(struct jobs *jobs, uid_t uid, struct buffer *groups);
+
+/* profile.c */
+struct profile *profile_get(struct jobs *jobs, const struct job_row *row);
+void profile_put(struct jobs *jobs, struct profile *profile);
+
+/* due.c: waiting for a time. */
+int due_init(struct jobs *jobs, void (*ring)(struct alarm *alarm));
+/* For `ring`: the job whose time has come. */
+struct job *due_take(struct alarm *alarm);
+/* NAN, or a time that has passed, only clears it. */
+void job_set_due(struct job *job, double due_at, bool by_wall_clock);
+double job_seconds_until_due(const struct job *job);
+
+/* job.c: the jobs in memory, and the counts that follow their phases. */
+void job_apply(struct job *job, enum job_event event);
 struct job *jobs_find(struct jobs *jobs, int64_t id);
 /* NULL if the job has, or is being given, a final state. */
 struct job *jobs_find_open(struct jobs *jobs, int64_t id);
-/* The new job has one gate, for the caller to open. */
-struct job *job_create(struct crew *crew, const struct job_row *row);
-/* Takes the fields that an edit can change. */
-void job_take_row(struct job *job, struct crew *crew, const struct job_row *row);
-void job_set_state(struct job *job, enum job_state state);
+/* The job with the lowest id above this one, or NULL. */
+struct job *jobs_find_after(struct jobs *jobs, int64_t id);
+/* The job comes with a pending write, for the caller to end with job_written(). */
+struct job *job_load(struct job_pool *pool, const struct job_row *row);
+struct job *job_load_finished(struct jobs *jobs, int64_t id, enum job_state state);
+/* Takes the fields that an edit can change. The job must be out of its pool's lists. */
+void job_take_row(struct job *job, struct job_pool *pool, const struct job_row *row);
+void job_free_if_unused(struct job *job);
+
+#define FOR_EACH_JOB(job, jobs)                                                                    \
+    for (struct job * (job) = jobs_find_after(jobs, 0); (job);                                     \
+         (job) = jobs_find_after(jobs, (job)->task.id))
+
+/* watch.c: who hears of a job. */
 void job_notify(struct job *job, const char *record);
 bool job_wants_record(const struct job *job, bool for_watchers);
 void job_announce(const struct job *job, const struct buffer *record);
 /* Its end is stored, or it never was: it is freed, at once or when its watchers have gone. */
 void job_retire(struct job *job, const char *record);
 
-/* due.c: waiting for a time. */
-int due_init(struct jobs *jobs);
-/* NAN, or a time that has passed, only clears it. */
-void job_set_due(struct job *job, double due_at, bool by_wall_clock);
-double job_seconds_until_due(const struct job *job);
-
-/* life.c: changes of state. A hand that is given is settled once the change is stored. */
-void job_save(struct job *job, double started_at, struct hand *hand);
-void job_advance(struct job *job);
-void job_open_gate(struct job *job);
-void job_withdraw(struct job *job);
-/* Ends a job that is not running. Takes the error, which may be NULL. */
-void job_end(struct job *job, enum job_state state, char *error);
-/* Records an attempt's outcome, which it takes, and retries the job if it asked for that. */
-void job_conclude(struct job *job, struct outcome *outcome, struct hand *hand);
-
-/* needs.c: dependencies. */
-void needs_link(struct jobs *jobs, const struct rows *rows);
-void needs_drop(struct job *job);
-/* Tells the job's dependents that it has ended. */
-void needs_resolve(struct job *parent);
+/* dependencies.c */
+void dependencies_link(struct jobs *jobs, const struct rows *rows);
+void dependencies_drop(struct job *job);
+/* Adds a resolution for each dependent that the job's end settles. */
+void dependencies_resolve(struct job *parent);
 /* How many jobs it waits for, and one of them. */
-size_t needs_count(const struct job *job, int64_t *example);
+size_t dependencies_count(const struct job *job, int64_t *example);
 
-/* crew.c: pools. */
-struct crew *crew_find(const struct jobs *jobs, const char *name);
-struct crew *crew_new(struct jobs *jobs, struct config *config, const struct pool_config *settings);
-void crew_apply_pause(struct crew *crew);
-void crew_report_fault(struct crew *crew, const char *cause);
-void crew_clear_fault(struct crew *crew);
+/* backoff.c: a pool whose workers cannot work. */
+void backoff_report(struct job_pool *pool, const char *cause);
+void backoff_clear(struct job_pool *pool);
+/* Tells whether it is time to try again. */
+bool backoff_tick(struct job_pool *pool, double now);
 
-/* hand.c: workers. */
-extern const struct pool_hooks hand_pool_hooks;
-struct hand *hand_of(const struct job *job);
-/* Starts the job in its seat, if both are ready. */
-void hand_try_start(struct hand *hand);
-int hand_adopt(struct job *job, const struct runner_handle *link, const struct note *started);
+/* start.c: from the queue to a worker. A worker that is given is settled once the store has it. */
+void job_save(struct job *job, double started_at, struct job_worker *worker);
+void job_try_start(struct job *job);
+bool job_is_permitted(const struct job *job, struct refusal *refusal);
 
-/* admit.c */
-void admit_blocked(void *data);
-bool crew_accepts(const struct crew *crew, const struct caller *caller, bool payload,
-                  struct refusal *refusal);
-bool jobs_within_quota(struct jobs *jobs, uid_t uid, size_t new_needs, struct refusal *refusal);
-bool jobs_needs_fit(struct jobs *jobs, uid_t uid, size_t new_needs, struct refusal *refusal);
-/* The time for which the spec asks, or NAN. */
-double spec_due_at(const struct spec *spec, double now);
-
-/* load.c: stored jobs, brought into memory. They stay gated until the second call. */
-void jobs_load(struct jobs *jobs, const struct rows *rows);
-void jobs_open_gates(struct jobs *jobs, const struct rows *rows);
-/* Adds a pool that is no longer in the config, from the settings that the store kept. */
-void jobs_load_removed_pool(struct jobs *jobs, const char *name, const struct buffer *settings);
+/* queue.c: a job's place in its pool. */
+void job_enqueue(struct job *job);
+bool job_is_enqueued(const struct job *job);
+/* Takes it out of the queue, or from its worker. It may be in neither. */
+void job_withdraw(struct job *job);
 
 /* purge.c */
 void purge_expired(struct jobs *jobs);
-void purge_one(struct jobs *jobs, int64_t id);
+void purge_cleaned(struct jobs *jobs);
 void purge_answer_file(struct jobs *jobs, int64_t id, uint32_t attempt);
+
+/* life.c: moving on, and ending. */
+void job_advance(struct job *job);
+void job_written(struct job *job);
+/* Ends a job that is not running. Takes the error, which may be NULL. */
+void job_end(struct job *job, enum job_state state, char *error);
+/* Records an attempt's outcome, which it takes, and retries the job if it asked for that. */
+void job_conclude(struct job *job, struct outcome *outcome, struct job_worker *worker);
+void jobs_carry_out_resolutions(struct jobs *jobs);
+
+/* workers.c */
+extern const struct pool_hooks job_pool_hooks;
+int workers_adopt(struct job *job, const struct runner_handle *runner, const struct note *started);
+void workers_warm_idle(struct job_pool *pool);
+
+/* pools.c */
+struct job_pool *job_pool_find(const struct jobs *jobs, const char *name);
+struct job_pool *job_pool_new(struct jobs *jobs, struct config *config,
+                              const struct pool_config *settings);
+
+/* admit.c */
+void admit_blocked(struct jobs *jobs);

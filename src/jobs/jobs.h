@@ -7,14 +7,16 @@
 #include "config/config.h"
 #include "jobs/stats.h"
 #include "pool/pool.h"
+#include "store/filter.h"
+#include "wire/refusal.h"
 #include "wire/state.h"
 #include "worker/context.h"
 
 struct jobs;
 
 /* Takes over the store's unfinished jobs and their runners, and starts work. */
-int jobs_start(const struct worker_context *context, struct config *config, struct jobs **result,
-               char **why);
+int jobs_start(const struct worker_context *context, struct config *config,
+               struct progress_hook progress, struct jobs **result, char **why);
 void jobs_configure(struct jobs *jobs, struct config *config);
 const struct config *jobs_config(const struct jobs *jobs);
 void jobs_tick(struct jobs *jobs);
@@ -33,8 +35,8 @@ enum stop_progress jobs_continue_stop(struct jobs *jobs);
 /* Each tells whether it changed the job. The change is stored once a barrier has passed. */
 bool jobs_cancel(struct jobs *jobs, int64_t id);
 bool jobs_hold(struct jobs *jobs, int64_t id);
-bool jobs_release(struct jobs *jobs, int64_t id);
-bool jobs_signal(struct jobs *jobs, int64_t id, int signal);
+bool jobs_release(struct jobs *jobs, int64_t id, struct refusal *refusal);
+bool jobs_signal(struct jobs *jobs, int64_t id, int signal, struct refusal *refusal);
 /* Gives false if there is no such pool. */
 bool jobs_pause(struct jobs *jobs, const char *pool, bool paused);
 
@@ -59,9 +61,19 @@ struct watcher {
     bool wants_record; /* the end's, if that can be had without another read */
 };
 
-/* Gives false unless the job is unfinished. */
+/* Tells whether the job is unfinished. A finished one is kept all the same. */
 bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher);
 void jobs_unwatch(struct watcher *watcher);
+
+/* The jobs that end while it is open, with their states. Its owner frees `ended`. */
+struct end_log {
+    LIST_ENTRY(end_log) link;
+    struct matches ended; /* sorted, once it is closed */
+    bool open;
+};
+
+void jobs_log_ends(struct jobs *jobs, struct end_log *log);
+void end_log_close(struct end_log *log);
 
 struct observer {
     void *data;
@@ -83,5 +95,6 @@ struct pool_report {
     const struct pool_stats *stats;
 };
 
+size_t jobs_worker_count(const struct jobs *jobs);
 /* The caller frees the array, which holds until the loop next runs. */
 size_t jobs_report(const struct jobs *jobs, struct pool_report **reports);

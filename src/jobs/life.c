@@ -1,6 +1,7 @@
 /*
- * A job's changes of state. Memory changes first and the store follows, in the same order. Nobody
- * hears of a change, and nothing that depends on a result starts, until the store has it.
+ * How a job moves on, and how it ends. Memory changes first and the store follows, in the same
+ * order. Nobody hears of a change, and nothing that depends on a result starts, until the store has
+ * it.
  */
 #include <inttypes.h>
 #include <math.h>
@@ -12,200 +13,153 @@
 
 #define BACKOFF_MAX 3600.0
 #define JITTER 0.25
+/* After so many, other clients' writes have their turn. */
+#define RESOLUTIONS_PER_COMMIT 256
 
-struct change {
+/* The end of an attempt, or of a job that made none. */
+struct conclusion {
     struct write write;
-    struct job *job; /* outlives the change, because its end is its last */
+    struct job *job;
     int64_t id;
-    struct hand *hand;
+    uint32_t attempt;
+    struct job_worker *worker;
+    struct outcome outcome;
+    uint32_t retried;
+    double retry_at; /* NAN if the job has ended for good */
     bool wants_record;
     struct buffer record;
-
-    struct progress progress;
-    struct outcome outcome;
-    uint32_t attempt;
-    uint32_t retried;
-    double retry_at;
 };
 
-static struct change *change_of(struct write *write)
+static void move(struct job *job, enum job_event event)
 {
-    return CONTAINER_OF(write, struct change, write);
-}
-
-static struct change *change_new(struct job *job, struct hand *hand, bool final)
-{
-    struct change *change = xmalloc(sizeof(*change));
-    *change = (struct change){
-        .job = job,
-        .id = job->task.id,
-        .attempt = job->attempt,
-        .hand = hand,
-        .wants_record = job_wants_record(job, final),
-    };
-    return change;
-}
-
-static void add_record(struct change *change, struct db *db)
-{
-    buffer_resize(&change->record, 0);
-    if (change->wants_record)
-        record_add(db, change->id, &change->record);
-}
-
-static void change_free(struct change *change, struct jobs *jobs)
-{
-    if (change->outcome.answer_file)
-        purge_answer_file(jobs, change->id, change->attempt);
-    if (change->hand)
-        worker_settle(change->hand->worker);
-    outcome_free(&change->outcome);
-    buffer_free(&change->record);
-    free(change);
-}
-
-static void apply_progress(struct write *write, struct db *db)
-{
-    struct change *change = change_of(write);
-    change_progress(db, change->id, &change->progress);
-    add_record(change, db);
-}
-
-static void progress_stored(struct write *write, const char *failure UNUSED)
-{
-    struct change *change = change_of(write);
-    job_announce(change->job, &change->record);
-    change_free(change, change->job->crew->jobs);
-}
-
-void job_save(struct job *job, double started_at, struct hand *hand)
-{
-    struct change *change = change_new(job, hand, false);
-    change->progress =
-        (struct progress){job->state, job->held, job->cancelling, job->queued_at, started_at};
-    store_write(job->crew->jobs->store, &change->write, hand ? 0 : WRITE_LAZY, apply_progress,
-                progress_stored);
-}
-
-void job_withdraw(struct job *job)
-{
-    pool_release(job->crew->pool, &job->task, monotonic_now());
-    if (!TAILQ_EMPTY(&job->crew->blocked) || job->crew->jobs->config->pool_count > 1)
-        deferred_soon(job->crew->jobs->unblock);
-}
-
-static void move_to(struct job *job, enum job_state state)
-{
-    if (job->state == state)
-        return;
-    job_set_state(job, state);
-    job->queued_at = state == JOB_QUEUED ? clock_seconds(CLOCK_REALTIME) : NAN;
+    job_apply(job, event);
+    job->queued_at = event == ON_READY ? clock_seconds(CLOCK_REALTIME) : NAN;
     job_save(job, NAN, NULL);
 }
 
 /* Takes the job as far as it can go now. A job that was accepted enters even a full queue. */
 void job_advance(struct job *job)
 {
-    if (job->gates > 0 || job->evicted || job->state >= JOB_RUNNING)
+    if (job->pending_writes > 0 || (job->phase != PHASE_WAITING && job->phase != PHASE_QUEUED))
         return;
-    if (job->held || job->due || !LIST_EMPTY(&job->needs)) {
+
+    if (job->held || job->due || !LIST_EMPTY(&job->dependencies)) {
         job_withdraw(job);
-        move_to(job, JOB_WAITING);
-    } else if (job->task.worker) {
-        hand_try_start(hand_of(job));
-    } else if (!job->task.user_queue) {
-        move_to(job, JOB_QUEUED);
-        pool_submit(job->crew->pool, &job->task, monotonic_now());
+        if (job->phase == PHASE_QUEUED)
+            move(job, ON_BLOCK);
+    } else if (job_worker(job)) {
+        job_try_start(job);
+    } else if (!job_is_enqueued(job)) {
+        if (job->phase == PHASE_WAITING)
+            move(job, ON_READY);
+        job_enqueue(job);
     }
 }
 
-void job_open_gate(struct job *job)
+void job_written(struct job *job)
 {
-    job->gates--;
+    job->pending_writes--;
     job_advance(job);
+    job_free_if_unused(job);
 }
 
-static void apply_end(struct write *write, struct db *db)
+static void apply_conclusion(struct write *write, struct db *db)
 {
-    struct change *change = change_of(write);
-    change_finish(db, change->id, &change->outcome);
-    add_record(change, db);
+    struct conclusion *conclusion = CONTAINER_OF(write, struct conclusion, write);
+
+    change_finish(db, conclusion->id, &conclusion->outcome);
+    if (!isnan(conclusion->retry_at))
+        change_reopen(db, conclusion->id, conclusion->retried, conclusion->retry_at);
+    buffer_resize(&conclusion->record, 0);
+    if (conclusion->wants_record)
+        record_add(db, conclusion->id, &conclusion->record);
 }
 
-static void end_stored(struct write *write, const char *failure UNUSED)
+static void conclusion_stored(struct write *write, const char *failure UNUSED)
 {
-    struct change *change = change_of(write);
-    struct job *job = change->job;
-    struct jobs *jobs = job->crew->jobs;
+    AUTO_FREE struct conclusion *conclusion = CONTAINER_OF(write, struct conclusion, write);
+    struct job *job = conclusion->job;
+    struct jobs *jobs = job->pool->jobs;
 
-    log_debug("job %" PRId64 " ended as %s", change->id, job_state_names[job->state]);
-    job->crew->stats.finished[job->state]++;
-    job_announce(job, &change->record);
-    needs_resolve(job);
-    job_retire(job, change->record.size ? change->record.data : NULL);
-    change_free(change, jobs);
-}
-
-static void apply_retry(struct write *write, struct db *db)
-{
-    struct change *change = change_of(write);
-    change_finish(db, change->id, &change->outcome);
-    change_reopen(db, change->id, change->retried, change->retry_at);
-    add_record(change, db);
-}
-
-static void retry_stored(struct write *write, const char *failure)
-{
-    struct job *job = change_of(write)->job;
-    progress_stored(write, failure);
-    job_notify(job, NULL);
-    job_open_gate(job);
+    job_announce(job, &conclusion->record);
+    if (isnan(conclusion->retry_at)) {
+        log_debug("job %" PRId64 " ended as %s", conclusion->id, job_state_names[job->final_state]);
+        job->pool->stats.finished[job->final_state]++;
+        dependencies_resolve(job);
+        jobs_carry_out_resolutions(jobs);
+        job_retire(job, conclusion->record.size ? conclusion->record.data : NULL);
+    } else {
+        job_notify(job, NULL);
+        job_written(job);
+    }
+    if (conclusion->outcome.answer_file)
+        purge_answer_file(jobs, conclusion->id, conclusion->attempt);
+    if (conclusion->worker)
+        worker_settle(conclusion->worker->thread);
+    outcome_free(&conclusion->outcome);
+    buffer_free(&conclusion->record);
 }
 
 /* Jitter only lengthens a delay, so the first is never shorter than was asked. */
-static double backoff(const struct job *job)
+static double retry_pause(const struct job *job)
 {
-    double doubled = ldexp(job->retry_delay, (int)MIN(job->retried, 64));
+    double first = job->profile->retry_delay;
+    double doubled = ldexp(first, (int)MIN(job->retried, 64));
     double random = (double)(random_bits() >> 11) * 0x1p-53;
-    return MIN(doubled, MAX(job->retry_delay, BACKOFF_MAX)) * (1 + JITTER * random);
+    return MIN(doubled, MAX(first, BACKOFF_MAX)) * (1 + JITTER * random);
 }
 
-static void retry(struct job *job, struct change *change)
+static void retry(struct job *job, struct conclusion *conclusion, double pause)
 {
-    change->retry_at = change->outcome.finished_at + backoff(job);
-    change->retried = ++job->retried;
+    conclusion->retry_at = conclusion->outcome.finished_at + pause;
+    conclusion->retried = job->retried;
     job->attempt++;
-    job->gates++;
+    job->pending_writes++;
     job->has_output = job->wait_counted = false;
-    job->crew->stats.retried++;
-    job_set_state(job, JOB_WAITING);
-    job_set_due(job, change->retry_at, false);
-    store_write(job->crew->jobs->store, &change->write, 0, apply_retry, retry_stored);
+    job->pool->stats.retried++;
+    job_apply(job, ON_RETRY);
+    job_set_due(job, conclusion->retry_at, false);
 }
 
-void job_conclude(struct job *job, struct outcome *outcome, struct hand *hand)
+static void end(struct job *job, const struct outcome *outcome)
 {
-    enum job_state state = outcome->state;
-    bool again = outcome->ran && job->retried < job->retries && !job->cancelling &&
-                 (state == JOB_FAILED || state == JOB_TIMED_OUT || state == JOB_LOST);
-    struct change *change = change_new(job, hand, !again);
-    change->outcome = *outcome;
+    job->has_output = outcome->bytes[STREAM_STDOUT] + outcome->bytes[STREAM_STDERR] > 0;
+    job->final_state = (uint8_t)outcome->state;
+    job_apply(job, ON_END);
+    job_set_due(job, NAN, false);
+    dependencies_drop(job);
+}
 
+void job_conclude(struct job *job, struct outcome *outcome, struct job_worker *worker)
+{
+    bool may_retry =
+        outcome->ran && job->phase != PHASE_CANCELLING && job_state_is_failure(outcome->state);
+    struct conclusion *conclusion = xmalloc(sizeof(*conclusion));
+    /* With a backlog, a result can wait for a commit that it shares with those after it. */
+    bool lazy = worker && pool_counts(job->pool->lists).queued > 0 &&
+                LIST_EMPTY(&job->dependents) && !worker_needs_commit(worker->thread);
+
+    *conclusion = (struct conclusion){
+        .job = job,
+        .id = job->task.id,
+        .attempt = job->attempt,
+        .worker = worker,
+        .outcome = *outcome,
+        .retry_at = NAN,
+    };
     if (outcome->ran && !isnan(outcome->started_at))
-        histogram_add(&job->crew->stats.run, outcome->finished_at - outcome->started_at);
-    if (again) {
-        retry(job, change);
+        histogram_add(&job->pool->stats.run, outcome->finished_at - outcome->started_at);
+    if (may_retry && job->retried < job->profile->retries) {
+        double pause = retry_pause(job);
+        job->retried++;
+        retry(job, conclusion, pause);
     } else {
-        /* With a backlog, a result can wait for a commit that it shares with those after it. */
-        bool lazy = hand && pool_counts(job->crew->pool).queued > 0 &&
-                    LIST_EMPTY(&job->dependents) && !worker_needs_commit(hand->worker);
-        job->has_output = outcome->bytes[STREAM_STDOUT] + outcome->bytes[STREAM_STDERR] > 0;
-        job_set_state(job, state);
-        job_set_due(job, NAN, false);
-        needs_drop(job);
-        store_write(job->crew->jobs->store, &change->write, lazy ? WRITE_LAZY : 0, apply_end,
-                    end_stored);
+        end(job, outcome);
     }
+    bool final = job->phase == PHASE_ENDING;
+    conclusion->wants_record = job_wants_record(job, final);
+    store_write(job->pool->jobs->store, &conclusion->write, lazy && final ? WRITE_LAZY : 0,
+                apply_conclusion, conclusion_stored);
     job_withdraw(job);
 }
 
@@ -213,4 +167,46 @@ void job_end(struct job *job, enum job_state state, char *error)
 {
     struct outcome outcome = outcome_plain(state, error);
     job_conclude(job, &outcome, NULL);
+}
+
+/* A skip follows from what is stored already, so a chain is skipped without a commit for each link.
+ */
+static void carry_out(struct jobs *jobs, struct resolution resolution)
+{
+    struct job *job = resolution.job;
+
+    jobs->skips_pending -= resolution.failed_parent != 0;
+    if (resolution.failed_parent && phase_is_open(job->phase) && !phase_is_running(job->phase)) {
+        job_end(job, JOB_SKIPPED,
+                xasprintf("it depends on job %" PRId64 ", which ended as %s",
+                          resolution.failed_parent, job_state_names[resolution.parent_state]));
+        dependencies_resolve(job);
+    }
+    job_written(job);
+}
+
+static void resolutions_stored(struct write *barrier, const char *failure UNUSED)
+{
+    struct jobs *jobs = CONTAINER_OF(barrier, struct jobs, resolution_barrier);
+    jobs->resolving = false;
+    jobs_carry_out_resolutions(jobs);
+}
+
+void jobs_carry_out_resolutions(struct jobs *jobs)
+{
+    if (jobs->resolving)
+        return;
+    for (size_t writes = 0;
+         jobs->resolved < jobs->resolution_count && writes < RESOLUTIONS_PER_COMMIT;) {
+        struct resolution next = jobs->resolutions[jobs->resolved++];
+        writes += phase_is_open(next.job->phase);
+        carry_out(jobs, next);
+    }
+    jobs->resolving = jobs->resolved < jobs->resolution_count;
+    if (jobs->resolving) {
+        store_write(jobs->store, &jobs->resolution_barrier, 0, NULL, resolutions_stored);
+    } else {
+        free(TAKE(jobs->resolutions));
+        jobs->resolved = jobs->resolution_count = 0;
+    }
 }

@@ -1,124 +1,185 @@
-/* Running finished jobs again. The store reopens them, and they are then loaded like any other. */
+/*
+ * Running finished jobs again. They and the jobs that were skipped because of them are listed
+ * first, and then reopened once each, oldest first, in steps small enough that nobody waits for
+ * them.
+ */
 #include <inttypes.h>
 #include <math.h>
-#include <sys/param.h>
 
 #include "jobs/internal.h"
 #include "jobs/revise.h"
+#include "store/search.h"
 
 #define JOBS_PER_STEP 256
+#define DEPENDENCIES_PER_STEP 10000
+
+struct room {
+    uid_t uid;
+    int64_t jobs;
+};
 
 struct retry {
     struct write write;
+    struct read read;
     struct jobs *jobs;
     struct revision *revision;
     const struct caller *caller;
-    const struct matches *matches;
-    size_t next, end;
+    struct spec changes; /* for the caller's own jobs */
+    struct matches *matches;
+    size_t next;
 
-    struct buffer open_pools; /* names, as strings */
-    struct rows rows;
+    /* What a step goes by, and what came of it. */
+    struct config *config;
+    struct room *rooms;
+    size_t room_count;
+    size_t end;
     size_t reopened;
-    struct refusal passed_over;
+    struct rows rows;
 };
 
-static bool is_open(const struct retry *retry, const char *pool)
+static bool take_room(struct retry *retry, uid_t uid)
 {
-    FOR_EACH_STRING(name, &retry->open_pools)
-        if (strcmp(name, pool) == 0)
-            return true;
+    for (size_t i = 0; i < retry->room_count; i++)
+        if (retry->rooms[i].uid == uid)
+            return retry->rooms[i].jobs-- > 0;
     return false;
 }
 
-static int compare_ids(const void *a, const void *b)
+static bool may_reopen(struct retry *retry, const struct job_row *row, struct refusal *refusal)
 {
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+    const char *pool = spec_text(&row->spec, FIELD_POOL);
+    struct caller stored = owner_load(row->uid, &row->spec);
+    AUTO_FREE gid_t *groups UNUSED = stored.groups;
+    AUTO_REFUSAL struct refusal cause = {0};
+
+    if (!permit_job(config_find_pool(retry->config, pool), pool,
+                    row->uid == retry->caller->uid ? retry->caller : &stored, row->is_payload,
+                    &cause))
+        return refuse(refusal, ERROR_DENIED, "job %" PRId64 " was not retried: %s", row->id,
+                      cause.message);
+    return take_room(retry, row->uid) ||
+           refuse(refusal, ERROR_QUOTA,
+                  "job %" PRId64
+                  " was not retried: its user's unfinished jobs have reached max_jobs_per_user",
+                  row->id);
 }
 
-/* A job whose state has changed since it was matched was already brought back with its parent. */
 static void apply_step(struct write *write, struct db *db)
 {
     struct retry *retry = CONTAINER_OF(write, struct retry, write);
-    AUTO_FREE int64_t *ids = NULL;
-    size_t count = 0;
+    struct job_row row = {0};
 
-    for (size_t i = retry->next; i < retry->end; i++) {
-        const struct match *match = &retry->matches->items[i];
-        struct job_row row;
-        if (!job_state_is_final(match->state) || !row_read(db, match->id, &row))
+    for (retry->end = retry->next;
+         retry->end < retry->matches->count && retry->end < retry->next + JOBS_PER_STEP &&
+         retry->rows.dependency_count < DEPENDENCIES_PER_STEP;
+         retry->end++) {
+        const struct match *match = &retry->matches->items[retry->end];
+        if (!row_read(db, match->id, &row) || row.state != match->state ||
+            !may_reopen(retry, &row, &retry->revision->passed_over))
             continue;
-        if (!is_open(retry, row.pool)) {
-            refuse(&retry->passed_over, ERROR_DENIED,
-                   "job %" PRId64 " is of pool %s, which is gone or does not allow you", row.id,
-                   row.pool);
-            continue;
-        }
-        retry->reopened++;
-        if (row.state != match->state)
-            continue;
-        change_reopen(db, row.id, 0, NAN);
-        *APPEND(ids, count) = row.id;
-        change_reopen_skipped(db, row.id, &ids, &count);
+        /* A job that was skipped keeps the due time that it had. */
+        change_reopen(db, row.id, 0, row.state == JOB_SKIPPED ? row.due_at : NAN);
+        if (retry->changes.present && row.uid == retry->caller->uid)
+            change_edit(db, row.id, row.uid, &retry->changes, NAN);
+        rows_add_job(db, row.id, &retry->rows);
+        retry->reopened += !match->indirect;
     }
-    if (count > 0)
-        qsort(ids, count, sizeof(*ids), compare_ids);
-    for (size_t i = 0; i < count; i++)
-        rows_add_job(db, ids[i], &retry->rows);
+    spec_free(&row.spec);
 }
 
-static void step(struct retry *retry);
+static void step_stored(struct write *write, const char *failure);
+
+static void step(struct retry *retry)
+{
+    struct jobs *jobs = retry->jobs;
+    struct revision *revision = retry->revision;
+    const struct user *user;
+
+    if (revision->refusal.error || retry->next == retry->matches->count ||
+        !user_within_quota(jobs, retry->caller->uid, 0, 0, &revision->refusal)) {
+        spec_free(&retry->changes);
+        free(retry);
+        revision->done(revision);
+        return;
+    }
+    retry->config = config_ref(jobs->config);
+    SLIST_FOREACH(user, &jobs->users, link)
+        *APPEND(retry->rooms, retry->room_count) = (struct room){
+            user->uid, jobs->config->daemon.max_jobs_per_user - (int64_t)user->unfinished};
+    store_write(jobs->store, &retry->write, WRITE_REFUSABLE, apply_step, step_stored);
+}
+
+/* A reload may have removed the pool since the step began. */
+static void load(struct retry *retry, const struct rows *rows)
+{
+    struct jobs *jobs = retry->jobs;
+
+    for (const struct job_row *row = rows->jobs; row < rows->jobs + rows->job_count; row++) {
+        const char *name = spec_text(&row->spec, FIELD_POOL);
+        bool gone = !job_pool_find(jobs, name);
+        job_load(gone ? job_pool_new(jobs, retry->config, config_find_pool(retry->config, name))
+                      : job_pool_find(jobs, name),
+                 row);
+        if (gone)
+            jobs_configure(jobs, jobs->config);
+    }
+    dependencies_link(jobs, rows);
+    for (size_t i = 0; i < rows->job_count; i++)
+        job_written(jobs_find(jobs, rows->jobs[i].id));
+    jobs_carry_out_resolutions(jobs);
+}
 
 static void step_stored(struct write *write, const char *failure)
 {
     struct retry *retry = CONTAINER_OF(write, struct retry, write);
-    AUTO_ROWS struct rows rows = retry->rows;
-    retry->rows = (struct rows){0};
 
     if (failure) {
         refuse_for_storage(&retry->revision->refusal, failure);
     } else {
         retry->revision->count = retry->reopened;
-        jobs_load(retry->jobs, &rows);
-        jobs_open_gates(retry->jobs, &rows);
+        load(retry, &retry->rows);
     }
+    rows_free(&retry->rows);
+    config_unref(&retry->config);
+    free(TAKE(retry->rooms));
+    retry->room_count = 0;
     retry->next = retry->end;
     step(retry);
 }
 
-static void finish(struct retry *retry)
+static void list_skipped(struct read *read, struct db *db)
 {
-    struct revision *revision = retry->revision;
-    if (retry->passed_over.error && revision->count == 0 && !revision->refusal.error)
-        refuse(&revision->refusal, retry->passed_over.error, "%s", retry->passed_over.message);
-    refusal_clear(&retry->passed_over);
-    buffer_free(&retry->open_pools);
-    free(retry);
-    revision->done(revision);
+    search_skipped(db, CONTAINER_OF(read, struct retry, read)->matches);
 }
 
-static void step(struct retry *retry)
+static void listed(struct read *read, const char *failure)
 {
-    struct jobs *jobs = retry->jobs;
-    struct refusal *refusal = &retry->revision->refusal;
-    if (refusal->error || retry->next == retry->matches->count ||
-        !jobs_within_quota(jobs, retry->caller->uid, 0, refusal)) {
-        finish(retry);
-        return;
-    }
-    size_t room = (size_t)jobs->config->daemon.max_jobs_per_user -
-                  jobs_user(jobs, retry->caller->uid)->unfinished;
-    retry->end = MIN(retry->next + MIN(room, JOBS_PER_STEP), retry->matches->count);
-    store_write(jobs->store, &retry->write, WRITE_REFUSABLE, apply_step, step_stored);
+    struct retry *retry = CONTAINER_OF(read, struct retry, read);
+    if (failure)
+        refuse_for_storage(&retry->revision->refusal, failure);
+    step(retry);
+}
+
+/* A job that is about to be skipped would be missed, and then skipped for a failure that is past.
+ */
+static void await_skips(struct write *barrier, const char *failure)
+{
+    struct retry *retry = CONTAINER_OF(barrier, struct retry, write);
+
+    if (failure)
+        listed(&retry->read, failure);
+    else if (retry->jobs->skips_pending > 0)
+        store_write(retry->jobs->store, barrier, WRITE_REFUSABLE, NULL, await_skips);
+    else
+        store_read(retry->jobs->store, &retry->read, READ_SLOW | READ_FRESH, list_skipped, listed);
 }
 
 void jobs_retry(struct jobs *jobs, struct revision *revision, const struct caller *caller,
-                const struct matches *matches)
+                struct matches *matches)
 {
     struct retry *retry = xmalloc(sizeof(*retry));
     *retry =
         (struct retry){.jobs = jobs, .revision = revision, .caller = caller, .matches = matches};
-    for (size_t i = 0; i < jobs->config->pool_count; i++)
-        if (config_allows(&jobs->config->pools[i], caller))
-            buffer_add_string(&retry->open_pools, jobs->config->pools[i].name);
-    step(retry);
+    owner_store(caller, &retry->changes);
+    await_skips(&retry->write, NULL);
 }

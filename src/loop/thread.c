@@ -65,6 +65,11 @@ int thread_start(struct loop *loop, const char *name, struct thread **result)
     return 0;
 }
 
+void thread_rename(struct thread *thread, const char *name)
+{
+    pthread_setname_np(thread->id, name);
+}
+
 static void deliver(struct message *message)
 {
     struct chore *chore = CONTAINER_OF(message, struct chore, message);

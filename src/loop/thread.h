@@ -17,6 +17,7 @@ struct chore {
 struct thread;
 
 int thread_start(struct loop *loop, const char *name, struct thread **result);
+void thread_rename(struct thread *thread, const char *name);
 void thread_post(struct thread *thread, struct chore *chore, void (*run)(struct chore *chore),
                  void (*done)(struct chore *chore));
 /* Waits for the chores that were posted, and frees the thread. */

@@ -80,10 +80,21 @@ static struct pool_worker *leave_busy(struct pool *pool, struct task *task)
     return worker;
 }
 
+/* After `max` was lowered, the workers that are left may have slots above it. */
+static void renumber(struct pool *pool, struct pool_worker *worker)
+{
+    pool->slot_users[worker->slot]--;
+    for (worker->slot = 0; pool->slot_users[worker->slot];)
+        worker->slot++;
+    pool->slot_users[worker->slot]++;
+}
+
 /* The idle worker used next is the one that went idle last. */
 static void assign(struct pool *pool, struct task *task)
 {
     struct pool_worker *worker = leave_idle(pool, TAILQ_FIRST(&pool->idle));
+    if (worker->slot >= pool->policy.max)
+        renumber(pool, worker);
     enter_busy(pool, worker, task);
     pool->hooks->assign(pool->host, worker);
 }

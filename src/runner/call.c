@@ -92,7 +92,7 @@ static bool end_handler(struct call *call)
 static void finish_with_answer(struct runner *runner, enum answer_kind kind, const char *text)
 {
     struct note *note = &runner->note;
-    if (strlen(text) >= sizeof(note->text)) {
+    if (strlen(text) >= NOTE_TEXT_SIZE) {
         struct capture file = capture_new(note->id, note->attempt, STREAM_ANSWER, INT64_MAX);
         capture_add(&file, text, strlen(text));
         close_fd(&file.file);

@@ -44,6 +44,7 @@ static void record(struct runner *runner, const struct order *order)
     runner->note.cpu_user = tree->cpu_user;
     runner->note.cpu_system = tree->cpu_system;
     runner->note.max_rss = tree->max_rss;
+    runner->note.extras.leftovers = (int32_t)tree->leftovers;
     enum job_state own = runner->note.exit_code == 0 ? JOB_SUCCEEDED : JOB_FAILED;
     runner_finish(runner, runner->verdict == JOB_RUNNING ? own : runner->verdict, failure);
 }
@@ -59,6 +60,7 @@ void command_run(struct runner *runner, const struct order *order)
         runner_hand_back(runner, cause);
     } else {
         runner->tree = tree_of(pid);
+        runner->tree.linger = order_options(order)->linger;
         runner->note.pid = pid;
         runner->note.pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
         watch(runner, pipes);

@@ -1,6 +1,5 @@
 #include "runner/process_tree.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <math.h>
 #include <signal.h>
@@ -9,7 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/process.h"
+#include "base/util.h"
 
 /* A process that forks while the tree is being listed is caught by the next round. */
 #define KILL_INTERVAL 0.05
@@ -20,40 +20,32 @@ struct process_tree tree_of(pid_t leader)
         .leader = leader,
         .leader_alive = leader > 0,
         .anyone_alive = leader > 0,
+        .linger_until = INFINITY,
         .kill_at = INFINITY,
     };
 }
 
-/* Adds the children of each of the process's threads, as numbers with a space after each. */
-static void list_children(pid_t pid, struct buffer *list)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
-    DIR *threads = opendir(path);
-    if (!threads)
-        return;
-    for (struct dirent *thread; (thread = readdir(threads));) {
-        AUTO_FREE char *children = xasprintf("%s/children", thread->d_name);
-        if (thread->d_name[0] != '.')
-            buffer_read_file(list, dirfd(threads), children, SIZE_MAX);
-    }
-    closedir(threads);
-}
-
-void tree_signal(const struct process_tree *tree, int signal)
+size_t tree_signal(const struct process_tree *tree, int signal)
 {
     /* List first: a parent that dies moves its children to a place already passed. */
-    AUTO_BUFFER struct buffer list = {0};
-    list_children(getpid(), &list);
-    for (size_t at = 0; at < list.size; at += strcspn(list.data + at, " ") + 1)
-        list_children((pid_t)strtol(list.data + at, NULL, 10), &list);
-
+    struct pids pids = process_descendants(getpid());
     /* The group's number is ours only while its leader is unreaped. */
     bool by_group = tree->leader_alive && kill(-tree->leader, signal) == 0;
-    for (size_t at = 0; at < list.size; at += strcspn(list.data + at, " ") + 1) {
-        pid_t pid = (pid_t)strtol(list.data + at, NULL, 10);
-        if (pid > 0 && !(by_group && getpgid(pid) == tree->leader))
-            kill(pid, signal);
+    size_t found = 0;
+
+    for (size_t i = 0; i < pids.count; i++) {
+        AUTO_CLOSE int directory = process_open(pids.items[i]);
+        struct process process;
+        /* The pid may have gone to a stranger since it was listed. */
+        if (!process_inspect(directory, &process) ||
+            (process.parent != getpid() && !pids_have(&pids, process.parent)))
+            continue;
+        found += process.state != 'Z';
+        if (!by_group || getpgid(pids.items[i]) != tree->leader)
+            process_signal(directory, signal);
     }
+    free(pids.items);
+    return found;
 }
 
 void tree_end(struct process_tree *tree, double grace)
@@ -62,8 +54,10 @@ void tree_end(struct process_tree *tree, double grace)
         return;
     tree->ending = true;
     tree->kill_at = clock_seconds(CLOCK_MONOTONIC) + grace;
+    tree->linger_until = INFINITY;
+    size_t found = tree_signal(tree, SIGCONT);
+    tree->leftovers = tree->leader_alive ? 0 : found;
     tree_signal(tree, SIGTERM);
-    tree_signal(tree, SIGCONT);
 }
 
 static double seconds_of(struct timeval time)
@@ -88,14 +82,17 @@ void tree_reap(struct process_tree *tree)
     }
     tree->anyone_alive = pid == 0;
     if (!tree->anyone_alive)
-        tree->kill_at = INFINITY;
+        tree->kill_at = tree->linger_until = INFINITY;
 }
 
 void tree_tend(struct process_tree *tree, double grace)
 {
-    if (!tree->leader_alive)
-        tree_end(tree, grace);
     double now = clock_seconds(CLOCK_MONOTONIC);
+
+    if (!tree->leader_alive && tree->anyone_alive && !tree->ending)
+        tree->linger_until = MIN(tree->linger_until, now + tree->linger);
+    if (now >= tree->linger_until)
+        tree_end(tree, grace);
     if (now >= tree->kill_at) {
         tree_signal(tree, SIGKILL);
         tree->kill_at = now + KILL_INTERVAL;

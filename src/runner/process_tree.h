@@ -14,6 +14,10 @@ struct process_tree {
     bool anyone_alive;
     int status; /* the leader's, from wait4() */
 
+    double linger;       /* for how long the others may outlast the leader */
+    double linger_until; /* on CLOCK_MONOTONIC; INFINITY unless they are doing so */
+    size_t leftovers;    /* how many of them had to be ended */
+
     bool ending;
     double kill_at; /* on CLOCK_MONOTONIC; INFINITY until it is ending */
 
@@ -22,10 +26,11 @@ struct process_tree {
 };
 
 struct process_tree tree_of(pid_t leader);
-void tree_signal(const struct process_tree *tree, int signal);
+/* Gives the number of live processes that it found. */
+size_t tree_signal(const struct process_tree *tree, int signal);
 /* Sends SIGTERM, once. tree_tend() follows it with SIGKILL after the grace. */
 void tree_end(struct process_tree *tree, double grace);
 /* Call when a child has changed state. */
 void tree_reap(struct process_tree *tree);
-/* Call by `kill_at`. Also ends whoever outlives the leader. */
+/* Call by `kill_at` and by `linger_until`. */
 void tree_tend(struct process_tree *tree, double grace);

@@ -78,6 +78,24 @@ static void interrupt(struct runner *runner, enum job_state verdict)
     tree_end(&runner->tree, runner->kill_grace);
 }
 
+static void obey(struct runner *runner, const struct order *order)
+{
+    switch (order->header.kind) {
+    case ORDER_CANCEL:
+        interrupt(runner, JOB_CANCELLED);
+        break;
+    case ORDER_SIGNAL:
+        tree_signal(&runner->tree, order->header.signal);
+        break;
+    case ORDER_TRUNCATE:
+        for (enum stream s = 0; s < STREAM_COUNT; s++)
+            runner->captures[s].limit = runner->captures[s].size;
+        break;
+    default:
+        break;
+    }
+}
+
 static void hear_daemon(struct runner *runner)
 {
     if (runner->control < 0) {
@@ -89,10 +107,8 @@ static void hear_daemon(struct runner *runner)
     struct order order;
     if (order_receive(runner->control, &order) < 0)
         close_fd(&runner->control);
-    else if (order.header.id == runner->note.id && order.header.kind == ORDER_CANCEL)
-        interrupt(runner, JOB_CANCELLED);
-    else if (order.header.id == runner->note.id && order.header.kind == ORDER_SIGNAL)
-        tree_signal(&runner->tree, order.header.signal);
+    else if (order.header.id == runner->note.id)
+        obey(runner, &order);
     order_free(&order);
 }
 
@@ -105,7 +121,8 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
     };
     for (size_t i = 0; i < count; i++)
         all[2 + i] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
-    until = MIN(MIN(until, runner->tree.kill_at), MIN(runner->deadline, runner->announce_at));
+    until = MIN(until, MIN(runner->tree.kill_at, runner->tree.linger_until));
+    until = MIN(until, MIN(runner->deadline, runner->announce_at));
     poll(all, 2 + count, poll_timeout(until));
     for (size_t i = 0; i < count; i++)
         fds[i] = all[2 + i];
@@ -181,7 +198,7 @@ static void conclude(struct runner *runner, enum note_kind kind, const char *tex
     struct note *note = &runner->note;
     note->kind = (uint8_t)kind;
     note->finished_at = clock_seconds(CLOCK_REALTIME);
-    snprintf(note->text, sizeof(note->text), "%s", text ? text : "");
+    snprintf(note->short_text, NOTE_TEXT_SIZE, "%s", text ? text : "");
     for (enum stream s = 0; s < STREAM_COUNT; s++) {
         note->bytes[s] = runner->captures[s].size;
         note->flags |= runner->captures[s].truncated ? NOTE_TRUNCATED : 0;

@@ -1,11 +1,15 @@
 #include "runner/spawn.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
+#include <linux/keyctl.h>
+#include <linux/openat2.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct spawn_report *spawn_report_new(void)
@@ -29,9 +33,16 @@ static bool change_user(const struct order *order, const int stdio[3])
             fchown(stdio[fd], process->uid, process->gid) < 0)
             return false;
     }
-    return close_range(3, ~0U, 0) == 0 &&
-           setgroups(groups->size / sizeof(gid_t), (const gid_t *)(void *)groups->data) == 0 &&
-           setgid(process->gid) == 0 && setuid(process->uid) == 0;
+    /* Whoever shares a session keyring can read the keys in it. A kernel may have none. */
+    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS &&
+        errno != EPERM)
+        return false;
+    if (close_range(3, ~0U, 0) < 0 ||
+        setgroups(groups->size / sizeof(gid_t), (const gid_t *)(void *)groups->data) < 0 ||
+        setgid(process->gid) < 0 || setuid(process->uid) < 0)
+        return false;
+    syscall(SYS_keyctl, KEYCTL_LINK, KEY_SPEC_USER_KEYRING, KEY_SPEC_SESSION_KEYRING);
+    return true;
 }
 
 /* Returns only to name the step that failed. Rights are dropped before any path is used. */
@@ -76,13 +87,30 @@ static _Noreturn __attribute__((noinline)) void child(const struct order *order,
     _exit(report->failed_step == STEP_EXEC && errno == ENOENT ? 127 : 126);
 }
 
-/* A child that takes on another user must not share memory with this process, which is root's. */
+/* Whether the kernel can follow the path without asking a disk or a server. */
+static bool is_cached(const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    return fd >= 0;
+}
+
+/*
+ * A child that takes on another user must not share memory with this process, which is root's. And
+ * vfork() suspends this process, so it could not end a child that hangs on a dead mount.
+ */
+static bool may_vfork(const struct order *order, const char *program)
+{
+    return !order->header.process.change_user && is_cached(order->parts[PART_CWD].data) &&
+           (*program != '/' || is_cached(program));
+}
+
 static __attribute__((noinline)) pid_t start(const struct order *order, char **argv,
                                              const int stdio[3], struct note *started,
                                              struct spawn_report *report)
 {
     /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn() cannot write the note or set the umask */
-    pid_t pid = order->header.process.change_user ? fork() : vfork();
+    pid_t pid = may_vfork(order, argv[0]) ? vfork() : fork();
     if (pid == 0)
         child(order, argv, stdio, started, report);
     /* NOLINTEND(clang-analyzer-*fork) */
@@ -115,8 +143,8 @@ char *spawn_explain(const struct order *order, const struct spawn_report *report
     case STEP_USER:
         return xasprintf("cannot become user %u: %s", order->header.process.uid, cause);
     case STEP_DIRECTORY:
-        return xasprintf("cannot enter directory %.255s: %s", order->parts[PART_CWD].data, cause);
+        return xasprintf("cannot enter directory %.200s: %s", order->parts[PART_CWD].data, cause);
     default:
-        return xasprintf("cannot run %.255s: %s", order->parts[PART_ARGV].data, cause);
+        return xasprintf("cannot run %.200s: %s", order->parts[PART_ARGV].data, cause);
     }
 }

@@ -1,5 +1,5 @@
 /* The event stream. A subscriber that falls too far behind is dropped, and never waited for. */
-#include "server/ops.h"
+#include "server/ops/ops.h"
 
 #define BACKLOG_MAX (32 * MIB)
 
@@ -9,7 +9,7 @@ void op_events(struct request *request)
     if (!connection->subscribed)
         LIST_INSERT_HEAD(&connection->server->subscribers, connection, subscriber_link);
     connection->subscribed = true;
-    request_reply_text(request, "");
+    request_reply(request);
 }
 
 void events_unsubscribe(struct connection *connection)
@@ -38,7 +38,7 @@ static void job_changed(void *data, uid_t owner, const char *record)
     struct connection *connection;
     LIST_FOREACH(connection, &((struct server *)data)->subscribers, subscriber_link)
         if ((connection->caller.admin || connection->caller.uid == owner) && keeps_up(connection)) {
-            connection_send_job(connection, record);
+            connection_send_job(connection, record, false);
             server_charge(connection);
         }
 }
@@ -47,10 +47,14 @@ static void pool_resized(void *data, const char *pool, enum resize_reason reason
                          unsigned to)
 {
     AUTO_BUFFER struct buffer line = {0};
-    buffer_printf(&line,
-                  "{\"event\":\"pool\",\"pool\":\"%s\",\"reason\":\"%s\",\"from\":%u,\"to\":%u,"
-                  "\"at\":%.6f}\n",
-                  pool, resize_reason_names[reason], from, to, clock_seconds(CLOCK_REALTIME));
+    json_open_object(&line, NULL);
+    json_put_text(&line, "event", "pool");
+    json_put_text(&line, "pool", pool);
+    json_put_text(&line, "reason", resize_reason_names[reason]);
+    json_put_integer(&line, "from", from);
+    json_put_integer(&line, "to", to);
+    json_put_number(&line, "at", clock_seconds(CLOCK_REALTIME));
+    json_end_line(&line);
     struct connection *connection;
     LIST_FOREACH(connection, &((struct server *)data)->subscribers, subscriber_link)
         if (keeps_up(connection))

@@ -1,60 +1,45 @@
 /* Reading one job for a request. Another user's job looks the same as none. */
 #include "server/internal.h"
-#include "store/records.h"
 
 struct fetch {
-    struct read read;
+    struct query query;
     struct request *request;
     fetched_fn *fetched;
-    int64_t id;
     bool optional;
-
-    bool found;
-    struct job_row row;
-    struct buffer record;
 };
 
-static void read_job(struct read *read, struct db *db)
+static void job_read(struct query *query)
 {
-    struct fetch *fetch = CONTAINER_OF(read, struct fetch, read);
-    const struct caller *caller = &fetch->request->connection->caller;
-    buffer_resize(&fetch->record, 0);
-    fetch->found = row_read(db, fetch->id, &fetch->row) &&
-                   (caller->admin || caller->uid == fetch->row.uid) &&
-                   record_add(db, fetch->id, &fetch->record);
-}
-
-static void job_read(struct read *read, const char *failure)
-{
-    struct fetch *fetch = CONTAINER_OF(read, struct fetch, read);
+    struct fetch *fetch = CONTAINER_OF(query, struct fetch, query);
     struct request *request = fetch->request;
     struct server *server = request->connection->server;
+    const struct job_summary *job = query->job.id ? &query->job : NULL;
     struct job_view view;
 
     /* It finished after it was read. So a job that is handed over as unfinished can be watched. */
-    if (!failure && fetch->found && !job_state_is_final(fetch->row.state) &&
-        !jobs_view(server->jobs, fetch->id, &view)) {
-        store_read(server->store, read, READ_FRESH, read_job, job_read);
+    if (!query->refusal.error && job && !job_state_is_final(job->state) &&
+        !jobs_view(server->jobs, job->id, &view)) {
+        store_query(server->store, query, QUERY_JOB, job_read);
         return;
     }
-    if (failure)
-        refuse_for_storage(&request->refusal, failure);
-    else if (!fetch->found && !fetch->optional)
-        refuse_unknown_job(&request->refusal, fetch->id);
-
-    if (request->refusal.error)
-        request_refuse(request, &request->refusal);
+    if (!query->refusal.error && !job && !fetch->optional)
+        refuse_unknown_job(&query->refusal, query->filter.after_id);
+    if (query->refusal.error)
+        request_refuse(request, &query->refusal);
     else
-        fetch->fetched(request, fetch->found ? &fetch->row : NULL, fetch->record.data);
-    buffer_free(&fetch->record);
+        fetch->fetched(request, job, query->json.data);
+    query_free(query);
     free(fetch);
 }
 
 static void start(struct request *request, int64_t id, fetched_fn *fetched, bool optional)
 {
     struct fetch *fetch = xmalloc(sizeof(*fetch));
-    *fetch = (struct fetch){.request = request, .fetched = fetched, .id = id, .optional = optional};
-    store_read(request->connection->server->store, &fetch->read, READ_FRESH, read_job, job_read);
+    *fetch = (struct fetch){{.filter = {.uid = request_visible_user(request), .after_id = id}},
+                            request,
+                            fetched,
+                            optional};
+    store_query(request->connection->server->store, &fetch->query, QUERY_JOB, job_read);
 }
 
 void request_fetch(struct request *request, int64_t id, fetched_fn *fetched)

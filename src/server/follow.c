@@ -1,18 +1,12 @@
 #include "server/follow.h"
 
-#include <inttypes.h>
-
-#include "base/text.h"
-#include "store/files.h"
-#include "store/records.h"
-
-#define CHUNK_SIZE (64 * KIB)
 #define UNREAD_MAX (256 * KIB)
 #define READS_MAX 4
 
+/* It keeps its job from being deleted until the client has all of it. */
 struct follower {
     LIST_ENTRY(follower) link;
-    TAILQ_ENTRY(follower) ready_link;
+    TAILQ_ENTRY(follower) line_link; /* in one of the connection's three lines */
     struct connection *connection;
     struct watcher watcher;
     struct follow follow;
@@ -20,76 +14,87 @@ struct follower {
     bool finished;
     bool unread; /* the files may hold more */
     bool ready;  /* it is in line for a read */
-    struct reading *reading;
+    struct follower_read *read;
+    uint64_t sent_at; /* the place of its last line in the connection's output */
 };
 
-/* One read of both streams. It outlives a follower that is dropped. */
-struct reading {
-    struct read read;
+/* It outlives a follower that is dropped. */
+struct follower_read {
+    struct reading reading;
     struct connection *connection;
     struct follower *follower;
-    int directory;
-    struct follow follow;
-    bool last; /* nothing comes after the end of these files */
-
-    struct buffer lines;
-    struct buffer record;
-    bool more;
-    int error;
+    uint32_t last_attempt;
 };
 
-static size_t footprint(const struct follower *follower)
+static void forget_record(struct follower *follower)
 {
-    return sizeof(*follower) + (follower->record ? strlen(follower->record) : 0);
+    follower->connection->held_bytes -= follower->record ? strlen(follower->record) : 0;
+    free(TAKE(follower->record));
+}
+
+/* Nothing more is read or sent for it. */
+static void stop(struct follower *follower)
+{
+    if (follower->ready)
+        TAILQ_REMOVE(&follower->connection->ready_followers, follower, line_link);
+    if (follower->read)
+        follower->read->follower = NULL;
+    follower->finished = true;
+    LIST_REMOVE(follower, link);
+    forget_record(follower);
+    connection_wake(follower->connection);
 }
 
 static void follower_free(struct follower *follower)
 {
-    struct connection *connection = follower->connection;
-    if (follower->ready)
-        TAILQ_REMOVE(&connection->ready_followers, follower, ready_link);
-    if (follower->reading)
-        follower->reading->follower = NULL;
-    LIST_REMOVE(follower, link);
-    connection->held_bytes -= footprint(follower);
+    follower->connection->held_bytes -= sizeof(*follower);
     jobs_unwatch(&follower->watcher);
-    free(follower->record);
     free(follower);
-    connection_wake(connection);
 }
 
-static void finish(struct follower *follower, const char *record)
+static void finish(struct follower *follower, const char *record, bool output_kept)
 {
+    struct connection *connection = follower->connection;
+
     if (follower->follow.request) {
-        AUTO_FREE char *members = xasprintf("\"job\":%s", record);
-        request_reply_text(follower->follow.request, members);
+        json_put_stored(request_begin_reply(follower->follow.request), "job", record);
+        request_reply(follower->follow.request);
     } else {
-        connection_send_job(follower->connection, record);
+        connection_send_job(connection, record, output_kept);
     }
-    follower_free(follower);
+    stop(follower);
+    follower->sent_at = connection->bytes_queued;
+    if (output_kept)
+        TAILQ_INSERT_TAIL(&connection->keeping_followers, follower, line_link);
+    else
+        TAILQ_INSERT_TAIL(&connection->unsent_followers, follower, line_link);
 }
 
 /* Without a request to refuse, closing is the only way to say that output is missing. */
-static void give_up(struct follower *follower, struct refusal *refusal)
+static void give_up(struct follower *follower, const struct refusal *refusal)
 {
     if (follower->follow.request)
         request_refuse(follower->follow.request, refusal);
     else
         connection_close(follower->connection, refusal);
-    refusal_clear(refusal);
+    stop(follower);
     follower_free(follower);
 }
 
 static void advance(struct follower *follower)
 {
-    bool behind = follower->unread || follower->follow.attempt < follower->follow.last_attempt;
-    if (follower->reading || follower->ready)
+    struct follow *follow = &follower->follow;
+
+    if (follow->limit)
+        follow->position.attempt = follow->last_attempt;
+    bool behind = follower->unread || follow->position.attempt < follow->last_attempt;
+    if (follower->read || follower->ready || (follow->limit && !follower->finished))
         return;
     if (!behind && follower->record) {
-        finish(follower, follower->record);
+        finish(follower, follower->record, false);
     } else if (behind || follower->finished) {
         follower->ready = true;
-        TAILQ_INSERT_TAIL(&follower->connection->ready_followers, follower, ready_link);
+        TAILQ_INSERT_TAIL(&follower->connection->ready_followers, follower, line_link);
         connection_wake(follower->connection);
     }
 }
@@ -97,6 +102,7 @@ static void advance(struct follower *follower)
 static void on_news(struct watcher *watcher, struct job_view view, const char *record)
 {
     struct follower *follower = CONTAINER_OF(watcher, struct follower, watcher);
+
     if (follower->finished)
         return;
     follower->follow.last_attempt = view.attempt;
@@ -109,84 +115,47 @@ static void on_news(struct watcher *watcher, struct job_view view, const char *r
     advance(follower);
 }
 
-static void read_stream(struct reading *reading, enum stream stream)
+static void take_reading(struct follower *follower, const struct follower_read *read)
 {
-    struct follow *follow = &reading->follow;
-    struct output_name name = output_name(follow->id, follow->attempt, stream);
-    int64_t *offset = &follow->offsets[stream];
-    AUTO_BUFFER struct buffer chunk = {0};
-
-    if (follow->from_tail)
-        *offset = output_tail(reading->directory, name, *offset);
-    int r = output_read(reading->directory, name, *offset, CHUNK_SIZE, &chunk);
-    if (r < 0)
-        reading->error = r;
-    if (chunk.size == 0)
-        return;
-    if (chunk.size == CHUNK_SIZE) {
-        reading->more = true;
-        chunk.size = text_whole_characters(chunk.data, chunk.size);
-    }
-    AUTO_JSON json_t *data = json_from_bytes(chunk.data, chunk.size);
-    buffer_printf(&reading->lines,
-                  "{\"event\":\"output\",\"id\":%" PRId64 ",\"attempt\":%" PRIu32
-                  ",\"stream\":\"%s\",\"offset\":%" PRId64 ",\"data\":",
-                  follow->id, follow->attempt, stream_names[stream], *offset);
-    json_print(&reading->lines, data);
-    buffer_add_text(&reading->lines, "}\n");
-    *offset += (int64_t)chunk.size;
-}
-
-static void read_files(struct read *read, struct db *db)
-{
-    struct reading *reading = CONTAINER_OF(read, struct reading, read);
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        if (!reading->follow.muted[stream])
-            read_stream(reading, stream);
-    if (reading->last && !reading->more)
-        record_add(db, reading->follow.id, &reading->record);
-}
-
-static void take_reading(struct follower *follower, const struct reading *reading,
-                         const char *failure)
-{
-    struct follow *follow = &follower->follow;
-    struct refusal refusal = {0};
+    const struct reading *reading = &read->reading;
+    struct output_position *position = &follower->follow.position;
+    AUTO_REFUSAL struct refusal refusal = {0};
     bool over = reading->last && !reading->more;
 
-    follower->reading = NULL;
+    follower->read = NULL;
     connection_send(follower->connection, &reading->lines);
-    if (failure || reading->error)
-        refuse_for_storage(&refusal, failure ? failure : strerror(-reading->error));
+    if (reading->failure)
+        refuse_for_storage(&refusal, reading->failure);
     else if (over && reading->record.size == 0)
-        refuse_unknown_job(&refusal, follow->id);
+        refuse_unknown_job(&refusal, position->id);
     if (refusal.error) {
         give_up(follower, &refusal);
         return;
     }
     if (over) {
-        finish(follower, follower->record ? follower->record : reading->record.data);
+        finish(follower, follower->record ? follower->record : reading->record.data,
+               reading->too_much);
         return;
     }
 
-    bool next_attempt = !reading->more && follow->attempt < reading->follow.last_attempt;
-    follow->from_tail = false;
-    follow->attempt += next_attempt;
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        follow->offsets[stream] = next_attempt ? 0 : reading->follow.offsets[stream];
+    bool next_attempt = !reading->more && position->attempt < read->last_attempt;
+    *position = reading->position;
+    position->attempt += next_attempt;
+    if (next_attempt)
+        memset(position->offsets, 0, sizeof(position->offsets));
     follower->unread = follower->unread || reading->more || next_attempt;
     advance(follower);
 }
 
-static void files_read(struct read *read, const char *failure)
+static void files_read(struct reading *reading)
 {
-    AUTO_FREE struct reading *reading = CONTAINER_OF(read, struct reading, read);
-    if (reading->follower)
-        take_reading(reading->follower, reading, failure);
-    reading->connection->reads_underway--;
-    connection_wake(reading->connection);
-    buffer_free(&reading->lines);
-    buffer_free(&reading->record);
+    AUTO_FREE struct follower_read *read = CONTAINER_OF(reading, struct follower_read, reading);
+
+    if (read->follower)
+        take_reading(read->follower, read);
+    read->connection->reads_underway--;
+    connection_wake(read->connection);
+    reading_free(reading);
 }
 
 /* Whether the files are complete is settled before they are read, so no last byte is missed. */
@@ -194,45 +163,78 @@ static void start_reading(struct follower *follower)
 {
     struct connection *connection = follower->connection;
     const struct follow *follow = &follower->follow;
-    bool superseded = follow->attempt < follow->last_attempt;
+    bool superseded = follow->position.attempt < follow->last_attempt;
+    struct follower_read *read = follower->read = xmalloc(sizeof(*read));
 
-    struct reading *reading = follower->reading = xmalloc(sizeof(*reading));
-    *reading = (struct reading){
+    *read = (struct follower_read){
+        .reading.position = follow->position,
+        .reading.last = follow->snapshot || (superseded ? follow->one_attempt : follower->finished),
+        .reading.most = follow->limit,
         .connection = connection,
         .follower = follower,
-        .directory = store_directories(connection->server->store)->output,
-        .follow = *follow,
-        .last = follow->snapshot || (superseded ? follow->one_attempt : follower->finished),
+        .last_attempt = follow->last_attempt,
     };
     follower->unread = false;
     connection->reads_underway++;
-    store_read(connection->server->store, &reading->read, follow->from_tail ? READ_SLOW : 0,
-               read_files, files_read);
+    store_read_output(connection->server->store, &read->reading, files_read);
+}
+
+/* What the kernel has taken reaches the client even if the daemon dies. */
+static void free_sent(struct connection *connection)
+{
+    uint64_t sent = connection->bytes_queued - evbuffer_get_length(connection->output);
+
+    for (struct follower *first;
+         (first = TAILQ_FIRST(&connection->unsent_followers)) && first->sent_at <= sent;) {
+        TAILQ_REMOVE(&connection->unsent_followers, first, line_link);
+        follower_free(first);
+    }
 }
 
 void followers_pump(struct connection *connection)
 {
     struct follower *follower;
+
+    free_sent(connection);
     while (connection->reads_underway < READS_MAX &&
            evbuffer_get_length(connection->output) < UNREAD_MAX &&
            (follower = TAILQ_FIRST(&connection->ready_followers))) {
-        TAILQ_REMOVE(&connection->ready_followers, follower, ready_link);
+        TAILQ_REMOVE(&connection->ready_followers, follower, line_link);
         follower->ready = false;
         start_reading(follower);
     }
 }
 
+void followers_forget(struct connection *connection, int64_t id)
+{
+    struct follower *follower;
+
+    TAILQ_FOREACH(follower, &connection->keeping_followers, line_link)
+        if (follower->follow.position.id == id) {
+            TAILQ_REMOVE(&connection->keeping_followers, follower, line_link);
+            follower_free(follower);
+            return;
+        }
+}
+
 void followers_drop(struct connection *connection)
 {
     struct follower *follower, *next;
-    LIST_FOREACH_SAFE(follower, &connection->followers, link, next)
+
+    LIST_FOREACH_SAFE(follower, &connection->followers, link, next) {
+        stop(follower);
         follower_free(follower);
+    }
+    TAILQ_CONCAT(&connection->unsent_followers, &connection->keeping_followers, line_link);
+    free_sent(connection);
 }
 
 void follow_start(struct connection *connection, const struct follow *follow)
 {
     struct jobs *jobs = connection->server->jobs;
     struct follower *follower = xmalloc(sizeof(*follower));
+    struct job_view view;
+
     *follower = (struct follower){
         .connection = connection,
         .watcher = {.notify = on_news, .wants_record = true},
@@ -240,12 +242,10 @@ void follow_start(struct connection *connection, const struct follow *follow)
         .unread = !follow->brand_new,
     };
     LIST_INSERT_HEAD(&connection->followers, follower, link);
-    connection->held_bytes += footprint(follower);
-
-    struct job_view view;
-    if (jobs_view(jobs, follow->id, &view))
+    connection->held_bytes += sizeof(*follower);
+    if (jobs_view(jobs, follow->position.id, &view))
         follower->follow.last_attempt = view.attempt;
-    follower->finished = !jobs_watch(jobs, follow->id, &follower->watcher);
+    follower->finished = !jobs_watch(jobs, follow->position.id, &follower->watcher);
     if (follow->request)
         request_park(follow->request);
     advance(follower);

@@ -5,15 +5,14 @@
 #pragma once
 
 #include "server/internal.h"
-#include "wire/output.h"
+#include "store/reading.h"
 
 struct follow {
-    int64_t id;
-    uint32_t attempt;      /* the one to start with */
+    struct output_position position;
     uint32_t last_attempt; /* the job's latest, if it has finished */
-    int64_t offsets[STREAM_COUNT];
-    bool muted[STREAM_COUNT];
-    bool from_tail; /* the offsets are numbers of lines from the end */
+    /* If not 0, only the last attempt's output is sent, at the end, and only up to so many bytes.
+     */
+    int64_t limit;
     bool brand_new; /* nothing can have been written yet */
     bool one_attempt;
     bool snapshot; /* it ends with what there is now */
@@ -23,4 +22,6 @@ struct follow {
 
 void follow_start(struct connection *connection, const struct follow *follow);
 void followers_pump(struct connection *connection);
+/* Lets go of a job whose output was too much to send. */
+void followers_forget(struct connection *connection, int64_t id);
 void followers_drop(struct connection *connection);

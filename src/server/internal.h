@@ -1,14 +1,12 @@
-/* What the files of this module share. */
+/* What the files of this module share. Each file calls only those that come before it here. */
 #pragma once
 
-#include <event2/buffer.h>
-#include <event2/listener.h>
-
-#include "base/json.h"
-#include "jobs/refusal.h"
+#include "base/json_out.h"
 #include "server/server.h"
-#include "store/rows.h"
-#include "store/spec.h"
+#include "store/query.h"
+#include "wire/refusal.h"
+#include "wire/spec.h"
+#include <event2/buffer.h>
 
 TAILQ_HEAD(requests, request);
 
@@ -27,7 +25,7 @@ struct server {
     struct store *store;
     struct jobs *jobs;
 
-    struct evconnlistener *listener;
+    struct event *listener;
     bool accept_failed;
     bool frozen;
     int hangups; /* an epoll set of the connections that are not being read */
@@ -36,8 +34,6 @@ struct server {
     LIST_HEAD(, account_usage) accounts;
     size_t connection_count;
     LIST_HEAD(, connection) subscribers;
-    RB_HEAD(claim_tree, claim) claims;
-    struct config *latest_config; /* the slow reader's, once the server has started */
 };
 
 struct connection {
@@ -51,8 +47,9 @@ struct connection {
     int fd; /* -1 once it is closed; it is freed when nothing refers to it */
     struct event *readable, *writable;
     struct evbuffer *input, *output;
-    size_t scanned; /* so much input is known to hold no newline */
-    bool skipping;  /* the rest of a line that is too long */
+    uint64_t bytes_queued; /* all that has ever been put in `output` */
+    size_t scanned;        /* so much input is known to hold no newline */
+    bool skipping;         /* the rest of a line that is too long */
     bool input_ended;
     bool hung_up; /* the client has gone, although requests of its may be left */
     bool hangup_watched;
@@ -66,6 +63,8 @@ struct connection {
 
     LIST_HEAD(, follower) followers;
     TAILQ_HEAD(, follower) ready_followers;
+    TAILQ_HEAD(, follower) unsent_followers;  /* their last line is still in `output` */
+    TAILQ_HEAD(, follower) keeping_followers; /* they keep a job's output until `forget` */
     unsigned reads_underway;
     bool subscribed;
     LIST_ENTRY(connection) subscriber_link;
@@ -81,7 +80,7 @@ struct request {
     const struct op *op; /* NULL if the line could not be used */
     struct refusal refusal;
     size_t bytes;
-    bool started, proceeded;
+    bool started, proceeded, answered;
     struct buffer reply;
 
     /* The op's own. `release` is called when the request is freed, and `state` is freed after. */
@@ -91,39 +90,36 @@ struct request {
     bool parked;
 };
 
-/* server.c */
-void server_charge(struct connection *connection);
-void server_forget(struct connection *connection);
-
 /* connection.c */
-struct connection *connection_open(struct server *server, struct account_usage *account, int fd,
-                                   const struct caller *caller);
+void refusal_print(struct buffer *out, const struct refusal *refusal, const json_t *tag);
 void connection_wake(struct connection *connection);
+void connection_watch_hangup(struct connection *connection, bool watch);
 void connection_hang_up(struct connection *connection);
 /* Closes it at once. The refusal, if it is given and can be sent, tells the client why. */
 void connection_close(struct connection *connection, const struct refusal *refusal);
 void connection_send(struct connection *connection, const struct buffer *lines);
-void connection_send_job(struct connection *connection, const char *record);
+void connection_send_job(struct connection *connection, const char *record, bool output_kept);
+void server_charge(struct connection *connection);
+void server_forget(struct connection *connection);
 
 /* request.c */
-struct request *request_parse(struct connection *connection, const char *line, size_t size);
-void request_start(struct request *request);
 void request_free(struct request *request);
 FRESH void *request_state(struct request *request, size_t size, void (*release)(struct request *));
 /* Lets later requests start before this one is answered. */
 void request_proceed(struct request *request);
 void request_park(struct request *request);
-/* `members` is JSON without its braces, and may be empty. */
-void request_reply_text(struct request *request, const char *members);
-/* Takes the object. */
-void request_reply(struct request *request, json_t *members);
+/* Gives the reply, for members to be added to. */
+struct buffer *request_begin_reply(struct request *request);
+/* Sends it, begun or not. */
+void request_reply(struct request *request);
 void request_refuse(struct request *request, const struct refusal *refusal);
 #define request_fail(request, ...)                                                                 \
     (refuse(&(request)->refusal, __VA_ARGS__), request_refuse(request, &(request)->refusal))
-void refusal_print(struct buffer *out, const struct refusal *refusal, const json_t *tag);
+/* Whose jobs the caller may see and change. */
+int64_t request_visible_user(const struct request *request);
 
 /* fetch.c: one of the caller's jobs, as it is now. */
-typedef void fetched_fn(struct request *request, const struct job_row *row, const char *record);
+typedef void fetched_fn(struct request *request, const struct job_summary *job, const char *record);
 /* Refuses the request if there is no such job. */
 void request_fetch(struct request *request, int64_t id, fetched_fn *fetched);
 /* Gives NULL instead. */
@@ -132,3 +128,7 @@ void request_try_fetch(struct request *request, int64_t id, fetched_fn *fetched)
 /* events.c */
 void events_observe(struct server *server);
 void events_unsubscribe(struct connection *connection);
+
+/* dispatch.c, which comes after the ops */
+struct connection *connection_open(struct server *server, struct account_usage *account, int fd,
+                                   const struct caller *caller);

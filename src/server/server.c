@@ -13,8 +13,8 @@
 /* Connections may take half of the descriptors, and one user a quarter of those. */
 #define USER_CONNECTIONS_MAX 1024
 #define ADMIN_RESERVE 16
-#define USER_BYTES_MAX (128 * MIB)
-#define ADMIN_BYTES_MAX (512 * MIB)
+/* After so many, the loop's other work has its turn. */
+#define ACCEPTS_PER_TURN 32
 
 static struct account_usage *find_account(struct server *server, uid_t uid)
 {
@@ -26,40 +26,6 @@ static struct account_usage *find_account(struct server *server, uid_t uid)
     account->uid = uid;
     LIST_INSERT_HEAD(&server->accounts, account, link);
     return account;
-}
-
-void server_charge(struct connection *connection)
-{
-    struct account_usage *account = connection->account;
-    size_t limit = connection->caller.admin ? ADMIN_BYTES_MAX : USER_BYTES_MAX;
-    size_t bytes = 0;
-    if (connection->fd >= 0)
-        bytes = evbuffer_get_length(connection->input) + evbuffer_get_length(connection->output) +
-                connection->request_bytes + connection->held_bytes;
-    account->bytes += bytes - connection->charged;
-    connection->charged = bytes;
-    if (account->bytes <= limit)
-        return;
-
-    struct connection *largest = connection, *other;
-    LIST_FOREACH(other, &account->connections, link)
-        if (other->charged > largest->charged)
-            largest = other;
-    __attribute__((cleanup(refusal_clear))) struct refusal refusal = {0};
-    refuse(&refusal, ERROR_QUOTA, "your connections hold more than %zu MiB of the daemon's memory",
-           limit / MIB);
-    log_warning("closing a connection of user %u, who holds too much memory", account->uid);
-    account->bytes -= largest->charged;
-    largest->charged = 0;
-    connection_close(largest, &refusal);
-}
-
-void server_forget(struct connection *connection)
-{
-    connection->account->bytes -= connection->charged;
-    connection->account->connection_count--;
-    connection->server->connection_count--;
-    LIST_REMOVE(connection, link);
 }
 
 static int identify(int fd, struct caller *caller)
@@ -80,8 +46,10 @@ static int identify(int fd, struct caller *caller)
 
 static bool admit(struct server *server, const struct caller *caller, struct refusal *refusal)
 {
-    size_t total = server->setup.fd_limit / 2;
-    size_t share = MIN(USER_CONNECTIONS_MAX, total / 4);
+    size_t limit = server->setup.fd_limit;
+    size_t taken = OWN_DESCRIPTORS + jobs_worker_count(server->jobs);
+    size_t total = MIN(limit / 2, MAX(limit - MIN(taken, limit), limit / 4));
+    size_t share = MIN(USER_CONNECTIONS_MAX, limit / 8);
 
     if (!caller->admin && geteuid() != 0)
         return refuse(refusal, ERROR_DENIED, "this daemon serves only the user who runs it");
@@ -92,12 +60,10 @@ static bool admit(struct server *server, const struct caller *caller, struct ref
     return true;
 }
 
-static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd,
-                      struct sockaddr *address UNUSED, int size UNUSED, void *data)
+static void welcome(struct server *server, int fd)
 {
-    struct server *server = data;
     struct caller caller = {0};
-    __attribute__((cleanup(refusal_clear))) struct refusal refusal = {0};
+    AUTO_REFUSAL struct refusal refusal = {0};
 
     server->accept_failed = false;
     if (identify(fd, &caller) == 0 && admit(server, &caller, &refusal)) {
@@ -117,26 +83,35 @@ static void on_accept(struct evconnlistener *listener UNUSED, evutil_socket_t fd
     close(fd);
 }
 
-/* The client stays in the backlog, so listening on would spin. The tick tries again. */
-static void on_accept_error(struct evconnlistener *listener, void *data)
+static void on_clients(evutil_socket_t listener, short what UNUSED, void *data)
 {
     struct server *server = data;
+    int fd = 0;
+
+    for (int i = 0; i < ACCEPTS_PER_TURN &&
+                    (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;
+         i++)
+        welcome(server, fd);
+    if (fd >= 0 || errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
+        return;
+
+    /* The client stays in the backlog, so listening on would spin. The tick tries again. */
     if (!server->accept_failed)
         log_error("cannot accept a connection, and will keep trying: %s", strerror(errno));
     server->accept_failed = true;
-    evconnlistener_disable(listener);
+    event_del(server->listener);
 }
 
 void server_tick(struct server *server)
 {
     if (server->accept_failed && !server->frozen)
-        evconnlistener_enable(server->listener);
+        event_add(server->listener, NULL);
 }
 
 void server_freeze(struct server *server)
 {
     server->frozen = true;
-    evconnlistener_disable(server->listener);
+    event_del(server->listener);
 }
 
 static void on_hangups(evutil_socket_t fd, short what UNUSED, void *data UNUSED)
@@ -155,19 +130,17 @@ int server_start(const struct server_setup *setup, struct server **result)
     server->loop = setup->context->loop;
     server->store = setup->context->store;
     server->jobs = setup->jobs;
-    server->latest_config = config_ref(setup->config);
+
     events_observe(server);
 
     server->hangups = epoll_create1(EPOLL_CLOEXEC);
     if (server->hangups < 0)
         return -errno;
     server->hangup_event = event_new(base, server->hangups, EV_READ | EV_PERSIST, on_hangups, NULL);
-    server->listener =
-        evconnlistener_new(base, on_accept, server, LEV_OPT_CLOSE_ON_EXEC, 0, setup->listener);
-    if (!server->listener || event_add(server->hangup_event, NULL) < 0)
-        return -errno;
-    evconnlistener_set_error_cb(server->listener, on_accept_error);
-    return 0;
+    server->listener = event_new(base, setup->listener, EV_READ | EV_PERSIST, on_clients, server);
+    return event_add(server->listener, NULL) < 0 || event_add(server->hangup_event, NULL) < 0
+               ? -errno
+               : 0;
 }
 
 static bool is_being_answered(const struct request *request)

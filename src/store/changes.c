@@ -8,6 +8,8 @@
 
 /* A row's cost beside its texts, with its indexes. */
 #define ROW_OVERHEAD 200
+/* The store shrinks once so many pages, and an eighth of all, are unused; and by so many a step. */
+#define SHRINK_PAGES 512
 
 struct outcome outcome_plain(enum job_state state, char *error)
 {
@@ -30,118 +32,96 @@ void outcome_free(struct outcome *outcome)
     free(TAKE(outcome->result));
 }
 
-static bool has_needs(const struct spec *spec)
-{
-    return spec_has(spec, FIELD_AFTER) || spec_has(spec, FIELD_AFTER_ANY);
-}
-
-int64_t change_bad_parent(struct db *db, const struct spec *spec, uint32_t uid, int64_t id)
-{
-    if (!has_needs(spec))
-        return 0;
-    return db_run(db,
-                  "SELECT value FROM (SELECT value FROM json_each(?1) UNION ALL"
-                  "  SELECT value FROM json_each(?2)) WHERE value >= ?4 OR NOT EXISTS"
-                  "  (SELECT 1 FROM jobs WHERE jobs.id = value AND uid = ?3) LIMIT 1",
-                  SQL_TEXT(spec_text(spec, FIELD_AFTER)),
-                  SQL_TEXT(spec_text(spec, FIELD_AFTER_ANY)), SQL_INT(uid), SQL_INT(id));
-}
-
 int64_t change_stored_input(struct db *db, uint32_t uid)
 {
     return db_run(db, "SELECT input FROM usage WHERE uid = ?", SQL_INT(uid));
 }
 
+static const char *const new_job_columns[] = {
+    "id",     "uid",       "gid",         "state", "held",       "submitted_at",
+    "due_at", "queued_at", "finished_at", "error", "input_size",
+};
+
+static void write_insert(struct buffer *sql)
+{
+    size_t count = ARRAY_SIZE(new_job_columns);
+
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(sql, "%s%s", i ? ", " : "INSERT INTO jobs (", new_job_columns[i]);
+    FOR_EACH_FIELD(field)
+        if (!field_is(field, NOT_STORED)) {
+            buffer_printf(sql, ", %s", field_column(field));
+            count++;
+        }
+    for (size_t i = 0; i < count; i++)
+        buffer_add_text(sql, i ? ", ?" : ") VALUES (?");
+    buffer_add_text(sql, ")");
+}
+
 void change_insert(struct db *db, const struct new_job *job)
 {
     bool discarded = job->state == JOB_DISCARDED;
-    struct bound values[FIELD_COLUMNS + 12] = {0};
-    size_t size = ROW_OVERHEAD + parts_bind(db, job->uid, job->spec, values);
-    const struct bound rest[] = {
+    size_t size = ROW_OVERHEAD, count = ARRAY_SIZE(new_job_columns);
+
+    FOR_EACH_FIELD(field)
+        size += parts_size(job->spec, field);
+    struct bound values[ARRAY_SIZE(new_job_columns) + FIELD_COUNT + 1] = {
         SQL_INT(job->id),
         SQL_INT(job->uid),
         SQL_INT(job->gid),
         SQL_INT(job->state),
         SQL_INT(spec_number(job->spec, FIELD_HOLD) > 0),
-        SQL_INT((int64_t)size),
         SQL_REAL(job->submitted_at),
         SQL_REAL(job->due_at),
         SQL_REAL(job->state == JOB_QUEUED ? job->submitted_at : NAN),
         SQL_REAL(discarded ? job->submitted_at : NAN),
         SQL_TEXT(discarded ? "the queue was full" : NULL),
+        SQL_INT((int64_t)size),
     };
-    memcpy(values + FIELD_COLUMNS, rest, sizeof(rest));
-    db_finish(db, db_prepare(db,
-                             "INSERT INTO jobs (" SPEC_COLUMNS ", id, uid, gid, state, held,"
-                             " input_size, submitted_at, due_at, queued_at, finished_at, error)"
-                             " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,"
-                             " ?,?,?,?,?,?,?,?,?,?,?)",
-                             values));
+    FOR_EACH_FIELD(field)
+        if (!field_is(field, NOT_STORED))
+            values[count++] = parts_bind(db, job->uid, job->spec, field);
+    db_finish(db, db_prepare_written(db, write_insert, values));
     parts_charge(db, job->uid, size, discarded);
     parts_add_labels(db, job->id, job->spec);
-    parts_add_needs(db, job->id, job->spec);
 }
 
-struct held_files {
-    bool found;
-    uint32_t attempts; /* 0 if no attempt left output */
-    int64_t blobs[PARTS_BLOBS];
-};
-
-static struct held_files held_files(struct db *db, int64_t id, bool only_finished)
+static bool is_replaced(const struct spec *spec, enum field field)
 {
-    struct held_files held = {0};
-    sqlite3_stmt *row = db_query(db,
-                                 "SELECT iif(output_size, attempt, 0), env, stdin FROM jobs"
-                                 " WHERE id = ? AND (state > 2 OR NOT ?)",
-                                 SQL_INT(id), SQL_INT(only_finished));
-    while (db_next(db, row))
-        held = (struct held_files){true,
-                                   (uint32_t)sqlite3_column_int(row, 0),
-                                   {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2)}};
-    return held;
+    bool replaced = spec_has(spec, field);
+    FOR_EACH_FIELD(other)
+        replaced = replaced || (spec_has(spec, other) && field_excludes(other, field));
+    return replaced;
 }
 
-void change_edit(struct db *db, const struct job_row *job, const struct spec *spec, double due_at)
+/* The user is charged for each new text in place of the old. */
+void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spec, double due_at)
 {
-    struct held_files before = held_files(db, job->id, false);
-    struct bound values[FIELD_COLUMNS + 4] = {0};
-    size_t size = parts_bind(db, job->uid, spec, values);
-    values[FIELD_COLUMNS] = SQL_INT(job->id);
-    values[FIELD_COLUMNS + 1] = SQL_REAL(due_at);
-    values[FIELD_COLUMNS + 2] = SQL_INT((int64_t)size);
+    struct blobs before = parts_blobs(db, id);
+    struct bound values[FIELD_COUNT + 3] = {SQL_INT(id), SQL_REAL(due_at)};
+    size_t count = 2;
+    AUTO_BUFFER struct buffer sql = {0};
+    AUTO_BUFFER struct buffer growth = {0};
 
     if (spec_has(spec, FIELD_LABELS))
-        parts_remove_labels(db, job->id);
-    /* A new command replaces the old of any kind, and so does a new due time. */
-    db_finish(db, db_prepare(db,
-                             "UPDATE jobs SET"
-                             " argv = iif(coalesce(?1, ?2, ?3) IS NULL, argv, ?1),"
-                             " command = iif(coalesce(?1, ?2, ?3) IS NULL, command, ?2),"
-                             " payload = iif(coalesce(?1, ?2, ?3) IS NULL, payload, ?3),"
-                             " pool = ifnull(?4, pool), cwd = ifnull(?5, cwd),"
-                             " env = ifnull(?6, env), stdin = ifnull(?7, stdin),"
-                             " umask = ifnull(?8, umask), name = ifnull(?9, name),"
-                             " labels = ifnull(?10, labels), timeout = ifnull(?11, timeout),"
-                             " priority = ifnull(?12, priority),"
-                             " delay = iif(?22 IS NULL, delay, ?13),"
-                             " at = iif(?22 IS NULL, at, ?14), due_at = ifnull(?22, due_at),"
-                             " after = ifnull(?15, after), after_any = ifnull(?16, after_any),"
-                             " retries = ifnull(?17, retries),"
-                             " retry_delay = ifnull(?18, retry_delay),"
-                             " input_size = input_size + ?23 WHERE id = ?21",
-                             values));
-    parts_drop_blobs(db, before.blobs);
-    parts_add_labels(db, job->id, spec);
-    if (has_needs(spec))
-        db_run(db,
-               "DELETE FROM needs WHERE job = ?1 AND parent NOT IN"
-               " (SELECT value FROM jobs, json_each(after) WHERE jobs.id = ?1 UNION ALL"
-               "  SELECT value FROM jobs, json_each(after_any) WHERE jobs.id = ?1)",
-               SQL_INT(job->id));
-    if (spec_has(spec, FIELD_AFTER))
-        db_run(db, "UPDATE needs SET strict = 0 WHERE job = ?", SQL_INT(job->id));
-    parts_add_needs(db, job->id, spec);
+        parts_remove_labels(db, id);
+    buffer_add_text(&sql, "UPDATE jobs SET due_at = ifnull(?2, due_at)");
+    FOR_EACH_FIELD(field) {
+        enum storage storage = job_fields[field].type->storage;
+        if (!is_replaced(spec, field))
+            continue;
+        values[count++] = parts_bind(db, uid, spec, field);
+        buffer_printf(&sql, ", %s = ?%zu", field_column(field), count);
+        if (storage == STORED_AS_TEXT || storage == STORED_AS_JSON)
+            buffer_printf(&growth, " + %zu - ifnull(length(CAST(%s AS BLOB)), 0)",
+                          parts_size(spec, field), field_column(field));
+    }
+    buffer_printf(&sql, ", input_size = input_size%s WHERE id = ?1", buffer_text(&growth));
+    sqlite3_stmt *update = db_prepare_once(db, sql.data, values);
+    db_finish(db, update);
+    sqlite3_finalize(update);
+    parts_drop_blobs(db, &before);
+    parts_add_labels(db, id, spec);
 }
 
 void change_progress(struct db *db, int64_t id, const struct progress *progress)
@@ -162,6 +142,7 @@ void change_finish(struct db *db, int64_t id, const struct outcome *o)
            " started_at = iif(?3, coalesce(?4, started_at, ?5), NULL), exit_code = ?6, signal = ?7,"
            " cpu_user = ?8, cpu_system = ?9, max_rss = ?10, stdout_bytes = ?11, stderr_bytes = ?12,"
            " output_size = output_size + ?11 + ?12, truncated = ?13, error = ?14, result = ?15,"
+           " leftovers = ?16,"
            " input_size = input_size + ifnull(length(CAST(ifnull(?14, ?15) AS BLOB)), 0)"
            " WHERE id = ?1",
            SQL_INT(id), SQL_INT(o->state), SQL_INT(o->ran), SQL_REAL(o->started_at),
@@ -169,7 +150,7 @@ void change_finish(struct db *db, int64_t id, const struct outcome *o)
            SQL_INT_IF(o->signal > 0, o->signal), SQL_REAL(o->cpu_user), SQL_REAL(o->cpu_system),
            SQL_INT_IF(o->max_rss >= 0, o->max_rss), SQL_INT(o->bytes[STREAM_STDOUT]),
            SQL_INT(o->bytes[STREAM_STDERR]), SQL_INT(o->truncated), SQL_TEXT(o->error),
-           SQL_TEXT(o->result));
+           SQL_TEXT(o->result), SQL_INT(o->leftovers));
 }
 
 void change_reopen(struct db *db, int64_t id, uint32_t retried, double due_at)
@@ -184,62 +165,87 @@ void change_reopen(struct db *db, int64_t id, uint32_t retried, double due_at)
            " cancelling = 0, queued_at = NULL, started_at = NULL, finished_at = NULL,"
            " exit_code = NULL, signal = NULL, cpu_user = NULL, cpu_system = NULL, max_rss = NULL,"
            " stdout_bytes = NULL, stderr_bytes = NULL, truncated = 0, output_deleted = 0,"
+           " leftovers = 0,"
            " error = NULL, result = NULL, input_size = input_size + ?5 WHERE id = ?1",
            SQL_INT(id), SQL_INT(ran), SQL_INT(retried), SQL_REAL(due_at),
            SQL_INT(ran ? ROW_OVERHEAD : 0));
 }
 
-/* A job that was skipped keeps the due time that it had. */
-void change_reopen_skipped(struct db *db, int64_t id, int64_t **ids, size_t *count)
-{
-    for (size_t next = *count;; id = (*ids)[next++]) {
-        size_t first = *count;
-        sqlite3_stmt *row = db_query(db,
-                                     "SELECT job FROM needs WHERE parent = ? AND strict"
-                                     " AND (SELECT state FROM jobs WHERE id = job) = ?",
-                                     SQL_INT(id), SQL_INT(JOB_SKIPPED));
-        while (db_next(db, row))
-            *APPEND(*ids, *count) = sqlite3_column_int64(row, 0);
-        for (size_t i = first; i < *count; i++)
-            db_run(db,
-                   "UPDATE jobs SET state = 0, finished_at = NULL, stdout_bytes = NULL,"
-                   " stderr_bytes = NULL, error = NULL WHERE id = ?",
-                   SQL_INT((*ids)[i]));
-        if (next == *count)
-            return;
-    }
-}
-
 /* The files go first: a crash between the two steps must not leave files that nothing names. */
 bool change_delete(struct db *db, const struct directories *directories, int64_t id)
 {
-    struct held_files held = held_files(db, id, true);
-    if (!held.found)
+    int64_t attempts =
+        db_run(db, "SELECT 1 + iif(output_size, attempt, 0) FROM jobs WHERE id = ? AND state > 2",
+               SQL_INT(id)) -
+        1;
+    if (attempts < 0)
         return false;
-    output_discard(directories, id, held.attempts);
+
+    struct blobs blobs = parts_blobs(db, id);
+    output_discard(directories, id, (uint32_t)attempts);
     parts_remove_labels(db, id);
     db_run(db, "DELETE FROM jobs WHERE id = ?", SQL_INT(id));
-    parts_drop_blobs(db, held.blobs);
+    parts_drop_blobs(db, &blobs);
     return true;
 }
 
-bool change_delete_output(struct db *db, const struct directories *directories, int64_t id)
+void change_delete_output(struct db *db, const struct directories *directories, int64_t id)
 {
-    struct held_files held = held_files(db, id, true);
-    if (!held.found)
+    int64_t attempts = db_run(
+        db,
+        "UPDATE jobs SET output_size = 0, output_deleted = state > 2, deleted_attempts = attempt - (state <= 2)"
+        " WHERE id = ? RETURNING deleted_attempts",
+        SQL_INT(id));
+    output_discard(directories, id, (uint32_t)attempts);
+}
+
+void change_forget_parents(struct db *db)
+{
+    db_run(
+        db,
+        "DELETE FROM deleted_parents AS d WHERE NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_with_parents"
+        " WHERE after IS NOT NULL AND jobs.id > d.id AND jobs.id <= d.last_dependent)");
+}
+
+bool change_shrink(struct db *db, bool begun)
+{
+    int64_t unused = db_run(db, "PRAGMA freelist_count");
+    AUTO_FREE char *step = xasprintf("PRAGMA incremental_vacuum(%d)", SHRINK_PAGES);
+
+    if (!begun && (unused < SHRINK_PAGES || unused < db_run(db, "PRAGMA page_count") / 8))
         return false;
-    output_discard(directories, id, held.attempts);
-    db_run(db, "UPDATE jobs SET output_size = 0, output_deleted = 1 WHERE id = ?", SQL_INT(id));
-    return true;
+    db_script(db, step);
+    return db_run(db, "PRAGMA freelist_count") < unused;
 }
 
 void change_pool(struct db *db, const char *name, bool paused, const char *settings)
 {
-    db_run(db, "INSERT OR REPLACE INTO pools VALUES (?, ?, ?)", SQL_TEXT(name), SQL_INT(paused),
-           SQL_TEXT(settings));
+    db_run(db,
+           settings ? "INSERT OR REPLACE INTO pools VALUES (?, ?, ?)"
+                    : "DELETE FROM pools WHERE name = ?",
+           SQL_TEXT(name), SQL_INT(paused), SQL_TEXT(settings));
 }
 
-void change_boot(struct db *db, const char *boot_id)
+void change_user(struct db *db, uint32_t uid, const char *name, const char *groups)
 {
-    db_run(db, "UPDATE meta SET boot_id = ?", SQL_TEXT(boot_id));
+    db_run(db,
+           "INSERT INTO usage (uid, name, user_groups) VALUES (?1, ?2, ?3)"
+           " ON CONFLICT DO UPDATE SET name = ?2, user_groups = ifnull(?3, user_groups)",
+           SQL_INT(uid), SQL_TEXT(name), SQL_TEXT(groups));
+}
+
+void change_watched_from(struct db *db, int64_t id)
+{
+    db_run(db, "UPDATE meta SET watched_from = ?", SQL_INT(id));
+}
+
+void change_start(struct db *db, const char *boot_id, int64_t last_id, double spared_until)
+{
+    db_run(db, "DELETE FROM spared WHERE until < ?", SQL_REAL(clock_seconds(CLOCK_REALTIME)));
+    db_run(
+        db,
+        "INSERT INTO spared SELECT watched_from, ?1, ?2 FROM meta WHERE watched_from <= ?1 AND boot_id = ?3",
+        SQL_INT(last_id), SQL_REAL(spared_until), SQL_TEXT(boot_id));
+    db_run(db, "UPDATE meta SET boot_id = ?, watched_from = ? + 1", SQL_TEXT(boot_id),
+           SQL_INT(last_id));
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "store/rows.h"
-#include "store/spec.h"
 #include "store/store.h"
 #include "wire/output.h"
+#include "wire/spec.h"
 
 /* What changes while a job is unfinished. */
 struct progress {
@@ -27,6 +27,7 @@ struct outcome {
     double cpu_system;
     int64_t max_rss;
     int64_t bytes[STREAM_COUNT];
+    int leftovers;
     bool truncated;
     char *error;
     char *result;     /* JSON */
@@ -47,23 +48,27 @@ struct new_job {
     const struct spec *spec;
 };
 
-/* The first job that the spec depends on that is not `uid`'s, or not older than `id`; or 0. */
-int64_t change_bad_parent(struct db *db, const struct spec *spec, uint32_t uid, int64_t id);
 int64_t change_stored_input(struct db *db, uint32_t uid);
 
 void change_insert(struct db *db, const struct new_job *job);
 /* Replaces the fields that the spec has. */
-void change_edit(struct db *db, const struct job_row *job, const struct spec *spec, double due_at);
+void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spec, double due_at);
 void change_progress(struct db *db, int64_t id, const struct progress *progress);
 void change_finish(struct db *db, int64_t id, const struct outcome *outcome);
 /* Makes a finished job wait again. If it ran, that attempt is filed and the next one begins. */
 void change_reopen(struct db *db, int64_t id, uint32_t retried, double due_at);
-/* Reopens the jobs that were skipped because of this one, and adds their ids. */
-void change_reopen_skipped(struct db *db, int64_t id, int64_t **ids, size_t *count);
-
-/* These two act only on a finished job, and tell whether it was one. */
+/* Acts only on a finished job, and tells whether it was one. */
 bool change_delete(struct db *db, const struct directories *directories, int64_t id);
-bool change_delete_output(struct db *db, const struct directories *directories, int64_t id);
+/* Of an unfinished job, it deletes the earlier attempts' output. */
+void change_delete_output(struct db *db, const struct directories *directories, int64_t id);
+/* Forgets the deleted jobs that no job can name any more. */
+void change_forget_parents(struct db *db);
+/* Gives some unused pages back to the disk if there are many, and tells whether more are left. */
+bool change_shrink(struct db *db, bool begun);
 
+/* Without settings, the pool is forgotten. */
 void change_pool(struct db *db, const char *name, bool paused, const char *settings);
-void change_boot(struct db *db, const char *boot_id);
+void change_user(struct db *db, uint32_t uid, const char *name, const char *groups);
+void change_watched_from(struct db *db, int64_t id);
+/* A new daemon's first write. Jobs that clients were following are spared until then. */
+void change_start(struct db *db, const char *boot_id, int64_t last_id, double spared_until);

@@ -2,16 +2,14 @@
 
 #include <errno.h>
 #include <math.h>
-#include <pwd.h>
+
 #include <search.h>
 #include <string.h>
 
 #define BUSY_TIMEOUT_MS 2000
-/* How long a user's name is remembered, so that a list of their jobs looks it up once. */
-#define NAME_LIFETIME 10.0
 
 struct prepared {
-    char *sql;
+    uintptr_t source; /* the address of its text, or of the function that writes that */
     sqlite3_stmt *statement;
 };
 
@@ -20,10 +18,6 @@ struct db {
     void *statements; /* a tsearch(3) tree of struct prepared */
     char *error;
     uint64_t generation;
-
-    uid_t named_uid;
-    char *name;
-    double name_expires;
 };
 
 static void note_error(struct db *db)
@@ -36,33 +30,12 @@ static void note_error(struct db *db)
                               system ? strerror(system) : "");
 }
 
-/* The SQL function user_name(uid). */
-static void user_name(sqlite3_context *context, int count UNUSED, sqlite3_value **arguments)
-{
-    struct db *db = sqlite3_user_data(context);
-    uid_t uid = (uid_t)sqlite3_value_int64(arguments[0]);
-    double now = clock_seconds(CLOCK_MONOTONIC_COARSE);
-
-    if (!db->name || db->named_uid != uid || now > db->name_expires) {
-        struct passwd entry, *found = NULL;
-        char strings[4096];
-        getpwuid_r(uid, &entry, strings, sizeof(strings), &found);
-        free(db->name);
-        db->name = found ? xstrdup(found->pw_name) : xasprintf("%u", uid);
-        db->named_uid = uid;
-        db->name_expires = now + NAME_LIFETIME;
-    }
-    sqlite3_result_text(context, db->name, -1, SQLITE_TRANSIENT);
-}
-
 struct db *db_open(const char *path, int flags)
 {
     struct db *db = xcalloc(1, sizeof(*db));
     db->generation = 1;
     if (sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK ||
-        sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS) != SQLITE_OK ||
-        sqlite3_create_function(db->handle, "user_name", 1, SQLITE_UTF8, db, user_name, NULL,
-                                NULL) != SQLITE_OK)
+        sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS) != SQLITE_OK)
         note_error(db);
     if (!db->handle)
         out_of_memory();
@@ -73,7 +46,7 @@ static void free_prepared(void *data)
 {
     struct prepared *prepared = data;
     sqlite3_finalize(prepared->statement);
-    free(prepared->sql);
+
     free(prepared);
 }
 
@@ -84,7 +57,6 @@ void db_close(struct db *db)
     tdestroy(db->statements, free_prepared);
     sqlite3_close(db->handle);
     free(db->error);
-    free(db->name);
     free(db);
 }
 
@@ -106,26 +78,28 @@ bool db_failed(const struct db *db)
     return db->error;
 }
 
-static int compare_sql(const void *a, const void *b)
+static int compare_sources(const void *a, const void *b)
 {
-    return strcmp(((const struct prepared *)a)->sql, ((const struct prepared *)b)->sql);
+    return COMPARE(((const struct prepared *)a)->source, ((const struct prepared *)b)->source);
 }
 
-static sqlite3_stmt *find_statement(struct db *db, const char *sql)
+static sqlite3_stmt *find_statement(const struct db *db, uintptr_t source)
 {
     struct prepared **found =
-        tfind(&(struct prepared){(char *)sql, NULL}, &db->statements, compare_sql);
-    if (found)
-        return (*found)->statement;
+        tfind(&(struct prepared){source, NULL}, &db->statements, compare_sources);
+    return found ? (*found)->statement : NULL;
+}
 
+static sqlite3_stmt *keep_statement(struct db *db, uintptr_t source, const char *sql)
+{
     sqlite3_stmt *statement;
     if (sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL)) {
         note_error(db);
         return NULL;
     }
     struct prepared *prepared = xmalloc(sizeof(*prepared));
-    *prepared = (struct prepared){xstrdup(sql), statement};
-    if (!tsearch(prepared, &db->statements, compare_sql))
+    *prepared = (struct prepared){source, statement};
+    if (!tsearch(prepared, &db->statements, compare_sources))
         out_of_memory();
     return statement;
 }
@@ -158,7 +132,24 @@ static sqlite3_stmt *bind_all(struct db *db, sqlite3_stmt *statement, const stru
 
 sqlite3_stmt *db_prepare(struct db *db, const char *sql, const struct bound *values)
 {
-    return bind_all(db, db->error ? NULL : find_statement(db, sql), values);
+    if (db->error)
+        return NULL;
+    sqlite3_stmt *statement = find_statement(db, (uintptr_t)sql);
+    return bind_all(db, statement ? statement : keep_statement(db, (uintptr_t)sql, sql), values);
+}
+
+sqlite3_stmt *db_prepare_written(struct db *db, void (*write_sql)(struct buffer *sql),
+                                 const struct bound *values)
+{
+    if (db->error)
+        return NULL;
+    sqlite3_stmt *statement = find_statement(db, (uintptr_t)write_sql);
+    if (!statement) {
+        AUTO_BUFFER struct buffer sql = {0};
+        write_sql(&sql);
+        statement = keep_statement(db, (uintptr_t)write_sql, sql.data);
+    }
+    return bind_all(db, statement, values);
 }
 
 sqlite3_stmt *db_prepare_once(struct db *db, const char *sql, const struct bound *values)

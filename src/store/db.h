@@ -8,7 +8,7 @@
 
 #include <sqlite3.h>
 
-#include "base/util.h"
+#include "base/buffer.h"
 #include "wire/state.h"
 
 struct db;
@@ -40,8 +40,11 @@ sqlite3 *db_handle(const struct db *db);
 int db_check(struct db *db, char **why);
 bool db_failed(const struct db *db);
 
-/* Statements are prepared once and kept, so `sql` must come from a bounded set of texts. */
+/* Statements are prepared once and found again by the text's address, so it must be a constant. */
 sqlite3_stmt *db_prepare(struct db *db, const char *sql, const struct bound *values);
+/* The same, for a text that a function writes. */
+sqlite3_stmt *db_prepare_written(struct db *db, void (*write_sql)(struct buffer *sql),
+                                 const struct bound *values);
 /* For any other text. The caller finalizes the statement. */
 sqlite3_stmt *db_prepare_once(struct db *db, const char *sql, const struct bound *values);
 /* Steps to the next row. A caller that stops before the last calls sqlite3_reset(). */

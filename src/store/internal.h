@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "store/db.h"
 #include "store/store.h"
 
 STAILQ_HEAD(writes, write);
@@ -22,6 +23,9 @@ struct writer {
     struct writes batch;
     bool full_sync;
     char *failure;
+    int last_id_file;
+    int64_t inserted_id; /* the highest in this batch, or 0 */
+    bool shrunk;
     bool room_checked;
     char *refusal;
 };

@@ -1,8 +1,5 @@
 #include "store/parts.h"
 
-/* The cost of a row of `needs`, with its index. */
-#define NEED_OVERHEAD 40
-
 void parts_charge(struct db *db, uint32_t uid, size_t input, bool finished)
 {
     db_run(db,
@@ -31,22 +28,25 @@ static int64_t intern(struct db *db, uint32_t uid, struct shared_text *text)
     return text->blob;
 }
 
-size_t parts_bind(struct db *db, uint32_t uid, const struct spec *spec, struct bound *values)
+static bool is_blob(enum field field)
 {
-    size_t size = spec->need_count * NEED_OVERHEAD;
-    for (enum field field = 0; field < FIELD_COLUMNS; field++) {
-        struct shared_text *text = spec->fields[field].text;
-        if (!spec_has(spec, field))
-            values[field] = SQL_NULL;
-        else if (!text)
-            values[field] = SQL_REAL(spec_number(spec, field));
-        else if (field == FIELD_ENV || field == FIELD_STDIN)
-            values[field] = SQL_INT(intern(db, uid, text));
-        else
-            values[field] = SQL_TEXT(text->data);
-        size += text && values[field].type == SQLITE_TEXT ? text->size : 0;
-    }
-    return size;
+    return job_fields[field].type->storage == STORED_AS_BLOB;
+}
+
+struct bound parts_bind(struct db *db, uint32_t uid, const struct spec *spec, enum field field)
+{
+    struct shared_text *text = spec->fields[field].text;
+
+    if (!spec_has(spec, field))
+        return SQL_NULL;
+    if (!text)
+        return SQL_REAL(spec_number(spec, field));
+    return is_blob(field) ? SQL_INT(intern(db, uid, text)) : SQL_TEXT(text->data);
+}
+
+size_t parts_size(const struct spec *spec, enum field field)
+{
+    return is_blob(field) ? 0 : spec_text_size(spec, field);
 }
 
 void parts_add_labels(struct db *db, int64_t id, const struct spec *spec)
@@ -64,25 +64,42 @@ void parts_remove_labels(struct db *db, int64_t id)
            SQL_INT(id));
 }
 
-/* A job named by both lists must succeed. */
-void parts_add_needs(struct db *db, int64_t id, const struct spec *spec)
+static void write_blob_query(struct buffer *sql)
 {
-    for (enum field field = FIELD_AFTER; field <= FIELD_AFTER_ANY; field++)
-        if (spec_has(spec, field))
-            db_run(db,
-                   "INSERT INTO needs SELECT ?1, value, ?2, NULL FROM json_each(?3) WHERE true"
-                   " ON CONFLICT DO UPDATE SET strict = max(strict, ?2)",
-                   SQL_INT(id), SQL_INT(field == FIELD_AFTER), SQL_TEXT(spec_text(spec, field)));
+    buffer_add_text(sql, "SELECT id");
+    FOR_EACH_FIELD(field)
+        if (is_blob(field))
+            buffer_printf(sql, ", %s", field_column(field));
+    buffer_add_text(sql, " FROM jobs WHERE id = ?");
 }
 
-void parts_drop_blobs(struct db *db, const int64_t blobs[PARTS_BLOBS])
+struct blobs parts_blobs(struct db *db, int64_t id)
 {
-    for (size_t i = 0; i < PARTS_BLOBS; i++)
-        if (blobs[i] && db_run(db,
-                               "DELETE FROM blobs WHERE id = ?1"
-                               " AND NOT EXISTS (SELECT 1 FROM jobs WHERE env = ?1)"
-                               " AND NOT EXISTS (SELECT 1 FROM jobs WHERE stdin = ?1)"
-                               " RETURNING id",
-                               SQL_INT(blobs[i])))
+    struct blobs blobs = {0};
+    sqlite3_stmt *row = db_prepare_written(db, write_blob_query, SQL_VALUES(SQL_INT(id)));
+
+    for (int column = 1; db_next(db, row);)
+        FOR_EACH_FIELD(field)
+            if (is_blob(field))
+                blobs.ids[field] = sqlite3_column_int64(row, column++);
+    return blobs;
+}
+
+static void write_blob_deletion(struct buffer *sql)
+{
+    buffer_add_text(sql, "DELETE FROM blobs WHERE id = ?1");
+    FOR_EACH_FIELD(field)
+        if (is_blob(field))
+            buffer_printf(sql, " AND NOT EXISTS (SELECT 1 FROM jobs WHERE %s = ?1)",
+                          field_column(field));
+    buffer_add_text(sql, " RETURNING id");
+}
+
+void parts_drop_blobs(struct db *db, const struct blobs *blobs)
+{
+    FOR_EACH_FIELD(field)
+        if (blobs->ids[field] &&
+            db_finish(db, db_prepare_written(db, write_blob_deletion,
+                                             SQL_VALUES(SQL_INT(blobs->ids[field])))))
             db_next_generation(db);
 }

@@ -1,86 +1,96 @@
 #include "store/records.h"
 
-#include "wire/state.h"
+#include "base/json_out.h"
+#include "wire/fields.h"
 
 /* Each column gives JSON, and is named for its member. The first is the state's number. */
 #define ATTEMPT_COLUMNS                                                                            \
     "state, attempt, queued_at, started_at, finished_at, exit_code, signal,"                       \
     " json_quote(error) AS error, result, cpu_user, cpu_system, max_rss, stdout_bytes,"            \
-    " stderr_bytes, iif(truncated, 'true', 'false') AS truncated"
+    " stderr_bytes, leftovers, iif(truncated, 'true', 'false') AS truncated"
 
-static void add_members(sqlite3_stmt *row, struct buffer *out)
+static void write_field(struct buffer *sql, enum field field)
 {
-    buffer_add_text(out, "\"state\":\"");
-    buffer_add_text(out, job_state_names[db_state(row, 0)]);
-    buffer_add_text(out, "\"");
-    for (int column = 1; column < sqlite3_column_count(row); column++) {
-        const char *value = db_text(row, column);
-        buffer_add_text(out, ",\"");
-        buffer_add_text(out, sqlite3_column_name(row, column));
-        buffer_add_text(out, "\":");
-        buffer_add_text(out, *value ? value : "null");
-    }
+    const struct job_field *row = &job_fields[field];
+
+    if (row->type->storage == STORED_AS_TEXT)
+        buffer_printf(sql, ", json_quote(%s)", field_column(field));
+    else if (row->type->storage == STORED_AS_BOOL)
+        buffer_printf(sql, ", iif(%s, 'true', 'false')", field_column(field));
+    else if (row->unset)
+        buffer_printf(sql, ", ifnull(%s, '%s')", field_column(field), row->unset);
+    else
+        buffer_printf(sql, ", %s", field_column(field));
+    buffer_printf(sql, " AS \"%s\"", row->name);
+}
+
+static void write_record_query(struct buffer *sql)
+{
+    buffer_add_text(
+        sql,
+        "SELECT " ATTEMPT_COLUMNS
+        ", iif(output_deleted, 'true', 'false') AS output_deleted, deleted_attempts,"
+        " json_quote(ifnull((SELECT name FROM usage WHERE usage.uid = jobs.uid), uid || '')) AS user");
+    FOR_EACH_FIELD(field)
+        if (!field_is(field, NOT_STORED | NOT_SHOWN))
+            write_field(sql, field);
+    buffer_add_text(
+        sql, ", iif(held AND state = 0, 'true', 'false') AS hold, submitted_at,"
+             " iif(state = 0, due_at, NULL) AS due_at,"
+             " iif(attempt = 1, '[]', (SELECT '[' || ifnull(group_concat(record), '') || ']' FROM"
+             "   attempts WHERE job = id AND attempts.attempt >= jobs.attempt - 100)) AS attempts"
+             " FROM jobs WHERE id = ?");
+}
+
+static bool add_row(struct db *db, sqlite3_stmt *row, int64_t id, struct buffer *out)
+{
+    if (!db_next(db, row))
+        return false;
+    json_open_object(out, NULL);
+    if (id)
+        json_put_integer(out, "id", id);
+    json_put_text(out, "state", job_state_names[db_state(row, 0)]);
+    for (int column = 1, count = sqlite3_column_count(row); column < count; column++)
+        json_put_stored(out, sqlite3_column_name(row, column), db_text(row, column));
+    json_close_object(out);
+    sqlite3_reset(row);
+    return true;
 }
 
 bool record_add(struct db *db, int64_t id, struct buffer *out)
 {
-    sqlite3_stmt *row = db_query(
-        db,
-        "SELECT " ATTEMPT_COLUMNS ", iif(output_deleted, 'true', 'false') AS output_deleted,"
-        " json_quote(user_name(uid)) AS user, json_quote(pool) AS pool, json_quote(name) AS name,"
-        " argv, command, payload, cwd, json_quote(umask) AS umask, ifnull(labels, '[]') AS labels,"
-        " timeout, ifnull(priority, 0) AS priority, delay, at, ifnull(after, '[]') AS after,"
-        " ifnull(after_any, '[]') AS after_any, ifnull(retries, 0) AS retries, retry_delay,"
-        " json_quote(key) AS key, json_quote(unique_key) AS \"unique\","
-        " iif(held AND state = 0, 'true', 'false') AS hold, submitted_at,"
-        " iif(state = 0, due_at, NULL) AS due_at,"
-        " iif(attempt = 1, '[]', (SELECT '[' || ifnull(group_concat(record), '') || ']' FROM"
-        "   attempts WHERE job = id AND attempts.attempt >= jobs.attempt - 100)) AS attempts"
-        " FROM jobs WHERE id = ?",
-        SQL_INT(id));
-    if (!db_next(db, row))
-        return false;
-    buffer_printf(out, "{\"id\":%lld,", (long long)id);
-    add_members(row, out);
-    buffer_add_text(out, "}");
-    sqlite3_reset(row);
-    return true;
+    return add_row(db, db_prepare_written(db, write_record_query, SQL_VALUES(SQL_INT(id))), id,
+                   out);
 }
 
 bool record_add_attempt(struct db *db, int64_t id, struct buffer *out)
 {
-    sqlite3_stmt *row =
+    return add_row(
+        db,
         db_query(db, "SELECT " ATTEMPT_COLUMNS " FROM jobs WHERE id = ? AND started_at IS NOT NULL",
-                 SQL_INT(id));
-    if (!db_next(db, row))
-        return false;
-    buffer_add_text(out, "{");
-    add_members(row, out);
-    buffer_add_text(out, "}");
-    sqlite3_reset(row);
-    return true;
+                 SQL_INT(id)),
+        0, out);
 }
 
 /* Times are whole microseconds, which are quicker to write and to read than fractions. */
 int64_t record_add_history(struct db *db, const char *pool, double since, int64_t after_id,
                            int64_t limit, struct buffer *out)
 {
-    sqlite3_stmt *row =
-        db_query(db,
-                 "SELECT id, format('[%d,%d,%d,%d,%d,%d,%d]', queued_at * 1e6,"
-                 "  (started_at - queued_at) * 1e6, (finished_at - started_at) * 1e6,"
-                 "  (ifnull(cpu_user, 0) + ifnull(cpu_system, 0)) * 1e6, max_rss, uid, priority)"
-                 " FROM jobs WHERE id > ? AND pool = ? AND queued_at >= ? AND +state > 2"
-                 " AND started_at IS NOT NULL ORDER BY id LIMIT ?",
-                 SQL_INT(after_id), SQL_TEXT(pool), SQL_REAL(since), SQL_INT(limit));
+    sqlite3_stmt *row = db_query(
+        db,
+        "SELECT id, queued_at * 1e6, (started_at - queued_at) * 1e6, (finished_at - started_at) * 1e6,"
+        "  (ifnull(cpu_user, 0) + ifnull(cpu_system, 0)) * 1e6, max_rss, uid, priority"
+        " FROM jobs WHERE id > ? AND pool = lower(?) AND queued_at >= ? AND +state > 2"
+        " AND started_at IS NOT NULL ORDER BY id LIMIT ?",
+        SQL_INT(after_id), SQL_TEXT(pool), SQL_REAL(since), SQL_INT(limit));
     int64_t count = 0;
 
-    buffer_add_text(out, "[");
-    while (db_next(db, row)) {
-        buffer_add_text(out, count++ ? "," : "");
-        buffer_add_text(out, db_text(row, 1));
+    for (; db_next(db, row); count++) {
         after_id = sqlite3_column_int64(row, 0);
+        json_open_list(out, NULL);
+        for (int column = 1; column < sqlite3_column_count(row); column++)
+            json_put_integer(out, NULL, sqlite3_column_int64(row, column));
+        json_close_list(out);
     }
-    buffer_add_text(out, "]");
     return count == limit ? after_id : 0;
 }

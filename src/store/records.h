@@ -1,16 +1,15 @@
 /* Jobs as the protocol shows them. The JSON is put together from stored pieces, never parsed. */
 #pragma once
 
-#include "base/buffer.h"
 #include "store/db.h"
 
-/* Adds the job's record, or gives false if there is no such job. */
+/* Adds the job's record, as an element of a list, or gives false if there is no such job. */
 bool record_add(struct db *db, int64_t id, struct buffer *out);
 /* Adds the part that is about the latest attempt, or gives false if that never ran. */
 bool record_add_attempt(struct db *db, int64_t id, struct buffer *out);
 
 /*
- * Adds a list of rows about a pool's finished jobs that became ready after `since`, for at most
+ * Adds a row about each of a pool's finished jobs that became ready after `since`, for at most
  * `limit` jobs after `after_id`. Gives the last id if there may be more, or else 0.
  */
 int64_t record_add_history(struct db *db, const char *pool, double since, int64_t after_id,

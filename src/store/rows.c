@@ -1,82 +1,215 @@
 #include "store/rows.h"
 
-#include <string.h>
+#include <errno.h>
 
-#define SELECT_JOBS                                                                                \
-    "SELECT id, uid, state, attempt, retries, retried, priority, retry_delay, due_at, queued_at,"  \
-    " due_at = at, held, cancelling, typeof(payload) = 'text', pool, started_at > 0 FROM jobs "
-#define SELECT_NEEDS                                                                               \
-    "SELECT job, parent, coalesce((SELECT state FROM jobs WHERE id = parent), last_state), strict" \
-    " FROM needs "
+#include "store/store.h"
+
+#define ROW_COLUMNS 11
+
+static void write_fields(struct buffer *sql, unsigned flags)
+{
+    FOR_EACH_FIELD(field) {
+        if (!field_is(field, flags))
+            continue;
+        if (field == FIELD_GROUPS)
+            buffer_add_text(
+                sql,
+                ", iif(user_groups IS NULL, (SELECT usage.user_groups FROM usage WHERE usage.uid = jobs.uid), user_groups)");
+        else if (job_fields[field].type->storage == STORED_AS_BLOB)
+            buffer_printf(sql, ", (SELECT data FROM blobs WHERE id = %s)", field_column(field));
+        else
+            buffer_printf(sql, ", %s", field_column(field));
+    }
+}
+
+static void read_fields(sqlite3_stmt *row, int column, unsigned flags, struct spec *spec)
+{
+    FOR_EACH_FIELD(field) {
+        if (!field_is(field, flags))
+            continue;
+        if (sqlite3_column_type(row, column) == SQLITE_NULL) {
+            spec_unset(spec, field);
+        } else if (job_fields[field].type->storage <= STORED_AS_BOOL) {
+            spec_set_number(spec, field, sqlite3_column_double(row, column));
+        } else {
+            const char *data = db_text(row, column);
+            size_t size = (size_t)sqlite3_column_bytes(row, column);
+            /* Jobs in a row mostly say the same. */
+            if (!spec_has(spec, field) || spec_text_size(spec, field) != size ||
+                memcmp(spec_text(spec, field), data, size) != 0)
+                spec_set_bytes(spec, field, data, size);
+        }
+        column++;
+    }
+}
+
+static void write_select(struct buffer *sql, const char *condition)
+{
+    buffer_add_text(sql,
+                    "SELECT id, uid, state, attempt, retried, due_at, queued_at, due_at = at, held,"
+                    " cancelling | ((typeof(payload) = 'text') << 1), started_at > 0");
+    write_fields(sql, FOR_SCHEDULING);
+    buffer_printf(sql, " FROM jobs WHERE %s", condition);
+}
+
+static void write_select_one(struct buffer *sql)
+{
+    write_select(sql, "id = ?");
+}
+
+static void write_select_unfinished(struct buffer *sql)
+{
+    write_select(sql, "+state <= 2 ORDER BY id");
+}
 
 static void read_job(sqlite3_stmt *row, struct job_row *job)
 {
-    *job = (struct job_row){
-        .id = sqlite3_column_int64(row, 0),
-        .uid = (uint32_t)sqlite3_column_int64(row, 1),
-        .state = db_state(row, 2),
-        .attempt = (uint32_t)sqlite3_column_int(row, 3),
-        .retries = (uint32_t)sqlite3_column_int(row, 4),
-        .retried = (uint32_t)sqlite3_column_int(row, 5),
-        .priority = sqlite3_column_int(row, 6),
-        .retry_delay = db_real(row, 7),
-        .due_at = db_real(row, 8),
-        .queued_at = db_real(row, 9),
-        .due_by_wall_clock = sqlite3_column_int(row, 10),
-        .held = sqlite3_column_int(row, 11),
-        .cancelling = sqlite3_column_int(row, 12),
-        .is_payload = sqlite3_column_int(row, 13),
-        .ran = sqlite3_column_int(row, 15),
-    };
-    strncpy(job->pool, db_text(row, 14), sizeof(job->pool) - 1);
-}
-
-static void add_needs(struct db *db, sqlite3_stmt *row, struct rows *rows)
-{
-    while (db_next(db, row))
-        *APPEND(rows->needs, rows->need_count) = (struct need_row){
-            .job = sqlite3_column_int64(row, 0),
-            .parent = sqlite3_column_int64(row, 1),
-            .parent_state = db_state(row, 2),
-            .strict = sqlite3_column_int(row, 3),
-        };
+    job->id = sqlite3_column_int64(row, 0);
+    job->uid = (uint32_t)sqlite3_column_int64(row, 1);
+    job->state = db_state(row, 2);
+    job->attempt = (uint32_t)sqlite3_column_int(row, 3);
+    job->retried = (uint32_t)sqlite3_column_int(row, 4);
+    job->due_at = db_real(row, 5);
+    job->queued_at = db_real(row, 6);
+    job->due_by_wall_clock = sqlite3_column_int(row, 7);
+    job->held = sqlite3_column_int(row, 8);
+    job->cancelling = sqlite3_column_int(row, 9) & 1;
+    job->is_payload = sqlite3_column_int(row, 9) & 2;
+    job->ran = sqlite3_column_int(row, 10);
+    read_fields(row, ROW_COLUMNS, FOR_SCHEDULING, &job->spec);
 }
 
 bool row_read(struct db *db, int64_t id, struct job_row *job)
 {
-    sqlite3_stmt *row = db_query(db, SELECT_JOBS "WHERE id = ?", SQL_INT(id));
+    sqlite3_stmt *row = db_prepare_written(db, write_select_one, SQL_VALUES(SQL_INT(id)));
     bool found = db_next(db, row);
+
     if (found)
         read_job(row, job);
     sqlite3_reset(row);
     return found;
 }
 
+static int compare_dependencies(const void *left, const void *right)
+{
+    const struct dependency_row *a = left, *b = right;
+    return a->parent != b->parent ? COMPARE(a->parent, b->parent) : COMPARE(b->strict, a->strict);
+}
+
+/* A parent that is named twice counts once, and must succeed if either naming says so. */
+static void merge_repeats(struct rows *rows, size_t first)
+{
+    struct dependency_row *all = rows->dependencies;
+    size_t kept = first + 1;
+
+    if (rows->dependency_count <= kept)
+        return;
+    qsort(all + first, rows->dependency_count - first, sizeof(*all), compare_dependencies);
+    for (size_t i = kept; i < rows->dependency_count; i++)
+        if (all[i].parent != all[kept - 1].parent)
+            all[kept++] = all[i];
+    rows->dependency_count = kept;
+}
+
+static int64_t add_dependencies(struct db *db, int64_t id, int64_t uid, const char *const lists[2],
+                                struct rows *rows)
+{
+    size_t first = rows->dependency_count;
+    int64_t bad_parent = 0;
+
+    for (int i = 0; i < 2; i++) {
+        bool strict = i == 0;
+        if (!lists[i] || !*lists[i])
+            continue;
+        sqlite3_stmt *row = db_query(
+            db,
+            "SELECT value, coalesce(state, (SELECT state FROM deleted_parents d WHERE d.id = value), 3), ifnull(uid, -1)"
+            " FROM json_each(?) LEFT JOIN jobs ON jobs.id = value",
+            SQL_TEXT(lists[i]));
+        while (db_next(db, row)) {
+            struct dependency_row found = {id, sqlite3_column_int64(row, 0), db_state(row, 1),
+                                           strict};
+            if (!bad_parent && (found.parent >= id || sqlite3_column_int64(row, 2) != uid))
+                bad_parent = found.parent;
+            if (!job_state_is_final(found.parent_state) ||
+                (strict && found.parent_state != JOB_SUCCEEDED))
+                *APPEND(rows->dependencies, rows->dependency_count) = found;
+        }
+    }
+    merge_repeats(rows, first);
+    return bad_parent;
+}
+
+int64_t rows_add_new_dependencies(struct db *db, int64_t id, uint32_t uid, const struct spec *spec,
+                                  struct rows *rows)
+{
+    const char *const lists[] = {spec_text(spec, FIELD_AFTER), spec_text(spec, FIELD_AFTER_ANY)};
+    return add_dependencies(db, id, uid, lists, rows);
+}
+
+static void add_stored_dependencies(struct db *db, sqlite3_stmt *row, struct rows *rows)
+{
+    while (db_next(db, row))
+        add_dependencies(db, sqlite3_column_int64(row, 0), 0,
+                         (const char *const[]){db_text(row, 1), db_text(row, 2)}, rows);
+}
+
 void rows_add_job(struct db *db, int64_t id, struct rows *rows)
 {
-    struct job_row job;
+    struct job_row job = {0};
+
     if (row_read(db, id, &job))
         *APPEND(rows->jobs, rows->job_count) = job;
-    rows_add_needs(db, id, rows);
+    add_stored_dependencies(
+        db, db_query(db, "SELECT id, after, after_any FROM jobs WHERE id = ?", SQL_INT(id)), rows);
 }
 
-void rows_add_needs(struct db *db, int64_t id, struct rows *rows)
+void rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct job_row *row),
+                          void *data, struct rows *rows)
 {
-    add_needs(db, db_query(db, SELECT_NEEDS "WHERE job = ?", SQL_INT(id)), rows);
-}
+    sqlite3_stmt *row = db_prepare_written(db, write_select_unfinished, SQL_VALUES());
+    struct job_row job = {0};
 
-void rows_add_unfinished(struct db *db, struct rows *rows)
-{
-    sqlite3_stmt *row = db_query(db, SELECT_JOBS "WHERE +state <= 2 ORDER BY id");
-    while (db_next(db, row))
-        read_job(row, APPEND(rows->jobs, rows->job_count));
-    add_needs(db, db_query(db, SELECT_NEEDS "WHERE (SELECT state FROM jobs WHERE id = job) = 0"),
-              rows);
+    while (db_next(db, row)) {
+        read_job(row, &job);
+        take(data, &job);
+    }
+    spec_free(&job.spec);
+    add_stored_dependencies(
+        db, db_query(db, "SELECT id, after, after_any FROM jobs WHERE state = 0"), rows);
 }
 
 void rows_free(struct rows *rows)
 {
+    for (size_t i = 0; i < rows->job_count; i++)
+        spec_free(&rows->jobs[i].spec);
     free(rows->jobs);
-    free(rows->needs);
+    free(rows->dependencies);
     *rows = (struct rows){0};
+}
+
+static void write_select_launch(struct buffer *sql)
+{
+    buffer_add_text(sql, "SELECT uid, gid");
+    write_fields(sql, FOR_LAUNCH);
+    buffer_add_text(sql, " FROM jobs WHERE id = ?");
+}
+
+int store_read_launch(struct store *store, int64_t id, struct launch *launch, char **why)
+{
+    struct db *db = store_borrow(store);
+    sqlite3_stmt *row = db_prepare_written(db, write_select_launch, SQL_VALUES(SQL_INT(id)));
+    bool found = db_next(db, row);
+
+    if (found) {
+        launch->uid = (uint32_t)sqlite3_column_int64(row, 0);
+        launch->gid = (uint32_t)sqlite3_column_int64(row, 1);
+        read_fields(row, 2, FOR_LAUNCH, &launch->spec);
+    }
+    sqlite3_reset(row);
+    int r = db_check(db, why);
+    store_return(store);
+    if (r < 0)
+        return explain(why, r, "cannot read a job from the store: %s", *why);
+    return found ? 0 : explain(why, -ENOENT, "its record is missing from the store");
 }

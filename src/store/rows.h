@@ -1,30 +1,30 @@
-/* The part of stored jobs that scheduling needs, read back after a restart, a retry or an edit. */
+/* Stored jobs, read back as specs: to be scheduled after a restart, a retry or an edit, or
+ * launched. */
 #pragma once
 
 #include "store/db.h"
-#include "wire/state.h"
+#include "wire/spec.h"
+
+struct store;
 
 struct job_row {
     int64_t id;
     uint32_t uid;
     enum job_state state;
     uint32_t attempt;
-    uint32_t retries;
     uint32_t retried;
-    int32_t priority;
-    double retry_delay; /* these three are NAN when there is none */
-    double due_at;
+    double due_at; /* these two are NAN when there is none */
     double queued_at;
     bool due_by_wall_clock;
     bool held;
     bool cancelling;
     bool is_payload;
-    bool ran; /* this attempt has started */
-    char pool[33];
+    bool ran;         /* this attempt has started */
+    struct spec spec; /* the fields that are FOR_SCHEDULING */
 };
 
 /* One job's dependency on another. */
-struct need_row {
+struct dependency_row {
     int64_t job;
     int64_t parent;
     enum job_state parent_state;
@@ -34,16 +34,32 @@ struct need_row {
 struct rows {
     struct job_row *jobs; /* by id */
     size_t job_count;
-    struct need_row *needs;
-    size_t need_count;
+    struct dependency_row *dependencies; /* but for those that are met */
+    size_t dependency_count;
 };
 
 #define AUTO_ROWS __attribute__((cleanup(rows_free)))
 
-/* Gives false if there is no such job. */
+/* Gives false if there is no such job. Either way the caller frees the row's spec. */
 bool row_read(struct db *db, int64_t id, struct job_row *row);
-/* These add to the rows. */
+/* Adds the job and its dependencies. */
 void rows_add_job(struct db *db, int64_t id, struct rows *rows);
-void rows_add_needs(struct db *db, int64_t id, struct rows *rows);
-void rows_add_unfinished(struct db *db, struct rows *rows);
+/*
+ * Adds the dependencies that the spec would give job `id`. Gives the first that it may not have,
+ * being missing, not `uid`'s or not older; or 0.
+ */
+int64_t rows_add_new_dependencies(struct db *db, int64_t id, uint32_t uid, const struct spec *spec,
+                                  struct rows *rows);
+/* Shows `take` each unfinished job, oldest first, and adds only their dependencies to the rows. */
+void rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct job_row *row),
+                          void *data, struct rows *rows);
 void rows_free(struct rows *rows);
+
+struct launch {
+    uint32_t uid;
+    uint32_t gid;
+    struct spec spec; /* the fields that are FOR_LAUNCH */
+};
+
+/* For a worker's thread. Gives -ENOENT if there is no such job. The caller frees the spec. */
+int store_read_launch(struct store *store, int64_t id, struct launch *launch, char **why);

@@ -31,6 +31,9 @@ static void write_query(const struct filter *filter, struct buffer *sql)
                                         " WHERE label = ?4 AND job = id)");
     if (filter->pool)
         buffer_add_text(sql, " AND pool = lower(?5)");
+    if (filter->key_prefix)
+        buffer_add_text(sql, " AND id IN (SELECT id FROM jobs WHERE uid IN (SELECT uid FROM usage)"
+                             " AND key >= ?8 AND key < ?8 || x'ff')");
     if (filter->uid != ANY_USER)
         buffer_add_text(sql, by_finish ? " AND uid = ?6" : " AND +uid = ?6");
     else if (by_finish)
@@ -52,10 +55,9 @@ void search_jobs(struct db *db, const struct filter *filter, struct matches *mat
         db, sql.data,
         SQL_VALUES(SQL_INT(filter->after_id), SQL_INT(filter->except), SQL_TEXT(filter->ids),
                    SQL_TEXT(filter->label), SQL_TEXT(filter->pool), SQL_INT(filter->uid),
-                   SQL_INT(filter->limit ? filter->limit : -1)));
+                   SQL_INT(filter->limit ? filter->limit : -1), SQL_TEXT(filter->key_prefix)));
     while (db_next(db, row))
-        *APPEND(matches->items, matches->count) =
-            (struct match){sqlite3_column_int64(row, 0), db_state(row, 1)};
+        matches_add(matches, sqlite3_column_int64(row, 0), db_state(row, 1));
     sqlite3_finalize(row);
 }
 
@@ -69,6 +71,41 @@ int64_t search_missing_id(struct db *db, const struct filter *filter)
                   SQL_TEXT(filter->ids), SQL_INT(filter->uid));
 }
 
+bool search_missing_pool(struct db *db, const struct filter *filter)
+{
+    return filter->pool &&
+           db_run(db,
+                  "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM pools WHERE name = lower(?1))"
+                  " AND NOT EXISTS (SELECT 1 FROM jobs WHERE pool = lower(?1))",
+                  SQL_TEXT(filter->pool));
+}
+
+/* A parent is older than its dependents, so one pass in the order of ids finds them all. */
+void search_skipped(struct db *db, struct matches *matches)
+{
+    struct matches found = {0};
+    if (matches->count == 0)
+        return;
+
+    matches_sort(matches);
+    sqlite3_stmt *row = db_query(db,
+                                 "SELECT jobs.id, value FROM jobs CROSS JOIN json_each(after)"
+                                 " WHERE state = ? AND jobs.id > ? ORDER BY jobs.id",
+                                 SQL_INT(JOB_SKIPPED), SQL_INT(matches->items[0].id));
+    for (int64_t settled = 0; db_next(db, row);) {
+        int64_t id = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
+        if (id == settled || !(matches_find(matches, parent) || matches_find(&found, parent)))
+            continue;
+        settled = id;
+        if (!matches_find(matches, id))
+            *APPEND(found.items, found.count) = (struct match){id, JOB_SKIPPED, true};
+    }
+    for (size_t i = 0; i < found.count; i++)
+        *APPEND(matches->items, matches->count) = found.items[i];
+    matches_sort(matches);
+    matches_free(&found);
+}
+
 int64_t search_key(struct db *db, uint32_t uid, const char *key, bool unique)
 {
     return db_run(db,
@@ -78,32 +115,50 @@ int64_t search_key(struct db *db, uint32_t uid, const char *key, bool unique)
                   SQL_INT(uid), SQL_TEXT(key));
 }
 
-/* Walks from the oldest, for as long as any limit is still exceeded. */
-static void expire_for_user(struct db *db, const struct retention *limits, sqlite3_stmt *usage,
-                            struct matches *jobs, struct matches *outputs)
-{
-    int64_t count = sqlite3_column_int64(usage, 1) - limits->max_finished;
-    int64_t input = sqlite3_column_int64(usage, 2) - limits->max_input;
-    int64_t output = sqlite3_column_int64(usage, 3) - limits->max_output;
-    size_t most = jobs->count + outputs->count + EXPIRED_MAX;
-    sqlite3_stmt *row = db_query(db,
-                                 "SELECT id, finished_at, input_size, output_size FROM jobs"
-                                 " WHERE uid = ? AND finished_at IS NOT NULL ORDER BY finished_at",
-                                 SQL_INT(sqlite3_column_int64(usage, 0)));
+/* By how much a user is over each limit. */
+struct excess {
+    int64_t count, input, output;
+};
 
-    while (jobs->count + outputs->count < most && db_next(db, row)) {
+/* Walks from the oldest, for as long as any limit is still exceeded. */
+static void expire_finished(struct db *db, const struct retention *limits, int64_t uid,
+                            struct excess *excess, struct matches *jobs, struct matches *outputs)
+{
+    size_t most = jobs->count + outputs->count + EXPIRED_MAX;
+    sqlite3_stmt *row =
+        db_query(db,
+                 "SELECT id, finished_at, input_size, output_size, EXISTS (SELECT 1 FROM spared"
+                 "   WHERE id BETWEEN first_id AND last_id AND until > ?2) FROM jobs"
+                 " WHERE uid = ?1 AND finished_at IS NOT NULL ORDER BY finished_at",
+                 SQL_INT(uid), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
+
+    while (db_next(db, row)) {
+        bool whole =
+            excess->count > 0 || excess->input > 0 || db_real(row, 1) < limits->finished_before;
         int64_t output_size = sqlite3_column_int64(row, 3);
-        if (count > 0 || input > 0 || db_real(row, 1) < limits->finished_before) {
-            APPEND(jobs->items, jobs->count)->id = sqlite3_column_int64(row, 0);
-            count--;
-            input -= sqlite3_column_int64(row, 2);
-        } else if (output <= 0) {
+        if (jobs->count + outputs->count == most)
+            excess->output = 0;
+        if (jobs->count + outputs->count == most || (!whole && excess->output <= 0))
             break;
-        } else if (output_size > 0) {
-            APPEND(outputs->items, outputs->count)->id = sqlite3_column_int64(row, 0);
-        }
-        output -= output_size;
+        if ((whole || output_size > 0) && !sqlite3_column_int(row, 4))
+            matches_add(whole ? jobs : outputs, sqlite3_column_int64(row, 0), JOB_LOST);
+        excess->count -= whole;
+        excess->input -= whole ? sqlite3_column_int64(row, 2) : 0;
+        excess->output -= output_size;
     }
+    sqlite3_reset(row);
+}
+
+#define EARLIER_OUTPUT                                                                             \
+    " FROM jobs INDEXED BY jobs_with_earlier_output WHERE uid = ? AND output_size > 0 AND finished_at IS NULL"
+
+static void expire_earlier_attempts(struct db *db, int64_t uid, int64_t excess,
+                                    struct matches *outputs)
+{
+    sqlite3_stmt *row = db_query(db, "SELECT id, output_size" EARLIER_OUTPUT, SQL_INT(uid));
+
+    for (; excess > 0 && db_next(db, row); excess -= sqlite3_column_int64(row, 1))
+        matches_add(outputs, sqlite3_column_int64(row, 0), JOB_WAITING);
     sqlite3_reset(row);
 }
 
@@ -111,8 +166,27 @@ void search_expired(struct db *db, const struct retention *limits, struct matche
                     struct matches *outputs)
 {
     sqlite3_stmt *usage = db_query(db, "SELECT uid, finished, input, output FROM usage");
-    while (db_next(db, usage))
-        expire_for_user(db, limits, usage, jobs, outputs);
+
+    while (db_next(db, usage)) {
+        int64_t uid = sqlite3_column_int64(usage, 0);
+        struct excess excess = {
+            sqlite3_column_int64(usage, 1) - limits->max_finished,
+            sqlite3_column_int64(usage, 2) - limits->max_input,
+            sqlite3_column_int64(usage, 3) - limits->max_output +
+                db_run(db, "SELECT sum(output_size)" EARLIER_OUTPUT, SQL_INT(uid)),
+        };
+        for (size_t i = 0; i < limits->running_count; i++)
+            excess.output += limits->running[i].uid == uid ? limits->running[i].bytes : 0;
+        expire_finished(db, limits, uid, &excess, jobs, outputs);
+        expire_earlier_attempts(db, uid, excess.output, outputs);
+    }
+}
+
+void search_users(struct db *db, struct buffer *uids)
+{
+    sqlite3_stmt *row = db_query(db, "SELECT uid FROM usage");
+    while (db_next(db, row))
+        buffer_add(uids, &(uint32_t){(uint32_t)sqlite3_column_int64(row, 0)}, sizeof(uint32_t));
 }
 
 int64_t search_last_id(struct db *db)

@@ -3,51 +3,34 @@
 
 #include "base/buffer.h"
 #include "store/db.h"
+#include "store/filter.h"
 #include "wire/state.h"
-
-#define ANY_USER ((int64_t)-1)
-
-enum search_order {
-    ORDER_BY_ID,
-    ORDER_NEWEST,
-    ORDER_LAST_FINISHED, /* finds only finished jobs */
-};
-
-/* A job must pass all of it. What is NULL or 0 lets every job pass, but for the uid. */
-struct filter {
-    int64_t uid;
-    const char *ids; /* a JSON list */
-    const char *pool;
-    const char *label;
-    unsigned states; /* a bit for each */
-    int64_t except;
-    int64_t after_id;
-    enum search_order order;
-    int64_t limit;
-};
-
-struct match {
-    int64_t id;
-    enum job_state state;
-};
-
-struct matches {
-    struct match *items;
-    size_t count;
-};
 
 /* Adds to the matches. */
 void search_jobs(struct db *db, const struct filter *filter, struct matches *matches);
 /* The first of the filter's ids that its user has no job with, or 0. */
 int64_t search_missing_id(struct db *db, const struct filter *filter);
+/* Whether the filter names a pool that is not, and that no job has been, in use. */
+bool search_missing_pool(struct db *db, const struct filter *filter);
+
+/* Adds the jobs that were skipped because of any of the matches, and sorts all by id. */
+void search_skipped(struct db *db, struct matches *matches);
+
 /* The job that has this `key`, or the unfinished one that has this `unique`, or 0. */
 int64_t search_key(struct db *db, uint32_t uid, const char *key, bool unique);
+
+struct user_bytes {
+    uint32_t uid;
+    int64_t bytes;
+};
 
 struct retention {
     double finished_before;
     int64_t max_finished;
     int64_t max_input;
     int64_t max_output;
+    const struct user_bytes *running; /* the output of attempts that are going on */
+    size_t running_count;
 };
 
 /* Adds some of the oldest jobs that are past the limits: to delete, and to delete the output of. */
@@ -56,6 +39,8 @@ void search_expired(struct db *db, const struct retention *limits, struct matche
 
 /* What a new daemon takes over, beside the unfinished jobs. */
 int64_t search_last_id(struct db *db);
+/* Adds a uint32_t for each user who has ever had a job. */
+void search_users(struct db *db, struct buffer *uids);
 bool search_same_boot(struct db *db, const char *boot_id);
 /* Adds the pool's stored settings, and tells whether it is paused. */
 bool search_pool(struct db *db, const char *name, struct buffer *settings);

@@ -8,7 +8,10 @@
 
 #include "store/files.h"
 #include "store/internal.h"
+#include "store/last_id.h"
 #include "store/schema.h"
+
+#define STEPS_BETWEEN_REPORTS 10000
 
 static int make_directory(const char *path)
 {
@@ -78,14 +81,23 @@ static int open_reading(const char *path, struct db **db, char **why)
     return db_check(*db, why);
 }
 
-static int open_database(struct store *store, const char *path, char **why)
+static int open_database(struct store *store, const char *path, struct progress_hook progress,
+                         char **why)
 {
     /* New ids would be given the output of the old jobs that had them. */
     bool may_create = directory_is_empty(store->directories.output);
     store->writer.db = db_open(path, SQLITE_OPEN_READWRITE | (may_create ? SQLITE_OPEN_CREATE : 0));
 
+    sqlite3_progress_handler(db_handle(store->writer.db), STEPS_BETWEEN_REPORTS, progress.call,
+                             progress.data);
     int r = schema_prepare(store->writer.db, may_create, why);
-    if (r < 0 || (r = open_reading(path, &store->quick.db, why)) < 0 ||
+    if (r < 0)
+        return r;
+    if ((r = store->writer.last_id_file = last_id_open(&store->directories, store->writer.db)) < 0)
+        return explain(why, r, "cannot open last-id beside it: %s", strerror(-r));
+    sqlite3_progress_handler(db_handle(store->writer.db), 0, NULL, NULL);
+    if ((r = db_check(store->writer.db, why)) < 0 ||
+        (r = open_reading(path, &store->quick.db, why)) < 0 ||
         (r = open_reading(path, &store->slow.db, why)) < 0 ||
         (r = open_reading(path, &store->shared, why)) < 0)
         return r;
@@ -98,7 +110,8 @@ static int open_database(struct store *store, const char *path, char **why)
 }
 
 /* Fills *result even on failure, for store_close(). */
-int store_open(struct loop *loop, const char *path, struct store **result, char **why)
+int store_open(struct loop *loop, const char *path, struct progress_hook progress,
+               struct store **result, char **why)
 {
     struct store *store = *result = xcalloc(1, sizeof(*store));
     AUTO_FREE char *cause = NULL;
@@ -111,7 +124,7 @@ int store_open(struct loop *loop, const char *path, struct store **result, char 
     if (r < 0)
         return explain(why, r, "cannot use the state directory %s: %s", path,
                        cause ? cause : strerror(-r));
-    r = open_database(store, database, &cause);
+    r = open_database(store, database, progress, &cause);
     if (r < 0)
         return explain(why, r, "cannot use the store %s, which is left as it was: %s", database,
                        cause);

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "loop/thread.h"
-#include "store/db.h"
 
+struct db;
 struct store;
 
 /* The state directory's own directories. Any thread may use them. */
@@ -17,8 +17,15 @@ struct directories {
     int trash;
 };
 
+/* Called often during slow work at the start, for as long as that moves on. It gives 0. */
+struct progress_hook {
+    int (*call)(void *data);
+    void *data;
+};
+
 /* Locks the directory and vets the database. Gives -EBUSY if another daemon has it. */
-int store_open(struct loop *loop, const char *path, struct store **result, char **why);
+int store_open(struct loop *loop, const char *path, struct progress_hook progress,
+               struct store **result, char **why);
 void store_close(struct store *store);
 const struct directories *store_directories(const struct store *store);
 const char *store_id(const struct store *store);
@@ -51,6 +58,10 @@ bool store_is_idle(const struct store *store);
 const char *store_trouble(const struct store *store);
 /* For `apply`: why no new job may be stored now, or NULL. */
 const char *store_refusal(struct store *store);
+
+/* For `apply`: it has stored a new job; or has given pages back. */
+void store_note_insert(struct store *store, int64_t id);
+void store_note_shrink(struct store *store);
 
 enum read_flag {
     /* It may take long, and so goes to the reader that no submission waits for. */

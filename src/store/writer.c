@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "store/internal.h"
+#include "store/last_id.h"
 #include "wire/output.h"
 
 #define LAZY_DELAY 0.02
@@ -20,7 +21,8 @@ static void commit(struct chore *chore)
     struct write *write;
     bool begun = false;
 
-    writer->room_checked = false;
+    writer->room_checked = writer->shrunk = false;
+    writer->inserted_id = 0;
     STAILQ_FOREACH(write, &writer->batch, link) {
         if (write->apply && !begun)
             db_run(db, "BEGIN IMMEDIATE");
@@ -35,8 +37,15 @@ static void commit(struct chore *chore)
         /* Folding the log in lets the next commit reuse its space on a full disk. */
         db_script(db, sqlite3_get_autocommit(db_handle(db)) ? "" : "ROLLBACK");
         db_script(db, "PRAGMA wal_checkpoint(PASSIVE)");
-        db_check(db, NULL);
+    } else if (writer->inserted_id) {
+        last_id_write(writer->last_id_file, writer->inserted_id);
     }
+    /* The file gets shorter only when the log is folded into it. */
+    if (writer->shrunk)
+        db_script(
+            db,
+            "PRAGMA busy_timeout = 20; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 2000");
+    db_check(db, NULL);
 }
 
 static void change_sync_and_commit(struct chore *chore)
@@ -170,6 +179,16 @@ bool store_is_idle(const struct store *store)
 const char *store_trouble(const struct store *store)
 {
     return store->writer.trouble;
+}
+
+void store_note_insert(struct store *store, int64_t id)
+{
+    store->writer.inserted_id = id;
+}
+
+void store_note_shrink(struct store *store)
+{
+    store->writer.shrunk = true;
 }
 
 /* Files that are open stay writable, so a directory made read-only has to be asked. */

@@ -41,12 +41,12 @@ int journal_write(int fd, struct note *note)
 /* Empties a note that cannot be trusted. */
 static void vet(struct note *note, struct journal *journal)
 {
-    if (note->checksum != checksum(note) || note->version != JOURNAL_VERSION ||
+    if (note->checksum != checksum(note) || note->version < 1 || note->version > JOURNAL_VERSION ||
         note->kind > NOTE_UNSTARTED) {
         journal->damaged = true;
         *note = (struct note){0};
     }
-    note->text[sizeof(note->text) - 1] = '\0';
+    note->text[(note->version > 1 ? NOTE_TEXT_SIZE : sizeof(note->text)) - 1] = '\0';
     note->boot.text[sizeof(note->boot.text) - 1] = '\0';
 }
 

@@ -9,7 +9,7 @@
 
 #include "wire/output.h"
 
-#define JOURNAL_VERSION 1
+#define JOURNAL_VERSION 2
 /* How many attempts a journal holds. */
 #define JOURNAL_SLOTS 64
 
@@ -31,6 +31,14 @@ enum note_flag {
 struct boot_id {
     char text[40];
 };
+
+/* What version 1 lacks. A new member takes from `spare`, and 0 must mean that it is not known. */
+struct note_extras {
+    int32_t leftovers;
+    int32_t spare[15];
+};
+
+#define NOTE_TEXT_SIZE 288
 
 struct note {
     uint64_t checksum;
@@ -54,10 +62,21 @@ struct note {
     double cpu_system;
     int64_t max_rss; /* or -1 */
     int64_t bytes[STREAM_COUNT];
-    char text[352];
+    union {
+        char text[352]; /* only version 1 goes past NOTE_TEXT_SIZE */
+        struct {
+            char short_text[NOTE_TEXT_SIZE];
+            struct note_extras extras;
+        };
+    };
 };
 
 _Static_assert(sizeof(struct note) == 512, "a note has no padding and never spans a sector");
+
+static inline struct note_extras note_extras(const struct note *note)
+{
+    return note->version > 1 ? note->extras : (struct note_extras){0};
+}
 
 struct journal {
     /* The latest word on each attempt that it mentions. */

@@ -19,6 +19,7 @@ int order_send(int fd, struct order *order)
     for (size_t i = 0; i < PART_COUNT; i++)
         order->header.sizes[i] = (uint32_t)order->parts[i].size;
 
+    order->header.version = ORDER_VERSION;
     AUTO_BUFFER struct buffer whole = {0};
     buffer_add(&whole, &order->header, sizeof(order->header));
     for (size_t i = 0; i < PART_COUNT; i++)

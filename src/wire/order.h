@@ -1,8 +1,10 @@
 /*
  * What a daemon sends a runner: a header, then its parts.
  *
- * A new daemon sends ORDER_CANCEL and ORDER_SIGNAL to runners that an old one started, so the
- * header's size and the places of its first fields cannot change.
+ * A new daemon interrupts the jobs of runners that an old one started, so the header's size and the
+ * places of its fields cannot change. Such a runner passes over a kind that it does not know.
+ * Orders that start something go only to the daemon's own runners, so their parts are free to
+ * change.
  */
 #pragma once
 
@@ -21,9 +23,10 @@ enum runner_fd {
 enum order_kind {
     ORDER_CANCEL,
     ORDER_SIGNAL,
-    ORDER_RUN,  /* run a command, with PART_INPUT as its standard input */
-    ORDER_CALL, /* pass the payload in PART_INPUT to the handler */
-    ORDER_WARM, /* have the handler running */
+    ORDER_RUN,      /* run a command, with PART_INPUT as its standard input */
+    ORDER_CALL,     /* pass the payload in PART_INPUT to the handler */
+    ORDER_WARM,     /* have the handler running */
+    ORDER_TRUNCATE, /* keep no more of the job's output */
 };
 
 enum order_part {
@@ -32,10 +35,16 @@ enum order_part {
     PART_CWD,
     PART_GROUPS, /* gid_t */
     PART_INPUT,
+    PART_OPTIONS, /* struct order_options */
     PART_COUNT,
 };
 
+#define ORDER_VERSION 2
 #define NICE_UNCHANGED 99
+
+struct order_options {
+    double linger;
+};
 
 struct order_process {
     uint32_t change_user;
@@ -59,7 +68,8 @@ struct order_header {
     int64_t max_jobs;
     struct order_process process;
     uint32_t sizes[PART_COUNT];
-    uint32_t reserved[5];
+    uint32_t reserved[9 - PART_COUNT];
+    uint32_t version; /* 0 was the first */
 };
 
 _Static_assert(sizeof(struct order_header) == 128, "old runners read this many bytes");
@@ -68,6 +78,11 @@ struct order {
     struct order_header header;
     struct buffer parts[PART_COUNT];
 };
+
+static inline const struct order_options *order_options(const struct order *order)
+{
+    return (const void *)order->parts[PART_OPTIONS].data;
+}
 
 int note_receive(int fd, struct note *note);
 int order_send(int fd, struct order *order);

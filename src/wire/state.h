@@ -24,3 +24,9 @@ static inline bool job_state_is_final(enum job_state state)
 {
     return state > JOB_RUNNING;
 }
+
+/* Its attempt went wrong, so it may be retried. */
+static inline bool job_state_is_failure(enum job_state state)
+{
+    return state == JOB_FAILED || state == JOB_TIMED_OUT || state == JOB_LOST;
+}

@@ -5,39 +5,50 @@
 
 #include "base/log.h"
 
-void attempt_begin(struct attempt *attempt, int64_t id, uint32_t number)
+void attempt_begin(struct attempt *attempt)
 {
-    attempt->id = id;
-    attempt->number = number;
     pthread_mutex_lock(&attempt->lock);
-    attempt->cancelled = false;
-    attempt->signal = 0;
+    attempt->pending = (struct interruption){.leave = attempt->pending.leave};
     pthread_mutex_unlock(&attempt->lock);
 }
 
-/* With the lock held. A UNIX socket takes so few bytes whole or not at all. */
-static void pass_on_interruptions(struct attempt *attempt)
+/* A UNIX socket takes so few bytes whole or not at all. */
+static void send_short_order(const struct attempt *attempt, enum order_kind kind)
 {
-    if (attempt->live_control < 0)
-        return;
-    struct order_header order = {
-        .kind = ORDER_SIGNAL, .id = attempt->id, .signal = attempt->signal};
-    if (attempt->signal)
-        send(attempt->live_control, &order, sizeof(order), MSG_DONTWAIT);
-    order.kind = ORDER_CANCEL;
-    if (attempt->cancelled)
-        send(attempt->live_control, &order, sizeof(order), MSG_DONTWAIT);
-    if (attempt->leaving)
-        shutdown(attempt->live_control, SHUT_RDWR);
-    attempt->signal = 0;
+    struct order_header order = {.kind = kind,
+                                 .id = attempt->composer.assignment.id,
+                                 .signal = attempt->pending.signal,
+                                 .version = ORDER_VERSION};
+    send(attempt->live_control, &order, sizeof(order), MSG_DONTWAIT);
 }
 
-void attempt_interrupt(struct attempt *attempt, bool cancel, int signal, bool leave)
+/* With the lock held. */
+static void pass_on_interruptions(struct attempt *attempt)
 {
+    struct interruption *pending = &attempt->pending;
+    if (attempt->live_control < 0)
+        return;
+
+    if (pending->signal)
+        send_short_order(attempt, ORDER_SIGNAL);
+    if (pending->truncate)
+        send_short_order(attempt, ORDER_TRUNCATE);
+    if (pending->cancel)
+        send_short_order(attempt, ORDER_CANCEL);
+    if (pending->leave)
+        shutdown(attempt->live_control, SHUT_RDWR);
+    *pending = (struct interruption){.cancel = pending->cancel, .leave = pending->leave};
+}
+
+void attempt_interrupt(struct attempt *attempt, struct interruption interruption)
+{
+    struct interruption *pending = &attempt->pending;
+
     pthread_mutex_lock(&attempt->lock);
-    attempt->cancelled = attempt->cancelled || cancel;
-    attempt->signal = signal ? signal : attempt->signal;
-    attempt->leaving = attempt->leaving || leave;
+    pending->cancel |= interruption.cancel;
+    pending->truncate |= interruption.truncate;
+    pending->leave |= interruption.leave;
+    pending->signal = interruption.signal ? interruption.signal : pending->signal;
     pass_on_interruptions(attempt);
     pthread_mutex_unlock(&attempt->lock);
 }
@@ -48,7 +59,7 @@ static bool set_live(struct attempt *attempt, int control)
     pthread_mutex_lock(&attempt->lock);
     attempt->live_control = control;
     pass_on_interruptions(attempt);
-    bool leaving = attempt->leaving;
+    bool leaving = attempt->pending.leave;
     pthread_mutex_unlock(&attempt->lock);
     return leaving;
 }
@@ -76,8 +87,9 @@ static void read_last_note(struct attempt *attempt)
     AUTO_FREE struct journal *journal = xmalloc(sizeof(*journal));
     bool legible = runner_read_journal(context, &attempt->runner, journal) == 0;
     const struct note *latest = legible ? journal_latest(journal) : NULL;
+    const struct assignment *assignment = &attempt->composer.assignment;
     const struct note unknown = {
-        .kind = NOTE_STARTED, .id = attempt->id, .attempt = attempt->number};
+        .kind = NOTE_STARTED, .id = assignment->id, .attempt = assignment->attempt};
 
     attempt->spent = true;
     if (!latest || latest->sequence != attempt->sequence) {
@@ -90,7 +102,7 @@ static void read_last_note(struct attempt *attempt)
         latest = &unknown;
     }
     if (latest->kind == NOTE_STARTED) {
-        log_warning("the runner of job %lld died", (long long)attempt->id);
+        log_warning("the runner of job %lld died", (long long)assignment->id);
         runner_clear_orphans(context, &attempt->runner, latest, true);
     }
     conclude(attempt, latest);
@@ -134,7 +146,7 @@ void attempt_run(struct attempt *attempt)
     __attribute__((cleanup(order_free))) struct order order = {0};
     char *why = NULL;
 
-    int r = compose_job(&attempt->composer, attempt->id, attempt->number, &order, &why);
+    int r = compose_job(&attempt->composer, &order, &why);
     if (r == -EINVAL) {
         attempt->ending = ENDING_OUTCOME;
         attempt->outcome = outcome_plain(JOB_FAILED, why);
@@ -142,6 +154,7 @@ void attempt_run(struct attempt *attempt)
     }
     if (r < 0 || ensure_runner(attempt, &why) < 0) {
         hand_back(attempt, why);
+        attempt->ending = r == -ESRCH ? ENDING_NO_USER : ENDING_UNSTARTED;
         return;
     }
     /* If the runner has died, the watch finds that out. */
@@ -167,5 +180,5 @@ void attempt_warm(struct attempt *attempt)
 void attempt_end(struct attempt *attempt)
 {
     runner_remove(attempt->composer.context, &attempt->runner);
-    identity_free(&attempt->identity);
+    identity_free(&attempt->composer.identity);
 }

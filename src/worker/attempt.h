@@ -9,25 +9,27 @@
 #include "worker/compose.h"
 #include "worker/worker.h"
 
+struct interruption {
+    bool cancel;
+    bool truncate;
+    bool leave;
+    int signal;
+};
+
 struct attempt {
     struct composer composer;
-    struct identity identity;
     struct runner_handle runner;
     uint64_t sequence;
     bool spent; /* the runner is dead, or an older daemon's: it gets no other job */
     void (*wrote_output)(struct attempt *attempt);
 
-    /* The attempt in hand, and what came of it. */
-    int64_t id;
-    uint32_t number;
+    /* What came of the attempt in hand. */
     enum ending ending;
     struct outcome outcome;
 
-    pthread_mutex_t lock; /* guards what follows */
-    int live_control;     /* the socket, once the runner has the whole job; else -1 */
-    bool cancelled;       /* these three wait for that moment */
-    int signal;
-    bool leaving;
+    pthread_mutex_t lock;        /* guards what follows */
+    int live_control;            /* the socket, once the runner has the whole job; else -1 */
+    struct interruption pending; /* it waits for that moment */
 };
 
 void attempt_run(struct attempt *attempt);
@@ -36,5 +38,5 @@ void attempt_warm(struct attempt *attempt);
 void attempt_end(struct attempt *attempt);
 
 /* For the loop. None of them blocks. */
-void attempt_begin(struct attempt *attempt, int64_t id, uint32_t number);
-void attempt_interrupt(struct attempt *attempt, bool cancel, int signal, bool leave);
+void attempt_begin(struct attempt *attempt);
+void attempt_interrupt(struct attempt *attempt, struct interruption interruption);

@@ -4,31 +4,17 @@
  */
 #pragma once
 
-#include "config/config.h"
 #include "wire/order.h"
+#include "worker/assignment.h"
 #include "worker/context.h"
-
-/* The user whom a worker last looked up, kept for a moment because the next job is likely theirs.
- */
-struct identity {
-    double expires;
-    uid_t uid;
-    gid_t gid;
-    struct buffer groups; /* gid_t */
-    struct buffer login;  /* the variables of a login, as strings */
-    char *home;
-};
-
-void identity_free(struct identity *identity);
+#include "worker/identity.h"
 
 struct composer {
     const struct worker_context *context;
-    const struct pool_config *pool;
-    struct identity *identity;
-    unsigned slot;
+    struct assignment assignment;
+    struct identity identity;
 };
 
-/* Gives -EINVAL if this job can never run; any other error may pass. */
-int compose_job(const struct composer *composer, int64_t id, uint32_t attempt, struct order *order,
-                char **why);
-int compose_warm_up(const struct composer *composer, struct order *order, char **why);
+/* Gives -EINVAL if this job can never run, and -ESRCH for ENDING_NO_USER. Others are the pool's. */
+int compose_job(struct composer *composer, struct order *order, char **why);
+int compose_warm_up(struct composer *composer, struct order *order, char **why);

@@ -6,39 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "store/files.h"
 
 #define PATIENCE 10.0
 #define PAUSE_US 5000
-
-struct process {
-    bool zombie;
-    pid_t session;
-    double started_at; /* on CLOCK_BOOTTIME, rounded down to a tick */
-};
-
-/* `directory` is a /proc/PID. It stands for that one process, even if the pid is used again. */
-static bool inspect(int directory, struct process *process)
-{
-    AUTO_BUFFER struct buffer stat = {0};
-    if (buffer_read_file(&stat, directory, "stat", MIB) < 0)
-        return false;
-
-    /* The fields are numbered as in proc(5). The second, the name, may hold anything. */
-    char *rest = strrchr(buffer_text(&stat), ')');
-    const char *word;
-    for (int field = 2; rest && (word = strtok_r(rest, " ", &rest)); field++) {
-        if (field == 3)
-            process->zombie = *word == 'Z';
-        if (field == 6)
-            process->session = (pid_t)strtol(word, NULL, 10);
-        if (field == 22) {
-            process->started_at = strtod(word, NULL) / (double)sysconf(_SC_CLK_TCK);
-            return true;
-        }
-    }
-    return false;
-}
 
 static bool carries_id(int directory, int64_t id)
 {
@@ -62,10 +34,9 @@ static bool kill_members(int proc, const struct note *started, bool certain)
             continue;
         AUTO_CLOSE int directory = openat(proc, name, O_DIRECTORY | O_CLOEXEC);
         struct process process = {0};
-        if (inspect(directory, &process) && process.session == started->pid &&
-            (certain || carries_id(directory, started->id)) &&
-            syscall(SYS_pidfd_send_signal, directory, SIGKILL, NULL, 0) == 0)
-            found = found || !process.zombie;
+        if (process_inspect(directory, &process) && process.session == started->pid &&
+            (certain || carries_id(directory, started->id)) && process_signal(directory, SIGKILL))
+            found = found || process.state != 'Z';
     }
     return found;
 }
@@ -76,10 +47,9 @@ void orphans_kill(const struct note *started, bool just_now)
         return;
 
     AUTO_CLOSE int proc = open("/proc", O_DIRECTORY | O_CLOEXEC);
-    AUTO_FREE char *name = xasprintf("%d", started->pid);
-    AUTO_CLOSE int directory = openat(proc, name, O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int directory = process_open(started->pid);
     struct process leader = {0};
-    bool has_leader = inspect(directory, &leader);
+    bool has_leader = process_inspect(directory, &leader);
 
     /* A pid is not reused while a session has its number, so the job's own is gone. */
     if (has_leader && leader.started_at > started->pid_seen_at)

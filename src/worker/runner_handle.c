@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/process.h"
 #include "store/files.h"
 #include "wire/order.h"
 #include "worker/cgroup.h"
@@ -95,7 +97,7 @@ static int spawn_runner(const struct worker_context *context, const int *fds, pi
     return -error;
 }
 
-int runner_start(const struct worker_context *context, struct runner_handle *runner, char **why)
+static int start(const struct worker_context *context, struct runner_handle *runner, char **why)
 {
     AUTO_CLOSE int journal = -1;
     AUTO_CLOSE int listener = -1;
@@ -120,6 +122,14 @@ int runner_start(const struct worker_context *context, struct runner_handle *run
     return 0;
 }
 
+int runner_start(const struct worker_context *context, struct runner_handle *runner, char **why)
+{
+    TEMP_FAILURE_RETRY(sem_wait(context->runner_starts));
+    int r = start(context, runner, why);
+    sem_post(context->runner_starts);
+    return r;
+}
+
 int runner_list(const struct worker_context *context, struct runner_handle **runners_left,
                 size_t *count)
 {
@@ -139,20 +149,25 @@ int runner_list(const struct worker_context *context, struct runner_handle **run
     return r;
 }
 
+/* For writing too, because NFS gives an exclusive lock to no other descriptor. */
 static int open_journal(const struct worker_context *context, const struct runner_handle *runner)
 {
     return openat(context->directories->runners, file_name(runner, JOURNAL).text,
-                  O_RDONLY | O_CLOEXEC);
+                  O_RDWR | O_CLOEXEC);
 }
 
-/* The lock is still held, so the pid that listens on the socket is still the runner's. */
+/* If the runner's socket is open after the pid was taken hold of, that pid is still the runner's.
+ */
 static void kill_stuck(const struct runner_handle *runner)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
     log_warning("%s neither works nor exits, and is being killed", runner->name);
-    if (getsockopt(runner->control, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.pid > 1)
-        kill(peer.pid, SIGKILL);
+    if (getsockopt(runner->control, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return;
+    AUTO_CLOSE int process = process_open(peer.pid);
+    if (poll(&(struct pollfd){.fd = runner->control}, 1, 0) == 0)
+        process_signal(process, SIGKILL);
 }
 
 /*
@@ -258,6 +273,7 @@ struct outcome runner_outcome(const struct worker_context *context, const struct
     outcome.cpu_user = note->cpu_user;
     outcome.cpu_system = note->cpu_system;
     outcome.max_rss = note->max_rss;
+    outcome.leftovers = note_extras(note).leftovers;
     outcome.truncated = note->flags & NOTE_TRUNCATED;
     memcpy(outcome.bytes, note->bytes, sizeof(outcome.bytes));
     read_text(context, note, &outcome);

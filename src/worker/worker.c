@@ -15,7 +15,6 @@ struct worker {
     struct chore chore;
     bool occupied; /* the thread has the chore, and with it the attempt */
     struct attempt attempt;
-    struct config *config; /* holds the pool's settings for the chore */
 
     unsigned unsettled; /* results that only the journal has */
     bool retiring;
@@ -44,16 +43,21 @@ static void post_output_news(struct attempt *attempt)
     *news = (struct output_news){
         .message.deliver = deliver_output_news,
         .worker = CONTAINER_OF(attempt, struct worker, attempt),
-        .id = attempt->id,
+        .id = attempt->composer.assignment.id,
     };
     loop_post(attempt->composer.context->loop, &news->message);
+}
+
+static char *thread_name(const char *pool, unsigned slot)
+{
+    AUTO_FREE char *number = xasprintf("/%u", slot);
+    return xasprintf("%.*s%s", THREAD_NAME_MAX - (int)strlen(number), pool, number);
 }
 
 int worker_new(const struct worker_context *context, const char *pool, unsigned slot,
                const struct worker_hooks *hooks, void *owner, struct worker **result)
 {
-    AUTO_FREE char *number = xasprintf("/%u", slot);
-    AUTO_FREE char *name = xasprintf("%.*s%s", THREAD_NAME_MAX - (int)strlen(number), pool, number);
+    AUTO_FREE char *name = thread_name(pool, slot);
     struct thread *thread;
     int r = thread_start(context->loop, name, &thread);
     if (r < 0)
@@ -62,7 +66,7 @@ int worker_new(const struct worker_context *context, const char *pool, unsigned 
     struct worker *worker = *result = xmalloc(sizeof(*worker));
     *worker = (struct worker){.hooks = hooks, .owner = owner, .thread = thread};
     worker->attempt = (struct attempt){
-        .composer = {.context = context, .identity = &worker->attempt.identity, .slot = slot},
+        .composer = {.context = context, .assignment.slot = slot},
         .runner = NO_RUNNER,
         .wrote_output = post_output_news,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -77,12 +81,17 @@ static void occupy(struct worker *worker, void (*run)(struct chore *), void (*do
     thread_post(worker->thread, &worker->chore, run, done);
 }
 
-static void use_settings(struct worker *worker, struct config *config,
-                         const struct pool_config *pool)
+static void assign(struct worker *worker, const struct assignment *assignment)
 {
-    config_unref(&worker->config);
-    worker->config = config_ref(config);
-    worker->attempt.composer.pool = pool;
+    struct assignment *held = &worker->attempt.composer.assignment;
+
+    if (assignment->slot != held->slot) {
+        AUTO_FREE char *name = thread_name(assignment->pool->name, assignment->slot);
+        thread_rename(worker->thread, name);
+    }
+    config_unref(&held->config);
+    *held = *assignment;
+    config_ref(held->config);
 }
 
 static void run_end(struct chore *chore)
@@ -94,7 +103,7 @@ static void ended_for_good(struct chore *chore)
 {
     struct worker *worker = worker_of(chore);
     thread_join(worker->thread);
-    config_unref(&worker->config);
+    config_unref(&worker->attempt.composer.assignment.config);
     worker->hooks->gone(worker->owner);
     free(worker);
 }
@@ -132,11 +141,10 @@ static void run_attempt(struct chore *chore)
     attempt_run(&worker_of(chore)->attempt);
 }
 
-void worker_run(struct worker *worker, struct config *config, const struct pool_config *pool,
-                int64_t id, uint32_t attempt)
+void worker_run(struct worker *worker, const struct assignment *assignment)
 {
-    use_settings(worker, config, pool);
-    attempt_begin(&worker->attempt, id, attempt);
+    assign(worker, assignment);
+    attempt_begin(&worker->attempt);
     occupy(worker, run_attempt, attempt_ended);
 }
 
@@ -151,7 +159,8 @@ void worker_adopt(struct worker *worker, const struct runner_handle *runner,
     worker->attempt.runner = *runner;
     worker->attempt.sequence = started->sequence;
     worker->attempt.spent = true;
-    attempt_begin(&worker->attempt, started->id, started->attempt);
+    worker->attempt.composer.assignment.id = started->id;
+    worker->attempt.composer.assignment.attempt = started->attempt;
     occupy(worker, run_watch, attempt_ended);
 }
 
@@ -175,27 +184,32 @@ static void warmed(struct chore *chore)
     carry_on(worker);
 }
 
-void worker_warm(struct worker *worker, struct config *config, const struct pool_config *pool)
+void worker_warm(struct worker *worker, const struct assignment *assignment)
 {
     if (!worker_can_take(worker))
         return;
-    use_settings(worker, config, pool);
+    assign(worker, assignment);
     occupy(worker, run_warm, warmed);
 }
 
 void worker_cancel(struct worker *worker)
 {
-    attempt_interrupt(&worker->attempt, true, 0, false);
+    attempt_interrupt(&worker->attempt, (struct interruption){.cancel = true});
+}
+
+void worker_truncate(struct worker *worker)
+{
+    attempt_interrupt(&worker->attempt, (struct interruption){.truncate = true});
 }
 
 void worker_signal(struct worker *worker, int signal)
 {
-    attempt_interrupt(&worker->attempt, false, signal, false);
+    attempt_interrupt(&worker->attempt, (struct interruption){.signal = signal});
 }
 
 void worker_leave(struct worker *worker)
 {
-    attempt_interrupt(&worker->attempt, false, 0, true);
+    attempt_interrupt(&worker->attempt, (struct interruption){.leave = true});
 }
 
 void worker_retire(struct worker *worker)

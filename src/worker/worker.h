@@ -4,17 +4,10 @@
  */
 #pragma once
 
-#include "config/config.h"
+#include "worker/assignment.h"
 #include "worker/runner_handle.h"
 
 struct worker;
-
-enum ending {
-    ENDING_OUTCOME,   /* to be recorded */
-    ENDING_UNSTARTED, /* nothing of the job ran; the outcome's error, if any, is what to put right
-                       */
-    ENDING_LEFT,      /* it runs on, for the next daemon */
-};
 
 struct worker_hooks {
     /* The hook takes the outcome, and calls worker_settle() once the store has it. */
@@ -36,17 +29,17 @@ int worker_new(const struct worker_context *context, const char *pool, unsigned 
 bool worker_can_take(const struct worker *worker);
 /* Whether it will soon have to wait for the store. */
 bool worker_needs_commit(const struct worker *worker);
-void worker_run(struct worker *worker, struct config *config, const struct pool_config *pool,
-                int64_t id, uint32_t attempt);
+void worker_run(struct worker *worker, const struct assignment *assignment);
 /* Takes over a runner that is at work on the attempt in this note. */
 void worker_adopt(struct worker *worker, const struct runner_handle *runner,
                   const struct note *started);
 void worker_settle(struct worker *worker);
 
 /* Starts the pool's handler if it is not running. Does nothing while the worker is occupied. */
-void worker_warm(struct worker *worker, struct config *config, const struct pool_config *pool);
+void worker_warm(struct worker *worker, const struct assignment *assignment);
 
-/* These three are about the job in hand. */
+/* These are about the job in hand. */
+void worker_truncate(struct worker *worker);
 void worker_cancel(struct worker *worker);
 void worker_signal(struct worker *worker, int signal);
 void worker_leave(struct worker *worker);

@@ -10,8 +10,9 @@ import time
 
 import peers
 from peers import ENV
-from rig import (BUILD, ROUNDS, daemon, handler_pool, kibibytes, load, probed, race, report_latency, scratch,
-                 succeeded, timed, until, verdict)
+from rig import (BUILD, ROUNDS, daemon, kibibytes, latencies, load, probed, race, report_latency, scratch,
+                 succeeded, timed, verdict)
+from harness import handler_pool, until
 
 SUBMIT = '{"op":"submit","argv":["true"]}\n'
 OK = '"ok":true'
@@ -117,6 +118,38 @@ def backlog():
     report_latency()
 
 
+def graph(count, parents):
+    """Seconds for each step in the life of a graph whose root fails, and another client's longest wait."""
+    with daemon("max = 1", max_finished=10**7) as d:
+        d.submit(["false"], hold=True)
+        jobs = [{"op": "submit", "argv": ["true"], "after": list(range(max(1, n - parents + 1), n + 1))} for n in range(1, count)]
+        seconds = {}
+
+        def step(name, *actions):
+            start = time.perf_counter()
+            with probed(d, {"op": "submit", "argv": ["true"], "hold": True} if name != "submit" else {"op": "status"}):
+                for action in actions:
+                    action()
+            seconds[name] = time.perf_counter() - start
+
+        step("submit", lambda: d.pipeline(jobs))
+        latencies.clear()
+        step("fail the root", lambda: d.ok("release", ids=[1]), lambda: d.wait(count))
+        step("retry all", lambda: d.ok("retry", all=True), lambda: d.wait(count))
+        step("clean", lambda: d.ok("clean", all=True))
+    return seconds, max(latencies, default=0)
+
+
+def graphs():
+    for title, count, parents in (("A chain of 100,000 jobs", 100_000, 1), ("A graph of 1,800,000 edges", 18_000, 100)):
+        print(f"\n{title}, beside a tenth of it")
+        (tenth, _), (whole, longest) = graph(count // 10, parents), graph(count, parents)
+        for name in whole:
+            verdict(f"{name} ({whole[name]:.1f} s), over a tenth", whole[name] / tenth[name], 13)
+        verdict("another client's longest submission", longest * 1e3, 100, "ms")
+        latencies.clear()
+
+
 def workers():
     print("\n1,000 workers running sleep")
     with daemon("max = 1000") as d:
@@ -192,6 +225,6 @@ def describe_machine():
 
 if __name__ == "__main__":
     describe_machine()
-    benchmarks = {f.__name__: f for f in (pipelined, batch, calls, durable, handlers, backlog, workers, streaming, tune)}
+    benchmarks = {f.__name__: f for f in (pipelined, batch, calls, durable, handlers, backlog, graphs, workers, streaming, tune)}
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()

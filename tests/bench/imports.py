@@ -1,12 +1,11 @@
 """A small job behind the imports of a typical script. It serves as a handler and as a command."""
-import asyncio
 import decimal
-import email.message
-import http.client
+import importlib
 import json
-import sqlite3
 import sys
-import xml.dom.minidom
+
+for name in ("asyncio", "email.message", "http.client", "sqlite3", "xml.dom.minidom"):
+    importlib.import_module(name)
 
 for line in sys.stdin:
     job = json.loads(line)

@@ -7,7 +7,8 @@ import socket
 import subprocess
 import time
 
-from rig import BUILD, load, running, scratch, timed, until
+from rig import BUILD, load, running, scratch, timed
+from harness import until
 
 ENV = {"PATH": f"{BUILD}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:{os.environ['PATH']}"}
 

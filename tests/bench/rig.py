@@ -11,7 +11,7 @@ import tempfile
 import time
 
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "system"))
-from harness import BUILD, Daemon, handler_pool, until  # noqa: E402
+from harness import BUILD, Daemon  # noqa: E402
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
 latencies = []
@@ -43,8 +43,8 @@ def running(*command, **options):
 
 
 @contextlib.contextmanager
-def probed(d):
-    """Times `status` from another process, 50 times a second."""
+def probed(d, request=None):
+    """Times `status`, or that request, from another process, 50 times a second."""
     ours, theirs = multiprocessing.Pipe()
 
     def probe():
@@ -52,7 +52,7 @@ def probed(d):
         with d.connect() as connection:
             while not theirs.poll(0.02):
                 start = time.perf_counter()
-                connection.ok("status")
+                connection.ok(**request or {"op": "status"})
                 times.append(time.perf_counter() - start)
         theirs.send(times)
 

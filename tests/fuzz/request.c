@@ -1,30 +1,70 @@
-/* Whatever the line, a refusal is itself one line of valid JSON. */
+/* The input goes to a real server, whose workers run nothing. All that comes back must be JSON
+ * lines. */
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "../unit/rig.h"
+#include "base/json.h"
+#include "base/paths.h"
 #include "fuzz.h"
-#include "server/fields.h"
-#include "server/ops.h"
+#include "server/server.h"
+
+/* A request may wait for ever, so the client leaves after so many turns without news. */
+#define QUIET_TURNS 40
+
+static struct server *server;
+static char *path;
+
+static void reconfigure(void *data UNUSED, struct reconfiguration *change)
+{
+    change->config = change->pool ? config_amend(jobs_config(rig.jobs), change->pool,
+                                                 &change->changes, &change->report)
+                                  : rig_config("");
+    change->done(change);
+}
+
+static void start(void)
+{
+    struct sockaddr_un address;
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+    signal(SIGPIPE, SIG_IGN);
+    rig_start("max_jobs_per_user = 50\nmax_finished = 50\n[pool]\nqueue = 5");
+    atexit(rig_remove);
+    path = xasprintf("%s/socket", rig.directory);
+    socket_address(path, &address);
+    if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        listen(listener, 8) < 0 ||
+        server_start(
+            &(struct server_setup){&rig.context, rig.jobs, listener, 1024, NULL, reconfigure},
+            &server) < 0)
+        abort();
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct connection connection = {.caller.admin = true};
-    AUTO_JSON json_t *json = NULL;
-    struct request request = {.connection = &connection};
-    struct spec spec = {0};
-    AUTO_FREE char *why = NULL;
+    AUTO_BUFFER struct buffer replies = {0};
 
-    json_count_values((const char *)data, size);
-    if (json_parse((const char *)data, size, &json, &why) < 0)
-        refuse(&request.refusal, ERROR_BAD_REQUEST, "%s", why);
-    request.json = json;
-    if (json && op_identify(&request) && (request.op->flags & OP_JOB_FIELDS))
-        spec_read(&spec, json, &request.refusal);
-
-    if (request.refusal.error) {
-        AUTO_BUFFER struct buffer line = {0};
-        refusal_print(&line, &request.refusal, json_object_get(json, "tag"));
-        AUTO_JSON json_t *reply = json_loads(line.data, JSON_ALLOW_NUL, NULL);
-        assert(reply && strchr(line.data, '\n') == line.data + line.size - 1);
+    if (!server)
+        start();
+    AUTO_CLOSE int client = socket_connect(path, SOCK_NONBLOCK);
+    write_all(client, data, size);
+    shutdown(client, SHUT_WR);
+    for (ptrdiff_t n = -1, quiet = 0; n != 0 && quiet<QUIET_TURNS; quiet = n> 0 ? 0 : quiet + 1) {
+        for (size_t i = 0; i < rig.worker_count; i++)
+            rig_end(rig.workers[i], ENDING_OUTCOME, size % 2 ? JOB_FAILED : JOB_SUCCEEDED);
+        rig_turn();
+        usleep((useconds_t)quiet * 5);
+        n = buffer_read(&replies, client, 64 * KIB);
     }
-    refusal_clear(&request.refusal);
-    spec_free(&spec);
+    jobs_tick(rig.jobs);
+
+    const char *line = buffer_text(&replies);
+    for (const char *end; (end = strchr(line, '\n')); line = end + 1) {
+        AUTO_JSON json_t *reply =
+            json_loadb(line, (size_t)(end - line), JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+        assert(json_get(reply, "ok") || json_get(reply, "event"));
+    }
     return 0;
 }

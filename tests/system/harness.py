@@ -38,6 +38,16 @@ def alive(pid):
     return bool(fields) and fields[0] != "Z"
 
 
+def open_files(pid):
+    names = []
+    for path in pathlib.Path(f"/proc/{pid}/fd").iterdir():
+        try:
+            names.append(os.readlink(path))
+        except OSError:
+            pass
+    return names
+
+
 def read_pid(path):
     return int(until(lambda: path.exists() and path.read_text().strip(), path))
 
@@ -231,6 +241,12 @@ class Daemon:
             found += page["jobs"]
             if not page["more"]:
                 return found
+
+    def program(self, name, script):
+        """Puts a shell script in the test's directory."""
+        (self.dir / name).write_text(f"#!/bin/sh\n{script}\n")
+        (self.dir / name).chmod(0o755)
+        return self.dir / name
 
     def states(self):
         return [job["state"] for job in self.jobs()]

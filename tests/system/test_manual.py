@@ -37,7 +37,7 @@ def test_every_config_key_is_in_the_manual():
 
 
 def test_every_op_and_parameter_is_in_the_manual():
-    table = (ROOT / "src/server/ops.c").read_text()
+    table = (ROOT / "src/server/ops/table.c").read_text()
     assert_named(re.findall(r'\{"(\w+)",\s+op_', table), "tpoold-protocol.7")
     assert_named(re.findall(r'(?:OPTIONAL|REQUIRED)\("(\w+)"', table), "tpoold-protocol.7")
 

@@ -1,4 +1,5 @@
 """tpool map."""
+import resource
 import signal
 import subprocess
 
@@ -46,11 +47,17 @@ def test_output_is_whole_and_can_keep_order(d):
 
 @pytest.mark.parametrize("detach", [[], ["--detach"]])
 def test_j_limits_how_many_run_at_once(d, detach):
-    out = d.start("max = 8").tpool("map", "-j2", *detach, "sleep", input="0.02\n" * 10)[0]
-    d.tpool("wait", *(["--label", out.strip()] if detach else []))
+    gate = d.start("max = 8").gate()
+    batch = d.popen("map", "-j2", *detach, "-c", f"{gate.shell}; sleep", stdin=subprocess.PIPE)
+    batch.stdin.write(b"0.02\n" * 10)
+    batch.stdin.close()
+    until(lambda: d.states().count("running") == 2, "two jobs at once")
+    gate.open()
+    assert batch.wait() == 0
+    d.tpool("wait", *(["--label", batch.stdout.read().strip()] if detach else []))
     jobs = d.jobs()
     assert len(jobs) == 10 and all(job["state"] == "succeeded" for job in jobs)
-    assert max(sum(o["started_at"] <= j["started_at"] < o["finished_at"] for o in jobs) for j in jobs) <= 2
+    assert max(sum(o["started_at"] <= j["started_at"] < o["finished_at"] for o in jobs) for j in jobs) == 2
 
 
 def test_failures_come_with_the_command_that_retries_them(d):
@@ -104,3 +111,76 @@ def test_a_batch_rides_out_kills(d):
         d.kill()
         d.start()
     assert (batch.communicate()[0].decode(), batch.returncode, len(d.jobs())) == (lines, 0, 900)
+
+
+def test_a_key_goes_by_command_and_item(d):
+    def run(script, items):
+        return d.tpool("map", "-k", "--key", "k", "-c", script, input=items)[0]
+    d.start()
+    assert run("echo {} | tee -a runs", "b\nc\n") == "b\nc\n"
+    assert run("echo {} | tee -a runs", "a\nb\nc\nb\n") == "a\nb\nc\nb\n"
+    assert sorted((d.dir / "runs").read_text().split()) == ["a", "b", "b", "c"]
+    assert run("echo new {}", "b\n") == "new b\n"
+
+
+@pytest.mark.parametrize("detach", [[], ["--detach"]])
+def test_a_keyed_batch_that_was_cut_off_can_be_given_again(d, detach):
+    gate = d.start("max = 1").gate()
+    command = ["--key", "k", "-c", f"{gate.shell}; test {{}} != c"]
+    batch = d.popen("map", *command, stdin=subprocess.PIPE)
+    batch.stdin.write(b"a\nb\nc\n")
+    batch.stdin.close()
+    until(lambda: len(d.jobs()) == 3)
+    batch.send_signal(signal.SIGINT)
+    assert batch.wait() == 130
+    gate.open()
+    d.tpool("map", *detach, *command, input="a\nb\nc\n", status=0 if detach else 1)
+    label = d.tpool("map", "--detach", "--label", "later", *command, input="a\nb\nc\n")[0].strip()
+    assert "2 succeeded, 1 failed" in d.tpool("wait", "--label", label, status=1)[1]
+
+
+def test_awk_gets_its_item(d):
+    (d.dir / "f").write_text("x y\n")
+    assert d.start().tpool("map", "-c", "awk '{print $1}'", input="f\n")[0] == "x\n"
+
+
+def test_what_would_surprise_is_said(d):
+    d.start("max = 2")
+    assert "as code" in d.tpool("map", "sh", "-ec", "echo {}", input="a\n")[1]
+    assert d.tpool("map", "sh", "-c", 'echo "$1"', "sh", "{}", input="a\n") == ["a\n", ""]
+    assert "lone CR" in d.tpool("map", "echo", input="a\rb\r", status=2)[1]
+    assert "at most 2" in d.tpool("map", "-j3", "true", input="a\n")[1]
+    assert "\\x" not in d.tpool("map", "false", input="a" + "é" * 200, status=1)[1]
+
+
+def test_many_large_outputs_wait_for_a_slow_first_without_descriptors(d):
+    gate = d.start("max = 4", max_finished=10).gate()
+    with open(d.dir / "in", "w+") as items:
+        items.write(f"{gate.shell}; echo first\n" + "".join(f"printf %9999s {n}\n" for n in range(300)))
+        items.seek(0)
+        batch = d.popen("map", "-k", stdin=items, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32)))
+    until(lambda: d.pool()["finished"] == 300)
+    d.kill()
+    d.start()
+    gate.open()
+    assert batch.communicate() == (b"first\n" + b"".join(b"%9999d" % n for n in range(300)), b"")
+
+
+@pytest.mark.parametrize("cleaned", [False, True])
+def test_results_are_kept_for_a_batch_that_may_come_back(d, cleaned):
+    gate = d.start(max_finished=0).gate()
+    batch = d.popen("map", "-k", "-c", f"{gate.shell}; echo", stdin=subprocess.PIPE)
+    batch.stdin.write(b"a\nb\n")
+    batch.stdin.close()
+    until(lambda: d.states() == ["running"] * 2)
+    batch.send_signal(signal.SIGSTOP)
+    d.kill()
+    gate.open()
+    d.start().ok("wait", all=True)
+    later = d.submit(["true"])
+    until(lambda: not d.ask("show", id=later)["ok"])
+    if cleaned:
+        d.ok("clean", all=True)
+    batch.send_signal(signal.SIGCONT)
+    assert (batch.wait(), batch.stdout.read()) == ((1, b"") if cleaned else (0, b"a\nb\n"))
+    assert (b"outcome of item 2 is unknown" in batch.stderr.read()) == cleaned

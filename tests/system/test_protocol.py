@@ -37,7 +37,7 @@ BAD_LINES = [
     (SUBMIT + b'"stdin":"' + b"x" * (2 << 20) + b'x"}', "too_large", "2 MiB"),
     (b'{"tag":"' + b"x" * (9 << 20) + b'"}', "too_large", "4 MiB"),
     (b"[" + b"{}," * 200000 + b"0]", "too_large", "200000"),
-    (b"[" * 3000, "too_large", "2048"),
+    (b"[" * 3000, "too_large", "2000"),
 ]
 
 
@@ -95,7 +95,7 @@ def test_list_pages_and_filters(d):
     page = d.ok("list", limit=5000)
     assert (len(page["jobs"]), page["more"]) == (1000, True)
     assert [j["id"] for j in d.jobs(label="l1", state="waiting")] == list(range(2, 1101, 2))
-    assert d.jobs(label="' OR 1=1 --") == d.jobs(pool="other") == []
+    assert d.jobs(label="' OR 1=1 --")  == [] and d.ask("list", pool="other")["error"] == "not_found"
     assert d.ok("cancel", ids=[])["count"] == 0
     assert d.ok("wait", ids=[]) == {"ok": True, "counts": {}, "jobs": []}
 

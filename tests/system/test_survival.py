@@ -1,15 +1,17 @@
 """Jobs outlive the daemon, and nothing is lost or run twice."""
 import os
+import re
 import random
 import shutil
 import signal
 import sqlite3
+import subprocess
 import threading
 import time
 
 import pytest
 
-from harness import ROOT, Daemon, alive, handler_pool, until
+from harness import ROOT, SANITIZED, Daemon, alive, handler_pool, open_files, until
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
@@ -37,14 +39,22 @@ def test_results_and_timeouts_need_no_daemon(d):
     assert d.states() == ["failed", "timed_out", "cancelled"]
 
 
+def unread_bytes(pid, fd):
+    inode = os.readlink(f"/proc/{pid}/fd/{fd}").strip("socket:[]")
+    rows = [line.split() for line in subprocess.check_output(["ss", "-xH"], text=True).splitlines()]
+    return next(int(row[2]) for row in rows if row[5] == inode)
+
+
 def test_a_job_sent_just_before_the_crash_runs_once(d):
     _, _, runner = d.start("max = 1").started("true")
     d.wait(1)
     os.kill(runner, signal.SIGSTOP)
     id = d.submit(f"echo x >> {d.dir}/runs")
-    assert d.show(id)["state"] == "running"
+    until(lambda: unread_bytes(runner, 3) > 0, "the order to reach the runner")
     d.kill()
     d.spawn()
+    # The new daemon has seen a journal without the job, and must not take that for the last word.
+    until(lambda: any(name.endswith(".journal") for name in open_files(d.process.pid)))
     os.kill(runner, signal.SIGCONT)
     assert (d.ready().wait(id)["state"], (d.dir / "runs").read_text()) == ("succeeded", "x\n")
 
@@ -109,7 +119,7 @@ def test_on_stop(d, on_stop, state):
 @pytest.mark.parametrize("daemon_too", [False, True])
 def test_a_killed_runner_loses_its_job_and_ends_it_before_the_retry(d, daemon_too):
     d.start()
-    script = f"[ $TPOOL_ATTEMPT = 1 ] || exit 0; sleep 600 & echo $!; wait"
+    script = "[ $TPOOL_ATTEMPT = 1 ] || exit 0; sleep 600 & echo $!; wait"
     id, pid, runner = d.started(script, retries=1, retry_delay=0)
     child = int(until(lambda: d.output(id)))
     if daemon_too:
@@ -175,7 +185,7 @@ def test_a_store_that_cannot_be_trusted_is_refused_and_left_alone(d, harm):
     assert store.read_bytes() == before
 
 
-def test_the_first_stored_format_opens_whole(d):
+def first_format(d):
     fixture = ROOT / "tests/fixtures/format-1"
     shutil.copytree(fixture, d.state)
     db = sqlite3.connect(d.state / "tpoold.db")
@@ -185,6 +195,19 @@ def test_the_first_stored_format_opens_whole(d):
         db.execute(f"UPDATE {table} SET uid = ?", [os.geteuid()])
     db.commit()
     db.close()
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_the_first_stored_format_opens_whole(d, killed):
+    first_format(d)
+    for turn in range(1, 1000 if killed and not SANITIZED else 0, 3):
+        (d.dir / "counter").write_bytes(bytes(8))
+        d.configure(keep_finished="never", socket="/none/socket").spawn(env={
+            "LD_PRELOAD": str(d.build / "tests/libfaults.so"), "FAULT_PROGRAM": "tpoold", "FAULT_KIND": "write",
+            "FAULT_TURN": str(turn), "FAULT_COUNTER": str(d.dir / "counter"), "FAULT_KILLS": "1"})
+        if d.process.wait() != -signal.SIGKILL:
+            assert d.log().count("from format 1") > 3
+            break
     d.start(keep_finished="never")
     assert d.states() == ["succeeded", "failed", "skipped", "waiting", "waiting", "failed", "lost"]
     assert (d.output(1), d.output(2, "stderr", attempt=1)) == (b"kept\n", b"attempt 1\n")
@@ -218,6 +241,8 @@ def test_random_kills_lose_and_double_nothing(d):
                 return
 
     clients = [threading.Thread(target=client, args=[name], daemon=True) for name in range(4)]
+    gate = d.gate()
+    acknowledged[d.started(f"echo $TPOOL_JOB_ID >> {d.dir}/runs; {gate.shell}; exit 9")[0]] = ("exit_code", 9)
     for thread in clients:
         thread.start()
     for _ in range(kills):
@@ -226,12 +251,15 @@ def test_random_kills_lose_and_double_nothing(d):
         d.kill()
         d.spawn()
     d.ready()
+    gate.open()
     stop.set()
     for thread in clients:
         thread.join()
     d.ok("wait", all=True)
     jobs = d.jobs()
-    print(f"{kills} kills, {len(jobs)} jobs")
+    adopted = sum(map(int, re.findall(r"of which (\d+) are still running", d.log())))
+    print(f"{kills} kills, {len(jobs)} jobs, {adopted} adoptions")
+    assert adopted > kills / 5
     assert sorted(map(int, (d.dir / "runs").read_text().split())) == sorted(acknowledged) == [j["id"] for j in jobs]
     for job in jobs:
         field, value = acknowledged[job["id"]]

@@ -2,12 +2,13 @@
 import grp
 import os
 import pwd
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from harness import ME, output_of, until
+from harness import ME, ROOT, SANITIZED, output_of, until
 
 pytestmark = pytest.mark.skipif(ME != 0, reason="tests with other users need root")
 ONE, TWO = pwd.getpwnam("daemon"), pwd.getpwnam("nobody")
@@ -84,6 +85,62 @@ def test_every_op_keeps_users_apart(d):
     assert two.ok("status")["pools"][0]["busy"] == 1 and two.ok("metrics")["text"]
     assert "duplicate" not in two.ok("submit", argv=["true"], key="k", unique="u")
     assert d.ok("cancel", all=True)["count"] == 0
+
+
+# What a user whom `allow` has since dropped sends for each op; None if it cannot make a job runnable.
+WAYS_TO_RUN = {
+    "submit": {"argv": ["true"]}, "edit": {"id": 2, "delay": 0}, "release": {"ids": [2]}, "retry": {"ids": [1]},
+    "cancel": {"ids": [3]},
+    **dict.fromkeys("defaults hello status metrics events show list log follow forget wait clean hold signal".split()),
+    **dict.fromkeys("pause resume set reload history".split()),
+}
+
+
+def test_no_op_runs_a_job_of_a_user_who_is_no_longer_allowed(d):
+    ops = re.findall(r'\{"(\w+)",\s+op_', (ROOT / "src/server/ops/table.c").read_text())
+    assert sorted(ops) == sorted(WAYS_TO_RUN)
+    one, _ = start(d)
+    run(one, "true")
+    for fields in ({"hold": True}, {"hold": True}, {"after_any": [3]}):
+        one.ok("submit", argv=["true"], **fields)
+    d.reload("user = bin\nallow = root", socket_group=GROUP.gr_name)
+    for op, fields in WAYS_TO_RUN.items():
+        assert not fields or one.ask(op, **fields).get("error") == (None if op == "cancel" else "denied")
+    assert d.ask("release", ids=[2])["error"] == d.ask("retry", ids=[1])["error"] == "denied"
+    assert "does not allow" in d.wait(4)["error"] and d.pool()["started"] == 1
+
+
+def test_retry_revives_no_dependent_past_allow_or_the_quota(d):
+    one, _ = start(d, "[pool b]")
+    one.ok("submit", argv=["false"])
+    for pool in ("b", "default", "default"):
+        one.ok("submit", argv=["true"], after=[1], pool=pool)
+    one.ok("wait", all=True)
+    d.reload("[pool b]\nallow = root", socket_group=GROUP.gr_name, max_jobs_per_user=2)
+    d.ok("pause")
+    assert "not retried" in one.ok("retry", ids=[1])["passed_over"]
+    assert d.states() == ["queued", "skipped", "waiting", "skipped"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer has to be the first library")
+def test_one_users_failed_lookup_holds_up_nobody_else(d):
+    (d.dir / "down").touch()
+    d.configure("max = 1", socket_group=GROUP.gr_name).spawn(env={
+        "LD_PRELOAD": str(d.build / "tests/libfaults.so"), "UNKNOWN_UID": str(ONE.pw_uid), "UNKNOWN_FILE": str(d.dir / "down")})
+    id = as_user(d.ready(), ONE.pw_uid).ok("submit", argv=["true"])["id"]
+    until(lambda: "cannot look up" in (d.show(id)["reason"] or ""))
+    assert run(as_user(d, TWO.pw_uid), "echo $USER")[1] == TWO.pw_name + "\n" and not d.pool()["error"]
+    (d.dir / "down").unlink()
+    assert d.wait(id)["state"] == "succeeded"
+
+
+def test_users_do_not_share_a_session_keyring(d):
+    if subprocess.run(["keyctl", "session", "-", "true"], capture_output=True).returncode:
+        pytest.skip("keyrings are not available here")
+    d.configure(socket_group=GROUP.gr_name).spawn(prefix=["keyctl", "session", "-"])
+    one, two = as_user(d.ready(), ONE.pw_uid), as_user(d, TWO.pw_uid)
+    assert run(one, "keyctl add user secret x @s && keyctl search @s user secret")[0]["state"] == "succeeded"
+    assert run(two, "keyctl search @s user secret")[0]["state"] == "failed"
 
 
 def test_user_and_allow(d):

@@ -1,24 +1,30 @@
 #include "cli/batch/batch.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
-#include <unistd.h>
 
-#include "cli/batch/spool.h"
-#include "cli/record.h"
+#include "base/text.h"
+#include "wire/state.h"
 
 /* With --keep-order, so many finished jobs may wait for an earlier one before the batch does. */
 #define HELD_MAX 2048
 
 struct member {
-    TAILQ_ENTRY(member) in_all, in_line;
+    TAILQ_ENTRY(member) in_all, in_unsent;
     RB_ENTRY(member) by_id;
     int64_t number;
     int64_t id;      /* 0 until it is accepted */
     json_t *request; /* until then */
-    struct position position;
-    struct spool spools[STREAM_COUNT];
+    struct held_output output;
+    enum job_state
+        stale; /* if it is final: the job was there in that state, and is to be retried */
     bool finished;
+};
+
+/* A request that has not been answered. */
+struct question {
+    STAILQ_ENTRY(question) link;
+    void (*take)(struct batch *batch, struct member *member, const json_t *reply); /* or NULL */
+    struct member *member;
 };
 
 static int compare_ids(const struct member *a, const struct member *b)
@@ -28,60 +34,156 @@ static int compare_ids(const struct member *a, const struct member *b)
 
 RB_GENERATE_INTERNAL(member_tree, member, by_id, compare_ids, UNUSED static)
 
-static void forget_output(struct member *member)
+/* Takes the request. */
+static void ask(struct batch *batch, json_t *request, struct question question)
 {
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        spool_free(&member->spools[stream]);
+    struct question *asked = xmalloc(sizeof(*asked));
+
+    *asked = question;
+    STAILQ_INSERT_TAIL(&batch->asked, asked, link);
+    client_send(batch->client, request);
+    json_decref(request);
+}
+
+static void forget_questions(struct batch *batch)
+{
+    struct question *question, *next;
+
+    STAILQ_FOREACH_SAFE(question, &batch->asked, link, next)
+        free(question);
+    STAILQ_INIT(&batch->asked);
 }
 
 static void member_free(struct batch *batch, struct member *member)
 {
     TAILQ_REMOVE(&batch->all, member, in_all);
     batch->count--;
-    forget_output(member);
+    held_output_free(&member->output);
     json_decref(member->request);
     free(member);
 }
 
-static void note_error(struct batch *batch, int r)
+static void let_output_go(struct batch *batch, const struct member *member)
 {
-    if (r < 0 && !batch->error)
-        batch->error = r;
+    ask(batch, json_pack("{sssI}", "op", "forget", "id", (json_int_t)member->id),
+        (struct question){0});
 }
 
 static void print(struct batch *batch, struct member *member)
 {
-    for (enum stream stream = 0; stream < STREAM_COUNT && !batch->error; stream++) {
-        struct spool *spool = &member->spools[stream];
-        if (spool->memory.size > 0 || spool->spilled)
-            tally_erase(&batch->tally);
-        note_error(batch,
-                   spool_write(spool, stream == STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO));
-    }
+    bool kept = member->output.kept_attempt;
+
+    printer_print(&batch->printer, member->id, &member->output);
+    if (kept)
+        let_output_go(batch, member);
     member_free(batch, member);
 }
 
 static void finish(struct batch *batch, struct member *member)
 {
+    if (member->id) {
+        RB_REMOVE(member_tree, &batch->by_id, member);
+        batch->accepted--;
+    }
     batch->underway--;
     member->finished = true;
-    if (!batch->keep_order) {
+    if (!batch->keep_order)
         print(batch, member);
+    while (batch->keep_order && (member = TAILQ_FIRST(&batch->all)) && member->finished)
+        print(batch, member);
+}
+
+static void followed(struct batch *batch, struct member *member, const json_t *reply)
+{
+    if (json_get_bool(reply, "ok"))
         return;
-    }
-    struct member *next;
-    TAILQ_FOREACH_SAFE(member, &batch->all, in_all, next) {
-        if (!member->finished)
-            break;
-        print(batch, member);
+    if (!reply_has_error(reply, "not_found"))
+        client_check(batch->client, reply);
+    tally_add_unknown(&batch->tally, member->number, member->id);
+    finish(batch, member);
+}
+
+/* A job that has finished is followed only so that the daemon keeps its output. */
+static void follow(struct batch *batch, struct member *member)
+{
+    if (!member->finished)
+        held_output_free(&member->output);
+    ask(batch,
+        json_pack("{sssIsO*}", "op", "follow", "id", (json_int_t)member->id, "follow_limit",
+                  json_get(batch->defaults, "follow_limit")),
+        (struct question){.take = member->finished ? NULL : followed, .member = member});
+}
+
+static void take_over(struct batch *batch, struct member *member)
+{
+    if (batch->chain)
+        batch->chain[(size_t)member->number % batch->window] = member->id;
+    batch->tally.done++;
+    finish(batch, member);
+}
+
+static void retried(struct batch *batch, struct member *member, const json_t *reply)
+{
+    member->stale = JOB_WAITING;
+    if (!json_get_bool(reply, "ok")) {
+        tally_add_refusal(&batch->tally, member->number, json_get_text(reply, "message"));
+        finish(batch, member);
+    } else if (batch->detached) {
+        take_over(batch, member);
+    } else {
+        follow(batch, member);
     }
 }
 
-static void ask(struct batch *batch, struct member *member)
+static void retry(struct batch *batch, struct member *member)
 {
-    AUTO_JSON json_t *resume = member->id ? position_resume(&member->position, member->id) : NULL;
-    client_send(batch->client, resume ? resume : member->request);
-    TAILQ_INSERT_TAIL(&batch->asked, member, in_line);
+    ask(batch,
+        json_pack("{sss[I]ss}", "op", "retry", "ids", (json_int_t)member->id, "state",
+                  job_state_names[member->stale]),
+        (struct question){.take = retried, .member = member});
+}
+
+static void refused(struct batch *batch, struct member *member, const json_t *reply)
+{
+    if (reply_has_error(reply, "quota") && batch->accepted > 0) {
+        /* The user's limit is below the window, so the window shrinks to it. */
+        batch->window = batch->accepted;
+        batch->underway--;
+        TAILQ_INSERT_TAIL(&batch->unsent, member, in_unsent);
+        return;
+    }
+    if (!reply_has_error(reply, "too_large") && !reply_has_error(reply, "bad_request"))
+        batch->halted = true;
+    tally_add_refusal(&batch->tally, member->number, json_get_text(reply, "message"));
+    finish(batch, member);
+}
+
+static void submitted(struct batch *batch, struct member *member, const json_t *reply)
+{
+    if (!json_get_bool(reply, "ok")) {
+        refused(batch, member, reply);
+        return;
+    }
+    int state = text_find(job_state_names, json_get_text(reply, "state"));
+    member->id = json_get_integer(reply, "id");
+    json_decref(TAKE(member->request));
+    RB_INSERT(member_tree, &batch->by_id, member);
+    batch->accepted++;
+    batch->has_duplicates |= json_get_bool(reply, "duplicate");
+    if (json_get_bool(reply, "duplicate") && state >= 0 && (batch->retried_states & 1U << state))
+        member->stale = (enum job_state)state;
+
+    /* A job that is followed is retried when its old result has come. */
+    if (batch->detached && job_state_is_final(member->stale))
+        retry(batch, member);
+    else if (batch->detached)
+        take_over(batch, member);
+}
+
+static void submit(struct batch *batch, struct member *member)
+{
+    ask(batch, json_incref(member->request),
+        (struct question){.take = submitted, .member = member});
 }
 
 static void send_unsent(struct batch *batch)
@@ -89,24 +191,24 @@ static void send_unsent(struct batch *batch)
     struct member *member;
     while (!batch->halted && batch->underway < batch->window &&
            (member = TAILQ_FIRST(&batch->unsent))) {
-        TAILQ_REMOVE(&batch->unsent, member, in_line);
+        TAILQ_REMOVE(&batch->unsent, member, in_unsent);
         batch->underway++;
-        ask(batch, member);
+        submit(batch, member);
     }
 }
 
-static void send_defaults(struct batch *batch)
+static void defaults_set(struct batch *batch, struct member *member UNUSED, const json_t *reply)
 {
-    client_send(batch->client, batch->defaults);
-    batch->defaults_unanswered = true;
+    client_check(batch->client, reply);
 }
 
 void batch_start(struct batch *batch)
 {
     TAILQ_INIT(&batch->all);
     TAILQ_INIT(&batch->unsent);
-    TAILQ_INIT(&batch->asked);
-    send_defaults(batch);
+    STAILQ_INIT(&batch->asked);
+    batch->printer = (struct printer){.client = batch->client, .tally = &batch->tally};
+    ask(batch, json_incref(batch->defaults), (struct question){.take = defaults_set});
 }
 
 bool batch_has_room(const struct batch *batch)
@@ -115,97 +217,67 @@ bool batch_has_room(const struct batch *batch)
            batch->count < batch->window + HELD_MAX && batch->client->output.size < MIB;
 }
 
-static int64_t *chain_link(const struct batch *batch, int64_t number)
-{
-    return &batch->chain[(size_t)number % batch->window];
-}
-
 void batch_add(struct batch *batch, int64_t number, json_t *job)
 {
     json_object_set_new(job, "op", json_string("submit"));
-    json_object_set_new(job, "key", json_sprintf("%s-%09" PRId64, batch->key_prefix, number));
-    if (batch->chain && *chain_link(batch, number))
-        json_object_set_new(job, "after_any",
-                            json_pack("[I]", (json_int_t)*chain_link(batch, number)));
+    if (batch->chain && batch->chain[(size_t)number % batch->window])
+        json_object_set_new(
+            job, "after_any",
+            json_pack("[I]", (json_int_t)batch->chain[(size_t)number % batch->window]));
 
     struct member *member = xmalloc(sizeof(*member));
     *member = (struct member){.number = number, .request = job};
     TAILQ_INSERT_TAIL(&batch->all, member, in_all);
-    TAILQ_INSERT_TAIL(&batch->unsent, member, in_line);
+    TAILQ_INSERT_TAIL(&batch->unsent, member, in_unsent);
     batch->count++;
     send_unsent(batch);
 }
 
-static void take_refusal(struct batch *batch, struct member *member, const json_t *reply)
-{
-    bool its_own = reply_has_error(reply, "too_large") || reply_has_error(reply, "bad_request");
-    if (member->id) {
-        RB_REMOVE(member_tree, &batch->by_id, member);
-        batch->accepted--;
-    } else if (reply_has_error(reply, "quota") && batch->accepted > 0) {
-        /* The user's limit is below the window, so the window shrinks to it. */
-        batch->window = batch->accepted;
-        batch->underway--;
-        TAILQ_INSERT_TAIL(&batch->unsent, member, in_line);
-        return;
-    } else if (!its_own) {
-        batch->halted = true;
-    }
-    tally_add_refusal(&batch->tally, member->number, json_get_text(reply, "message"));
-    finish(batch, member);
-}
-
 static void take_reply(struct batch *batch, const json_t *reply)
 {
-    struct member *member = TAILQ_FIRST(&batch->asked);
-    if (batch->defaults_unanswered || !member) {
+    AUTO_FREE struct question *question = STAILQ_FIRST(&batch->asked);
+
+    if (!question) {
         client_check(batch->client, reply);
-        batch->defaults_unanswered = false;
         return;
     }
-    TAILQ_REMOVE(&batch->asked, member, in_line);
-    if (!json_get_bool(reply, "ok")) {
-        take_refusal(batch, member, reply);
-    } else if (batch->detached) {
-        if (batch->chain)
-            *chain_link(batch, member->number) = json_get_integer(reply, "id");
-        batch->tally.done++;
-        finish(batch, member);
-    } else if (!member->id) {
-        member->id = json_get_integer(reply, "id");
-        json_decref(TAKE(member->request));
-        RB_INSERT(member_tree, &batch->by_id, member);
-        batch->accepted++;
+    STAILQ_REMOVE_HEAD(&batch->asked, link);
+    if (question->take)
+        question->take(batch, question->member, reply);
+}
+
+static void take_output(struct member *member, const json_t *event)
+{
+    int stream = text_find(stream_names, json_get_text(event, "stream"));
+    json_to_bytes(json_get(event, "data"), &member->output.streams[MAX(stream, 0)]);
+}
+
+static void take_result(struct batch *batch, struct member *member, const json_t *job,
+                        bool output_kept)
+{
+    struct held_output *output = &member->output;
+    bool wants_output = !batch->as_json && !job_state_is_final(member->stale);
+
+    if (!wants_output)
+        held_output_free(output);
+    if (output_kept && wants_output)
+        output->kept_attempt = json_get_integer(job, "attempt");
+    else if (output_kept)
+        let_output_go(batch, member);
+    if (job_state_is_final(member->stale) && !batch->halted) {
+        retry(batch, member);
+        return;
     }
-}
-
-/* Only the last attempt's output is printed. */
-static void take_output(struct batch *batch, struct member *member, const json_t *event)
-{
-    AUTO_BUFFER struct buffer data = {0};
-    if (json_get_integer(event, "attempt") != member->position.attempt)
-        forget_output(member);
-    enum stream stream = position_advance(&member->position, event, &data);
-    if (!batch->as_json)
-        note_error(batch, spool_add(&member->spools[stream], data.data, data.size));
-}
-
-static void take_result(struct batch *batch, struct member *member, const json_t *job)
-{
-    AUTO_BUFFER struct buffer line = {0};
-    if (json_get_integer(job, "attempt") != member->position.attempt)
-        forget_output(member);
     if (batch->as_json || record_has_result(job)) {
-        json_print(&line, batch->as_json ? job : json_object_get(job, "result"));
-        buffer_add_text(&line, "\n");
-        note_error(batch, spool_add(&member->spools[STREAM_STDOUT], line.data, line.size));
+        json_print(&output->streams[STREAM_STDOUT],
+                   batch->as_json ? job : json_object_get(job, "result"));
+        buffer_add_text(&output->streams[STREAM_STDOUT], "\n");
     }
-    if (json_get_bool(job, "truncated")) {
+    if (wants_output && json_get_bool(job, "output_deleted"))
+        tally_add_lost_output(&batch->tally, member->id);
+    if (record_has_warning(job))
         tally_erase(&batch->tally);
-        say("job %" PRId64 ": some of its output was dropped", member->id);
-    }
-    RB_REMOVE(member_tree, &batch->by_id, member);
-    batch->accepted--;
+    record_warn(job);
     tally_add_job(&batch->tally, job);
     finish(batch, member);
 }
@@ -215,30 +287,36 @@ static void take_line(struct batch *batch, const json_t *line)
     const json_t *job = json_get(line, "job");
     struct member key = {.id = json_get_integer(job ? job : line, "id")};
     struct member *member = RB_FIND(member_tree, &batch->by_id, &key);
+
     if (!json_get(line, "event"))
         take_reply(batch, line);
     else if (member && job)
-        take_result(batch, member, job);
+        take_result(batch, member, job, json_get_bool(line, "output_kept"));
     else if (member)
-        take_output(batch, member, line);
+        take_output(member, line);
 }
 
 /* Accepted jobs are followed first, because a blocked submission would hold that back. */
 static void resume(struct batch *batch)
 {
-    struct members unanswered = TAILQ_HEAD_INITIALIZER(unanswered);
-    struct member *member, *next;
-    TAILQ_FOREACH_SAFE(member, &batch->asked, in_line, next)
-        if (!member->id)
-            TAILQ_INSERT_TAIL(&unanswered, member, in_line);
-    TAILQ_INIT(&batch->asked);
+    struct questions before = STAILQ_HEAD_INITIALIZER(before);
+    struct question *question, *next;
+    struct member *member;
 
+    STAILQ_CONCAT(&before, &batch->asked);
     client_reconnect(batch->client);
-    send_defaults(batch);
-    RB_FOREACH(member, member_tree, &batch->by_id)
-        ask(batch, member);
-    TAILQ_FOREACH_SAFE(member, &unanswered, in_line, next)
-        ask(batch, member);
+    ask(batch, json_incref(batch->defaults), (struct question){.take = defaults_set});
+    TAILQ_FOREACH(member, &batch->all, in_all) {
+        if (!member->finished && job_state_is_final(member->stale))
+            retry(batch, member);
+        else if (member->id && (!member->finished || member->output.kept_attempt))
+            follow(batch, member);
+    }
+    STAILQ_FOREACH_SAFE(question, &before, link, next) {
+        if (question->take == submitted)
+            submit(batch, question->member);
+        free(question);
+    }
 }
 
 void batch_receive(struct batch *batch)
@@ -253,7 +331,10 @@ void batch_receive(struct batch *batch)
 void batch_free(struct batch *batch)
 {
     struct member *member, *next;
+
     TAILQ_FOREACH_SAFE(member, &batch->all, in_all, next)
         member_free(batch, member);
+    forget_questions(batch);
+    printer_free(&batch->printer);
     free(batch->chain);
 }

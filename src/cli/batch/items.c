@@ -11,6 +11,25 @@
 #define ITEM_BYTES_MAX (3 * MIB)
 #define SHOWN_BYTES_MAX 300
 
+/* Whether a placeholder stands in the text that follows a shell's -c. */
+static bool fills_shell_text(char **words, int count)
+{
+    static const char *const shells[] = {"sh",  "bash", "dash", "ash",  "ksh",
+                                         "zsh", "fish", "csh",  "tcsh", NULL};
+    bool in_shell = false, text_next = false;
+
+    for (int i = 0; i < count; i++) {
+        const char *word = words[i], *slash = strrchr(word, '/');
+        AUTO_BUFFER struct buffer unused = {0};
+        if (text_next && *word != '-')
+            return template_fill(word, "", 0, &unused);
+        text_next =
+            text_next || (in_shell && word[0] == '-' && word[1] != '-' && strchr(word, 'c'));
+        in_shell = in_shell || text_find(shells, slash ? slash + 1 : word) >= 0;
+    }
+    return text_next;
+}
+
 void items_init(struct items *items, const struct invocation *invocation)
 {
     const char *text = flag_text(invocation, "command");
@@ -21,6 +40,8 @@ void items_init(struct items *items, const struct invocation *invocation)
         fail(invocation, EXIT_USAGE, "give -c or a command, not both");
     if (text && template_script(text, &items->script, &why) < 0)
         fail(invocation, EXIT_USAGE, "%s", why);
+    if (fills_shell_text(invocation->words, invocation->word_count))
+        say("warning: that shell will run each item as code; with tpool's own -c, an item stays text");
 }
 
 void items_free(struct items *items)
@@ -40,11 +61,23 @@ bool items_want_input(const struct items *items, size_t ahead)
     return !items->ended && (items->input.size - items->consumed < ahead || !next_separator(items));
 }
 
+static _Noreturn void refuse_lone_cr(const struct items *items)
+{
+    fail(
+        items->invocation, EXIT_USAGE,
+        "item %" PRId64
+        " has a lone CR, as lines from an old Mac end: convert them with tr '\\r' '\\n', or use -0",
+        items->taken + 1);
+}
+
 void items_read(struct items *items)
 {
     struct buffer *input = &items->input;
     buffer_drop(input, items->consumed);
     items->consumed = 0;
+    if (input->size > ITEM_BYTES_MAX && !next_separator(items) && items->separator &&
+        strchr(input->data, '\r'))
+        refuse_lone_cr(items);
     if (input->size > ITEM_BYTES_MAX && !next_separator(items))
         fail(items->invocation, EXIT_REFUSED, "item %" PRId64 " is longer than 3 MiB",
              items->taken + 1);
@@ -72,6 +105,8 @@ const char *items_next(struct items *items)
         *end = '\0';
         if (items->separator && end > item && end[-1] == '\r')
             end[-1] = '\0';
+        if (items->separator && strchr(item, '\r'))
+            refuse_lone_cr(items);
         if (items->separator && items->taken == 0)
             item += text_bom_size(item, strlen(item));
         if (item[items->payloads ? strspn(item, " \t") : 0]) {

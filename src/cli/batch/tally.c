@@ -41,14 +41,30 @@ void tally_add_job(struct tally *tally, const json_t *job)
     AUTO_FREE char *command = tally->names_alike ? record_command(job) : record_title(job);
     int state = text_find(job_state_names, json_get_text(job, "state"));
     tally->failed_states |= state < 0 ? 0 : 1U << state;
-    add_failure(tally, xasprintf("job %" PRId64 " %s: %.300s", json_get_integer(job, "id"), ending,
-                                 command));
+    add_failure(tally, xasprintf("job %" PRId64 " %s: %.*s", json_get_integer(job, "id"), ending,
+                                 (int)text_prefix_size(command, 300), command));
 }
 
 void tally_add_refusal(struct tally *tally, int64_t number, const char *why)
 {
     tally->done++;
     add_failure(tally, xasprintf("item %" PRId64 " was not run: %s", number, why));
+}
+
+void tally_add_unknown(struct tally *tally, int64_t number, int64_t id)
+{
+    tally->done++;
+    tally->unknown++;
+    add_failure(tally, xasprintf("the outcome of item %" PRId64 " is unknown: job %" PRId64
+                                 " was deleted before it could be read",
+                                 number, id));
+}
+
+void tally_add_lost_output(struct tally *tally, int64_t id)
+{
+    tally_erase(tally);
+    tally->output_lost = true;
+    say("the output of job %" PRId64 " was deleted before it could be printed", id);
 }
 
 double tally_draw(struct tally *tally, int64_t total, bool total_is_final)
@@ -89,7 +105,9 @@ static void print_retry(const struct tally *tally, const struct invocation *invo
                         const char *label)
 {
     AUTO_BUFFER struct buffer command = {0};
-    buffer_printf(&command, "tpool retry --label %s --state ", label);
+    buffer_add_text(&command, "tpool retry --label ");
+    text_quote(&command, label);
+    buffer_add_text(&command, " --state ");
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
         if (tally->failed_states & 1U << state)
             buffer_printf(&command, "%s,", job_state_names[state]);
@@ -107,7 +125,8 @@ void tally_finish(struct tally *tally, const struct invocation *invocation, cons
     FOR_EACH_STRING(line, &tally->failures)
         say("%s", line);
     if (tally->failed > 0)
-        say("%" PRId64 " of %" PRId64 " did not succeed%s", tally->failed, tally->done,
+        say("%" PRId64 " of %" PRId64 " %s%s", tally->failed, tally->done,
+            tally->unknown ? "are not known to have succeeded" : "did not succeed",
             tally->failed > FAILURES_LISTED ? "; the first are above" : "");
     if (tally->failed_states)
         print_retry(tally, invocation, label);

@@ -8,7 +8,8 @@ struct tally {
     bool names_alike; /* so only its command tells one job from another */
     bool drawn;
     double started_at, drawn_at;
-    int64_t done, failed;
+    int64_t done, failed, unknown;
+    bool output_lost;
     unsigned failed_states; /* a bit for each */
     struct buffer failures; /* the first few, as strings */
 };
@@ -17,6 +18,10 @@ struct tally tally_new(bool with_bar);
 void tally_add_job(struct tally *tally, const json_t *job);
 /* An item that never became a job. */
 void tally_add_refusal(struct tally *tally, int64_t number, const char *why);
+
+/* A job that was deleted while the daemon was out of reach. */
+void tally_add_unknown(struct tally *tally, int64_t number, int64_t id);
+void tally_add_lost_output(struct tally *tally, int64_t id);
 
 /* Draws the bar if it is due, and gives the time at which it next is. */
 double tally_draw(struct tally *tally, int64_t total, bool total_is_final);

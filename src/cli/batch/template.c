@@ -147,14 +147,26 @@ static void add_reference(const struct scanner *scanner, enum placeholder placeh
     buffer_printf(out, "%s%s${tpool_%u}%s%s", single, quote, placeholder + 1, quote, single);
 }
 
+/* In single quotes, as in an awk program, $1 is not the shell's. */
+static bool names_parameter(const struct scanner *scanner, const char *at)
+{
+    enum context context = scanner->stack[scanner->depth];
+    bool literal =
+        !scanner->in_here_document && (context == IN_SINGLE_QUOTES || context == IN_COMMENT);
+    return !literal && *at == '$' && at[1] &&
+           (strchr("1@*", at[1]) || (at[1] == '{' && at[2] && strchr("1@*", at[2])));
+}
+
 int template_script(const char *text, struct script *script, char **why)
 {
     AUTO_BUFFER struct buffer body = {0};
     struct scanner scanner = {0};
+    bool reads_item = false;
 
     for (const char *at = text; *at;) {
         enum placeholder placeholder = placeholder_at(at);
         if (placeholder >= PLACE_COUNT || scanner.stack[scanner.depth] == IN_COMMENT) {
+            reads_item = reads_item || names_parameter(&scanner, at);
             size_t size = scan(&scanner, at, *(at == text ? " " : at - 1));
             buffer_add(&body, at, size);
             at += size;
@@ -174,8 +186,7 @@ int template_script(const char *text, struct script *script, char **why)
     for (unsigned i = 1; i <= script->parameters; i++)
         buffer_printf(&script->text, "tpool_%u=$%u; ", i, i);
     buffer_add_text(&script->text, buffer_text(&body));
-    if (script->parameters == 0 && !strstr(text, "$1") && !strstr(text, "${1") &&
-        !strstr(text, "$@") && !strstr(text, "$*"))
+    if (script->parameters == 0 && !reads_item)
         buffer_add_text(&script->text, " \"$1\"");
     script->parameters = MAX(script->parameters, 1);
     return 0;

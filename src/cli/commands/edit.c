@@ -20,16 +20,12 @@ static int edit(struct invocation *invocation)
     return EXIT_SUCCESS;
 }
 
-static const struct flag flags[] = {
-    {"payload", 0, "JSON", "a new payload", &value_json, "payload"},
-    {0},
-};
-
 const struct command command_edit = {
     "edit",
     "Change a job that is not running",
     "ID [OPTIONS] [-- CMD [ARG...]]",
     "  tpool edit 7 --priority 10\n  tpool edit 7 -- make -j4 && tpool retry 7\n",
-    {job_flags, flags, json_flag},
+    {job_flags, json_flag},
+    .job_options = NOT_EDITABLE,
     .run = edit,
 };

@@ -9,9 +9,11 @@
 #include "base/text.h"
 #include "cli/batch/batch.h"
 #include "cli/batch/items.h"
+#include "cli/batch/keys.h"
 #include "cli/flags.h"
 #include "cli/job.h"
 #include "cli/record.h"
+#include "wire/state.h"
 
 /*
  * Without -j, jobs are submitted beyond the pool's max to keep its queue from running dry. They
@@ -32,7 +34,7 @@ struct map {
     struct client client;
     struct batch batch;
     size_t top_up_at; /* nothing is submitted while more jobs than this are underway */
-    char label[24];
+    struct keys keys;
 };
 
 static void print_command(const json_t *job)
@@ -78,10 +80,12 @@ static void feed(struct map *map)
            (item = items_next(&map->items))) {
         AUTO_FREE char *why = NULL;
         json_t *job = items_job(&map->items, item, &why);
-        if (job)
-            batch_add(batch, map->items.taken, job);
-        else
+        if (!job) {
             tally_add_refusal(&batch->tally, map->items.taken, why);
+            continue;
+        }
+        json_object_set_new(job, "key", keys_next(&map->keys, job, map->items.taken));
+        batch_add(batch, map->items.taken, job);
     }
     batch->halted = batch->halted || (halting && batch->tally.failed);
 }
@@ -89,7 +93,7 @@ static void feed(struct map *map)
 static void cancel(struct map *map, bool running_too)
 {
     AUTO_CLIENT struct client second = client_beside(&map->client);
-    AUTO_JSON json_t *request = json_pack("{sssb}", "label", map->label, "all", true);
+    AUTO_JSON json_t *request = json_pack("{sssb}", "label", map->keys.label, "all", true);
     if (!running_too)
         json_object_set_new(request, "state", json_pack("[ss]", "waiting", "queued"));
     json_decref(client_call(&second, "cancel", request, 0));
@@ -97,7 +101,7 @@ static void cancel(struct map *map, bool running_too)
 
 static bool interrupted(const struct map *map)
 {
-    return map->client.signal || map->batch.error;
+    return map->client.signal || map->batch.printer.error;
 }
 
 /* Submissions may still be on their way, so cancelling is repeated until all are accounted for. */
@@ -154,6 +158,9 @@ static void set_window(struct map *map, const json_t *pool)
         return;
     batch->window = (size_t)MIN(json_get_integer(invocation->own, "jobs"), JOBS_MAX);
     map->top_up_at = batch->window;
+    if (batch->window > max)
+        say("warning: pool %s runs at most %zu jobs at once (its max), so -j %zu is not reached",
+            json_get_text(pool, "name"), max, batch->window);
     if (batch->detached)
         batch->chain = xcalloc(batch->window, sizeof(*batch->chain));
 }
@@ -173,11 +180,11 @@ static void describe_batch(struct map *map)
              "pool %s has a handler, so give no command: each line is a payload",
              json_get_text(pool, "name"));
 
-    snprintf(map->label, sizeof(map->label), "map-%012" PRIx64, random_bits() >> 16);
+    keys_init(&map->keys, &map->client);
     map->batch = (struct batch){
         .client = &map->client,
         .defaults = defaults,
-        .key_prefix = wants(invocation, "key") ? flag_text(invocation, "key") : map->label,
+        .retried_states = map->keys.given ? 1U << JOB_CANCELLED : 0,
         .detached = wants(invocation, "detach"),
         .keep_order = wants(invocation, "keep-order"),
         .as_json = wants(invocation, "json"),
@@ -191,25 +198,33 @@ static void describe_batch(struct map *map)
     job_add_input(invocation);
     if (!json_get(defaults, "labels"))
         json_object_set_new(defaults, "labels", json_array());
-    json_array_append_new(json_get(defaults, "labels"), json_string(map->label));
-    json_object_update_new(defaults, json_pack("{sssbsb}", "op", "defaults", "block", true,
-                                               "follow", !map->batch.detached));
+    json_array_append_new(json_get(defaults, "labels"), json_string(map->keys.label));
+    json_object_update_new(defaults,
+                           json_pack("{sssbsbsi}", "op", "defaults", "block", true, "follow",
+                                     !map->batch.detached, "follow_limit", (int)OUTPUT_HELD_MAX));
 }
 
 static int conclude(struct map *map)
 {
     struct batch *batch = &map->batch;
-    tally_finish(&batch->tally, map->invocation, map->label);
-    if (batch->halted && !items_exhausted(&map->items) && batch->error != -EPIPE)
-        say("the input after item %" PRId64 " was not submitted", map->items.taken);
-    if (batch->error && batch->error != -EPIPE)
-        say("cannot pass on the output: %s", strerror(-batch->error));
-    if (batch->detached)
-        puts(json_string_value(json_array_get(json_get(batch->defaults, "labels"), 0)));
+    int error = batch->printer.error;
+    /* Jobs from an earlier run may lack the labels of this one. */
+    const char *label =
+        batch->has_duplicates
+            ? map->keys.label
+            : json_string_value(json_array_get(json_get(batch->defaults, "labels"), 0));
 
-    if (map->client.signal || batch->error == -EPIPE)
+    tally_finish(&batch->tally, map->invocation, map->keys.label);
+    if (batch->halted && !items_exhausted(&map->items) && error != -EPIPE)
+        say("the input after item %" PRId64 " was not submitted", map->items.taken);
+    if (error && error != -EPIPE)
+        say("cannot pass on the output: %s", strerror(-error));
+    if (batch->detached)
+        puts(label);
+
+    if (map->client.signal || error == -EPIPE)
         return EXIT_SIGNAL_BASE + (map->client.signal ? map->client.signal : SIGPIPE);
-    return batch->tally.failed || batch->error ? EXIT_REFUSED : EXIT_SUCCESS;
+    return batch->tally.failed || batch->tally.output_lost || error ? EXIT_REFUSED : EXIT_SUCCESS;
 }
 
 static int run_map(struct invocation *invocation)
@@ -228,7 +243,6 @@ static int run_map(struct invocation *invocation)
     if (wants(invocation, "dry-run")) {
         status = dry_run(&map.items);
     } else {
-        raise_fd_limit();
         map.client = client_open(invocation);
         client_greet(&map.client);
         describe_batch(&map);
@@ -236,6 +250,7 @@ static int run_map(struct invocation *invocation)
         run_batch(&map);
         status = conclude(&map);
         batch_free(&map.batch);
+        keys_free(&map.keys);
         client_close(&map.client);
     }
     items_free(&map.items);
@@ -261,6 +276,7 @@ const struct command command_map = {
     "  ls *.png | tpool map -c 'convert {} thumbs/{/.}.jpg'\n"
     "  tpool map -j 4 < commands.txt\n",
     {flags, job_flags, json_flag},
+    .job_options = NOT_FOR_BATCHES,
     .takes_command = true,
     .run = run_map,
 };

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/client.h"
@@ -58,8 +59,7 @@ static int finish(const struct run *run, const json_t *job)
         AUTO_FREE char *ending = record_ending(job);
         say("job %" PRId64 ": %s", run->id, ending);
     }
-    if (json_get_bool(job, "truncated"))
-        say("job %" PRId64 ": some of its output was dropped", run->id);
+    record_warn(job);
 
     if (run->client.signal)
         return run->output_failed && run->client.signal != SIGPIPE
@@ -150,8 +150,19 @@ static int follow(struct run *run)
     return EXIT_SIGNAL_BASE + client->signal;
 }
 
+/* In a script, a pipe on standard input is usually not meant for the job. */
+static void warn_of_unread_input(const struct invocation *invocation)
+{
+    struct stat input;
+
+    if (!wants(invocation, "stdin") && fstat(STDIN_FILENO, &input) == 0 &&
+        (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode)) && isatty(STDERR_FILENO))
+        say("warning: the job will not see this input; pass it on with --stdin -");
+}
+
 static int run_job(struct invocation *invocation)
 {
+    warn_of_unread_input(invocation);
     job_describe(invocation);
     json_object_set_new(invocation->request, "op", json_string("submit"));
     json_object_set_new(invocation->request, "follow", json_true());
@@ -172,7 +183,8 @@ const struct command command_run = {
     "[OPTIONS] CMD [ARG...]",
     "  tpool run --timeout 10m make check\n"
     "  tpool run -p thumbnails --payload '{\"file\":\"cat.jpg\"}'\n",
-    {job_flags, single_job_flags},
+    {job_flags, json_flag},
+    .job_options = ALL_JOB_OPTIONS,
     .takes_command = true,
     .run = run_job,
     .failure_status = EXIT_RUN_FAILED,

@@ -67,6 +67,8 @@ static int wait_for_jobs(struct invocation *invocation)
         client_send(&client, request);
         AUTO_JSON json_t *reply = client_receive(&client);
         client_check(&client, reply);
+        if (reply && json_object_size(json_get(reply, "counts")) == 0)
+            client_warn_of_unused_label(&client);
         if (reply)
             return report_wait(invocation, reply);
     }
@@ -86,6 +88,10 @@ static int change_jobs(struct invocation *invocation, int first_word, const char
         print_json(reply);
     else
         printf("%" PRId64 " job%s %s\n", count, count == 1 ? "" : "s", done);
+    if (json_get(reply, "passed_over"))
+        fail(invocation, EXIT_REFUSED, "%s", json_get_text(reply, "passed_over"));
+    if (count == 0)
+        client_warn_of_unused_label(&client);
     if (count < (int64_t)json_array_size(json_get(invocation->request, "ids")))
         say("only a job that is %s can be %s", only, done);
     return EXIT_SUCCESS;

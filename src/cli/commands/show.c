@@ -46,6 +46,12 @@ static char *as_size(const json_t *value)
     return xstrdup(approximate_size(json_number_value(value)).text);
 }
 
+static char *as_killed(const json_t *value)
+{
+    return json_integer_value(value) ? xasprintf("%lld killed", json_integer_value(value))
+                                     : xstrdup("");
+}
+
 static char *as_yes(const json_t *value)
 {
     return xstrdup(json_is_true(value) ? "yes" : "");
@@ -79,6 +85,7 @@ static const struct {
     {"stdout", "stdout_bytes", as_size},
     {"stderr", "stderr_bytes", as_size},
     {"truncated", "truncated", as_yes},
+    {"leftovers", "leftovers", as_killed},
 };
 
 /* Takes the text. */

@@ -35,7 +35,8 @@ const struct command command_submit = {
     "[OPTIONS] CMD [ARG...]",
     "  tpool submit xz -9 dump.sql\n"
     "  tpool submit --after 7 --retries 3 -c 'rsync -a out/ backup:out/'\n",
-    {job_flags, single_job_flags},
+    {job_flags, json_flag},
+    .job_options = ALL_JOB_OPTIONS,
     .takes_command = true,
     .run = submit,
 };

@@ -12,6 +12,8 @@
 #define FINISHED_SHOWN 20
 #define UNFINISHED_SHOWN 100
 #define COMMAND_BYTES_MAX 500
+/* A longer list is printed in parts, so that its memory has a bound. */
+#define ROWS_PER_TABLE 5000
 
 static const struct column columns[] = {
     {"ID", COLUMN_NUMBER},    {"STATE", COLUMN_TEXT},
@@ -54,15 +56,13 @@ static void add_job(struct table *table, const json_t *job)
 
 static void add_every_page(struct client *client, json_t *request, struct table *table)
 {
-    for (bool more = true; more;) {
-        AUTO_JSON json_t *reply = client_call(client, "list", request, 0);
-        size_t i;
-        json_t *job;
-        json_array_foreach(json_get(reply, "jobs"), i, job) {
-            add_job(table, job);
-            json_object_set(request, "after_id", json_get(job, "id"));
-        }
-        more = json_get_bool(reply, "more");
+    struct pages pages = {client, request, .more = true};
+    const json_t *job;
+
+    for (size_t rows = 0; (job = pages_next(&pages)); rows++) {
+        if (table && rows > 0 && rows % ROWS_PER_TABLE == 0)
+            table_flush(table);
+        add_job(table, job);
     }
 }
 
@@ -121,6 +121,8 @@ int view_list(struct invocation *invocation)
         add_every_page(&client, invocation->request, &table);
     else
         more = add_overview(&client, &table);
+    if (!table.line)
+        client_warn_of_unused_label(&client);
     if (!table.line && isatty(STDOUT_FILENO))
         puts("No jobs.");
     table_print(&table);

@@ -46,6 +46,14 @@ void table_colour(struct table *table, const char *colour)
         scols_cell_set_color(scols_line_get_cell(table->line, table->next - 1), colour);
 }
 
+void table_flush(struct table *table)
+{
+    scols_print_table(table->cols);
+    scols_table_enable_noheadings(table->cols, true);
+    scols_table_remove_lines(table->cols);
+    table->line = NULL;
+}
+
 void table_print(struct table *table)
 {
     scols_print_table(table->cols);

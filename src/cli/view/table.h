@@ -26,6 +26,8 @@ struct table table_new(const struct column *columns);
 void table_add(struct table *table, const char *format, ...) PRINTF(2, 3);
 /* Colours the cell just added, if colour is wanted. NULL is none. */
 void table_colour(struct table *table, const char *colour);
+/* Prints the rows so far and forgets them. Later rows get no heading. */
+void table_flush(struct table *table);
 /* Prints and frees it. */
 void table_print(struct table *table);
 

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "jobs/revise.h"
-#include "server/ops.h"
+#include "server/ops/ops.h"
 #include "server/selection.h"
 
 #define JOBS_PER_STEP 1000
@@ -12,29 +12,33 @@ struct act {
     struct selection selection;
     struct revision revision;
     struct write barrier;
-    bool (*change)(struct jobs *jobs, int64_t id); /* NULL to send the signal */
+    bool (*change)(struct act *act, struct jobs *jobs, int64_t id);
     size_t next;
 };
 
 static void reply(struct revision *revision)
 {
     struct request *request = CONTAINER_OF(revision, struct act, revision)->selection.request;
-    if (revision->refusal.error)
-        request_refuse(request, &revision->refusal);
-    else
-        request_reply(request, json_pack("{sI}", "count", (json_int_t)revision->count));
+    const struct refusal *passed_over = &revision->passed_over;
+
+    if (revision->refusal.error || (passed_over->error && revision->count == 0)) {
+        request_refuse(request, revision->refusal.error ? &revision->refusal : passed_over);
+        return;
+    }
+    struct buffer *out = request_begin_reply(request);
+    json_put_integer(out, "count", (int64_t)revision->count);
+    if (passed_over->error)
+        json_put_text(out, "passed_over", passed_over->message);
+    request_reply(request);
 }
 
 /* A job may have left the state that it was selected for. */
 static bool act_on(struct act *act, struct server *server, int64_t id)
 {
     struct job_view view;
-    if (!jobs_view(server->jobs, id, &view) || !(act->selection.filter.states & 1U << view.state))
-        return false;
-    if (act->change)
-        return act->change(server->jobs, id);
-    return jobs_signal(server->jobs, id,
-                       signal_of(json_get(act->selection.request->json, "signal")));
+    return jobs_view(server->jobs, id, &view) &&
+           (act->selection.query.filter.states & 1U << view.state) &&
+           act->change(act, server->jobs, id);
 }
 
 /* Each step is committed before the next, and the last before the reply. */
@@ -42,7 +46,7 @@ static void step(struct write *barrier, const char *failure)
 {
     struct act *act = CONTAINER_OF(barrier, struct act, barrier);
     struct server *server = act->selection.request->connection->server;
-    const struct matches *matches = &act->selection.matches;
+    const struct matches *matches = &act->selection.query.matches;
 
     if (act->next == matches->count) {
         if (failure)
@@ -61,13 +65,14 @@ static void release(struct request *request)
     struct act *act = request->state;
     selection_free(&act->selection);
     refusal_clear(&act->revision.refusal);
+    refusal_clear(&act->revision.passed_over);
 }
 
 /* Of the selected jobs, only those in `states` can be acted on. */
 static struct act *act_new(struct request *request, unsigned states)
 {
     struct act *act = request_state(request, sizeof(*act), release);
-    struct filter *filter = &act->selection.filter;
+    struct filter *filter = &act->selection.query.filter;
     act->revision.done = reply;
     selection_init(&act->selection, request);
     if (filter->states && !(filter->states & states))
@@ -81,55 +86,78 @@ static void start_steps(struct selection *selection)
     step(&CONTAINER_OF(selection, struct act, selection)->barrier, NULL);
 }
 
-static void change_each(struct request *request, bool (*change)(struct jobs *, int64_t),
+static void change_each(struct request *request,
+                        bool (*change)(struct act *, struct jobs *, int64_t),
                         enum search_order order)
 {
     struct act *act = act_new(request, UNFINISHED);
     act->change = change;
-    act->selection.filter.order = order;
-    selection_run(&act->selection, start_steps);
+    act->selection.query.filter.order = order;
+    selection_run(&act->selection, QUERY_IDS, start_steps);
+}
+
+static bool cancel(struct act *act UNUSED, struct jobs *jobs, int64_t id)
+{
+    return jobs_cancel(jobs, id);
 }
 
 /* Newest first, so that a freed worker does not start a job that is about to be cancelled. */
 void op_cancel(struct request *request)
 {
-    change_each(request, jobs_cancel, ORDER_NEWEST);
+    change_each(request, cancel, ORDER_NEWEST);
+}
+
+static bool hold(struct act *act UNUSED, struct jobs *jobs, int64_t id)
+{
+    return jobs_hold(jobs, id);
 }
 
 void op_hold(struct request *request)
 {
-    change_each(request, jobs_hold, ORDER_BY_ID);
+    change_each(request, hold, ORDER_BY_ID);
+}
+
+static bool let_go(struct act *act, struct jobs *jobs, int64_t id)
+{
+    return jobs_release(jobs, id, &act->revision.passed_over);
 }
 
 void op_release(struct request *request)
 {
-    change_each(request, jobs_release, ORDER_BY_ID);
+    change_each(request, let_go, ORDER_BY_ID);
+}
+
+static bool send_signal(struct act *act, struct jobs *jobs, int64_t id)
+{
+    return jobs_signal(jobs, id, signal_of(json_get(act->selection.request->json, "signal")),
+                       &act->revision.passed_over);
 }
 
 void op_signal(struct request *request)
 {
-    change_each(request, NULL, ORDER_BY_ID);
+    change_each(request, send_signal, ORDER_BY_ID);
 }
 
 static void start_retry(struct selection *selection)
 {
     struct connection *connection = selection->request->connection;
     jobs_retry(connection->server->jobs, &CONTAINER_OF(selection, struct act, selection)->revision,
-               &connection->caller, &selection->matches);
+               &connection->caller, &selection->query.matches);
 }
 
 void op_retry(struct request *request)
 {
-    selection_run(&act_new(request, ~UNFINISHED)->selection, start_retry);
+    selection_run(&act_new(request, ~UNFINISHED)->selection, QUERY_IDS, start_retry);
 }
 
 static void start_clean(struct selection *selection)
 {
     jobs_clean(selection->request->connection->server->jobs,
-               &CONTAINER_OF(selection, struct act, selection)->revision, &selection->matches);
+               &CONTAINER_OF(selection, struct act, selection)->revision,
+               &selection->query.matches);
 }
 
 void op_clean(struct request *request)
 {
-    selection_run(&act_new(request, ~UNFINISHED)->selection, start_clean);
+    selection_run(&act_new(request, ~UNFINISHED)->selection, QUERY_IDS, start_clean);
 }

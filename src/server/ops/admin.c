@@ -1,6 +1,6 @@
 /* pause, resume, set and reload. */
-#include "base/log.h"
-#include "server/ops.h"
+
+#include "server/ops/ops.h"
 
 static const char *pool_name(const struct request *request)
 {
@@ -9,7 +9,8 @@ static const char *pool_name(const struct request *request)
 
 static void refuse_pool(struct request *request)
 {
-    request_fail(request, ERROR_NOT_FOUND, "there is no pool \"%s\"", pool_name(request));
+    refuse_unknown_pool(&request->refusal, pool_name(request));
+    request_refuse(request, &request->refusal);
 }
 
 const struct pool_config *request_pool(struct request *request)
@@ -33,7 +34,7 @@ static void pause_stored(struct write *barrier, const char *failure)
         request_fail(request, ERROR_STORAGE,
                      "done, but it cannot be stored yet and a restart would undo it: %s", failure);
     else
-        request_reply_text(request, "");
+        request_reply(request);
 }
 
 static void set_paused(struct request *request, bool paused)
@@ -58,118 +59,63 @@ void op_resume(struct request *request)
     set_paused(request, false);
 }
 
-/* New configs are made on the slow reader, each from the last, and take effect in that order. */
-struct reconfiguration {
-    struct read read;
-    struct server *server;
-    struct request *request; /* NULL for SIGHUP */
-    const char *pool;        /* NULL for a reload */
-    struct buffer changes;
-    bool dry_run;
-
-    struct config *config;
-    struct buffer report;
+struct change {
+    struct reconfiguration reconfiguration;
+    struct request *request;
 };
 
-static void make_config(struct read *read, struct db *db UNUSED)
+static void reconfigured(struct reconfiguration *done)
 {
-    struct reconfiguration *change = CONTAINER_OF(read, struct reconfiguration, read);
-    struct server *server = change->server;
-    struct config **latest = &server->latest_config;
+    struct request *request = CONTAINER_OF(done, struct change, reconfiguration)->request;
+    struct buffer *report = &done->report;
 
-    change->config =
-        change->pool
-            ? config_amend(*latest, change->pool, &change->changes, &change->report)
-            : config_load((*latest)->path, server->setup.config_is_optional, &change->report);
-    if (change->config && !change->dry_run) {
-        config_unref(latest);
-        *latest = config_ref(change->config);
-    }
-}
-
-static void warn_of_restart(struct reconfiguration *change)
-{
-    const struct daemon_config *started = &change->server->setup.config->daemon;
-    const struct daemon_config *now = &change->config->daemon;
-    if (strcmp(started->socket, now->socket) != 0 ||
-        strcmp(started->state_dir, now->state_dir) != 0)
-        buffer_printf(&change->report, "%s: warning: a new socket or state_dir needs a restart\n",
-                      change->config->path);
-}
-
-static void answer(struct reconfiguration *change)
-{
-    struct buffer *report = &change->report;
     buffer_resize(report, report->size - (report->size > 0));
-    if (!change->config) {
-        request_fail(change->request, ERROR_BAD_CONFIG, "%s", buffer_text(report));
+    if (!done->config) {
+        request_fail(request, ERROR_BAD_CONFIG, "%s", buffer_text(report));
         return;
     }
-    json_t *members = json_object();
+    struct buffer *out = request_begin_reply(request);
     if (report->size > 0)
-        json_object_set_new(members, "warnings", json_message(report->data));
-    if (change->pool)
-        json_object_set_new(members, "pool",
-                            pool_settings_json(config_find_pool(change->config, change->pool)));
-    request_reply(change->request, members);
-}
-
-static void config_made(struct read *read, const char *failure UNUSED)
-{
-    AUTO_FREE struct reconfiguration *change = CONTAINER_OF(read, struct reconfiguration, read);
-    const struct server_setup *setup = &change->server->setup;
-
-    if (!change->pool) {
-        if (change->config)
-            warn_of_restart(change);
-        log_report(change->config ? LEVEL_WARNING : LEVEL_ERROR, buffer_text(&change->report));
-        log_at(change->config ? LEVEL_INFO : LEVEL_ERROR, "%s",
-               change->config ? "reloaded the config"
-                              : "the reload failed, and nothing has changed");
+        json_put_text(out, "warnings", report->data);
+    if (done->pool) {
+        json_open_object(out, "pool");
+        pool_put_settings(out, config_find_pool(done->config, done->pool));
+        json_close_object(out);
     }
-    if (!change->dry_run)
-        setup->reloaded(setup->data, change->config);
-    if (change->request)
-        answer(change);
-    config_unref(&change->config);
-    buffer_free(&change->changes);
-    buffer_free(&change->report);
+    request_reply(request);
 }
 
-static void reload(struct server *server, struct request *request)
+static void release_change(struct request *request)
 {
-    struct reconfiguration *change = xmalloc(sizeof(*change));
-    *change = (struct reconfiguration){.server = server, .request = request};
-    server->setup.reloading(server->setup.data);
-    store_read(server->store, &change->read, READ_SLOW, make_config, config_made);
+    struct reconfiguration *done = request->state;
+    config_unref(&done->config);
+    buffer_free(&done->changes);
+    buffer_free(&done->report);
 }
 
-void server_reload(struct server *server)
+static void reconfigure(struct request *request, const char *pool)
 {
-    reload(server, NULL);
+    const struct server_setup *setup = &request->connection->server->setup;
+    struct change *change = request_state(request, sizeof(*change), release_change);
+    const char *key;
+    json_t *value;
+
+    *change = (struct change){
+        {pool, .dry_run = json_get_bool(request->json, "dry_run"), .done = reconfigured}, request};
+    json_object_foreach(json_get(request->json, "values"), key, value) {
+        buffer_add_string(&change->reconfiguration.changes, key);
+        buffer_add_string(&change->reconfiguration.changes, json_string_value(value));
+    }
+    setup->reconfigure(setup->data, &change->reconfiguration);
 }
 
 void op_reload(struct request *request)
 {
-    reload(request->connection->server, request);
+    reconfigure(request, NULL);
 }
 
 void op_set(struct request *request)
 {
-    if (!request_pool(request))
-        return;
-    struct reconfiguration *change = xmalloc(sizeof(*change));
-    *change = (struct reconfiguration){
-        .server = request->connection->server,
-        .request = request,
-        .pool = pool_name(request),
-        .dry_run = json_get_bool(request->json, "dry_run"),
-    };
-    const char *key;
-    json_t *value;
-    json_object_foreach(json_get(request->json, "values"), key, value) {
-        buffer_add_string(&change->changes, key);
-        buffer_add_string(&change->changes, json_string_value(value));
-    }
-    store_read(change->server->store, &change->read, READ_SLOW, make_config, config_made);
+    if (request_pool(request))
+        reconfigure(request, pool_name(request));
 }

@@ -1,110 +1,75 @@
 /* list and history: many jobs, a page at a time. */
-#include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "server/ops.h"
+#include "server/ops/ops.h"
 #include "server/selection.h"
-#include "store/records.h"
 
 #define PAGE_JOBS_MAX 1000
 #define PAGE_BYTES_MAX (4 * MIB)
 #define HISTORY_PAGE 20000
 
-struct listing {
-    struct selection selection;
-    struct buffer members;
-};
-
-/* One job more than the page is matched, to tell whether there are more. */
-static void add_page(struct selection *selection, struct db *db)
+static struct buffer *begin_page(const struct selection *selection, const char *key, bool more)
 {
-    struct buffer *out = &CONTAINER_OF(selection, struct listing, selection)->members;
-    size_t most = MIN(selection->matches.count, (size_t)selection->filter.limit - 1);
-    size_t taken = 0;
+    struct buffer *out = request_begin_reply(selection->request);
 
-    buffer_add_text(out, "\"jobs\":[");
-    for (; taken < most && out->size < PAGE_BYTES_MAX; taken++)
-        if (record_add(db, selection->matches.items[taken].id, out))
-            buffer_add_text(out, ",");
-    buffer_resize(out, out->size - (out->data[out->size - 1] == ','));
-    buffer_printf(out, "],\"more\":%s", taken < selection->matches.count ? "true" : "false");
+    json_open_list(out, key);
+    json_put_all(out, &selection->query.json);
+    json_close_list(out);
+    json_put_bool(out, "more", more);
+    return out;
 }
 
-static void send_page(struct selection *selection)
+static void release(struct request *request)
 {
-    request_reply_text(selection->request,
-                       CONTAINER_OF(selection, struct listing, selection)->members.data);
+    selection_free(request->state);
 }
 
-static void release_listing(struct request *request)
+static struct selection *page_new(struct request *request, int64_t limit)
 {
-    struct listing *listing = request->state;
-    selection_free(&listing->selection);
-    buffer_free(&listing->members);
+    struct selection *selection = request_state(request, sizeof(*selection), release);
+
+    selection_init(selection, request);
+    selection->query.filter.limit = limit;
+    selection->query.filter.after_id = json_get_integer(request->json, "after_id");
+    selection->query.max_bytes = PAGE_BYTES_MAX;
+    return selection;
+}
+
+static void send_jobs(struct selection *selection)
+{
+    begin_page(selection, "jobs", selection->query.more);
+    request_reply(selection->request);
 }
 
 void op_list(struct request *request)
 {
-    struct listing *listing = request_state(request, sizeof(*listing), release_listing);
-    struct filter *filter = &listing->selection.filter;
     int64_t limit = json_get_integer(request->json, "limit");
     int order = text_find(order_names, json_get_text(request->json, "order"));
+    struct selection *selection =
+        page_new(request, limit ? MIN(limit, PAGE_JOBS_MAX) : PAGE_JOBS_MAX);
 
-    selection_init(&listing->selection, request);
-    filter->limit = (limit ? MIN(limit, PAGE_JOBS_MAX) : PAGE_JOBS_MAX) + 1;
-    filter->after_id = json_get_integer(request->json, "after_id");
-    filter->order = order < 0 ? ORDER_BY_ID : (enum search_order)order;
-    listing->selection.extend = add_page;
-    selection_run(&listing->selection, send_page);
+    selection->query.filter.order = order < 0 ? ORDER_BY_ID : (enum search_order)order;
+    selection_run(selection, QUERY_PAGE, send_jobs);
 }
 
-struct history {
-    struct read read;
-    struct request *request;
-    char pool[POOL_NAME_MAX + 1];
-    double since;
-    int64_t after_id;
-    struct buffer members;
-};
-
-static void read_history(struct read *read, struct db *db)
+static void send_runs(struct selection *selection)
 {
-    struct history *history = CONTAINER_OF(read, struct history, read);
-    buffer_add_text(&history->members, "\"runs\":");
-    int64_t last = record_add_history(db, history->pool, history->since, history->after_id,
-                                      HISTORY_PAGE, &history->members);
-    buffer_printf(&history->members, ",\"more\":%s,\"last_id\":%" PRId64, last ? "true" : "false",
-                  last);
-}
-
-static void send_history(struct read *read, const char *failure)
-{
-    AUTO_FREE struct history *history = CONTAINER_OF(read, struct history, read);
-    struct request *request = history->request;
-    if (failure) {
-        refuse_for_storage(&request->refusal, failure);
-        request_refuse(request, &request->refusal);
-    } else {
-        request_reply_text(request, history->members.data);
-    }
-    buffer_free(&history->members);
+    int64_t last_id = selection->query.last_id;
+    json_put_integer(begin_page(selection, "runs", last_id > 0), "last_id", last_id);
+    request_reply(selection->request);
 }
 
 void op_history(struct request *request)
 {
-    const struct pool_config *pool = request_pool(request);
-    if (!pool)
+    if (!request_pool(request))
         return;
-    struct history *history = xmalloc(sizeof(*history));
-    *history = (struct history){
-        .request = request,
-        .since = json_get(request->json, "since")
-                     ? clock_seconds(CLOCK_REALTIME) - json_get_number(request->json, "since")
-                     : 0,
-        .after_id = json_get_integer(request->json, "after_id"),
-    };
-    memcpy(history->pool, pool->name, sizeof(history->pool));
-    store_read(request->connection->server->store, &history->read, READ_SLOW | READ_FRESH,
-               read_history, send_history);
+
+    struct selection *selection = page_new(request, HISTORY_PAGE);
+    struct query *query = &selection->query;
+    if (!query->filter.pool)
+        query->filter.pool = DEFAULT_POOL;
+    if (json_get(request->json, "since"))
+        query->since = clock_seconds(CLOCK_REALTIME) - json_get_number(request->json, "since");
+    selection_run(selection, QUERY_HISTORY, send_runs);
 }

@@ -1,6 +1,6 @@
 /* metrics, in Prometheus's text format. No label is a user's text, and pool names need no escape.
  */
-#include "server/ops.h"
+#include "server/ops/ops.h"
 
 struct sample {
     struct buffer *out;
@@ -109,5 +109,6 @@ void op_metrics(struct request *request)
         for (size_t i = 0; i < count; i++)
             metrics[m].add(&(struct sample){&text, metrics[m].name, &reports[i]});
     }
-    request_reply(request, json_pack("{ss}", "text", text.data));
+    json_put_text(request_begin_reply(request), "text", text.data);
+    request_reply(request);
 }

@@ -1,78 +1,71 @@
 /* hello and status, which are answered from memory. */
-#include <math.h>
-
-#include "server/ops.h"
+#include "server/ops/ops.h"
 
 #define PROTOCOL 1
 
 void op_hello(struct request *request)
 {
-    request_reply(request, json_pack("{sssiss}", "version", VERSION, "protocol", PROTOCOL,
-                                     "store_id", store_id(request->connection->server->store)));
+    struct buffer *out = request_begin_reply(request);
+
+    json_put_text(out, "version", VERSION);
+    json_put_integer(out, "protocol", PROTOCOL);
+    json_put_text(out, "store_id", store_id(request->connection->server->store));
+    request_reply(request);
 }
 
-static json_t *seconds_or_null(double seconds)
-{
-    return isinf(seconds) ? json_null() : json_real(seconds);
-}
-
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-    json_object_set_new(object, key, json_integer((json_int_t)count));
-}
-
-json_t *pool_settings_json(const struct pool_config *pool)
+void pool_put_settings(struct buffer *out, const struct pool_config *pool)
 {
     const struct policy *policy = &pool->policy;
-    json_t *json = json_pack("{ssss}", "name", pool->name, "policy", policy_names[policy->kind]);
-    set_count(json, "min", policy->min);
-    set_count(json, "max", policy->max);
-    json_object_set_new(json, "queue",
-                        policy->queue == QUEUE_UNBOUNDED ? json_null()
-                                                         : json_integer((json_int_t)policy->queue));
-    json_object_set_new(json, "when_full", json_string(when_full_names[policy->when_full]));
-    json_object_set_new(json, "trim_interval", seconds_or_null(policy->trim_interval));
-    json_object_set_new(json, "keep_alive", seconds_or_null(policy->keep_alive));
-    json_object_set_new(json, "handler", json_boolean(pool->handler));
-    json_object_set_new(json, "launcher", json_boolean(pool->launcher));
-    json_object_set_new(json, "overflow",
-                        pool->overflow ? json_message(pool->overflow) : json_null());
-    return json;
+
+    json_put_text(out, "name", pool->name);
+    json_put_text(out, "policy", policy_names[policy->kind]);
+    json_put_integer(out, "min", policy->min);
+    json_put_integer(out, "max", policy->max);
+    json_put_new(out, "queue",
+                 policy->queue == QUEUE_UNBOUNDED ? NULL : json_integer((json_int_t)policy->queue));
+    json_put_text(out, "when_full", when_full_names[policy->when_full]);
+    json_put_number(out, "trim_interval", policy->trim_interval);
+    json_put_number(out, "keep_alive", policy->keep_alive);
+    json_put_bool(out, "handler", pool->handler);
+    json_put_bool(out, "launcher", pool->launcher);
+    json_put_text(out, "overflow", pool->overflow);
 }
 
-static json_t *pool_json(const struct pool_report *report)
+static void put_pool(struct buffer *out, const struct pool_report *report)
 {
-    json_t *json = pool_settings_json(report->config);
     uint64_t finished = 0;
+
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
         finished += report->stats->finished[state];
-
-    set_count(json, "workers", report->counts.workers);
-    set_count(json, "busy", report->counts.busy);
-    set_count(json, "idle", report->counts.workers - report->counts.busy);
-    set_count(json, "queued", report->counts.queued);
-    set_count(json, "waiting", report->waiting);
-    json_object_set_new(json, "paused", json_boolean(report->paused));
-    json_object_set_new(json, "removed", json_boolean(report->removed));
-    json_object_set_new(json, "error", report->fault ? json_message(report->fault) : json_null());
-    set_count(json, "started", report->stats->wait.count);
-    set_count(json, "finished", finished);
-    json_object_set_new(json, "waited", json_real(round(report->stats->wait.sum * 1e6) / 1e6));
-    return json;
+    json_open_object(out, NULL);
+    pool_put_settings(out, report->config);
+    json_put_integer(out, "workers", report->counts.workers);
+    json_put_integer(out, "busy", report->counts.busy);
+    json_put_integer(out, "idle", report->counts.workers - report->counts.busy);
+    json_put_integer(out, "queued", (int64_t)report->counts.queued);
+    json_put_integer(out, "waiting", (int64_t)report->waiting);
+    json_put_bool(out, "paused", report->paused);
+    json_put_bool(out, "removed", report->removed);
+    json_put_text(out, "error", report->fault);
+    json_put_integer(out, "started", (int64_t)report->stats->wait.count);
+    json_put_integer(out, "finished", (int64_t)finished);
+    json_put_number(out, "waited", report->stats->wait.sum);
+    json_close_object(out);
 }
 
 void op_status(struct request *request)
 {
     const struct server *server = request->connection->server;
-    const char *trouble = store_trouble(server->store);
     AUTO_FREE struct pool_report *reports = NULL;
     size_t count = jobs_report(server->jobs, &reports);
+    struct buffer *out = request_begin_reply(request);
 
-    json_t *pools = json_array();
+    json_open_list(out, "pools");
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(pools, pool_json(&reports[i]));
-    request_reply(request,
-                  json_pack("{sosfsiso}", "pools", pools, "tick",
-                            jobs_config(server->jobs)->daemon.tick, "cpus", (int)usable_cpus(),
-                            "storage_error", trouble ? json_message(trouble) : json_null()));
+        put_pool(out, &reports[i]);
+    json_close_list(out);
+    json_put_number(out, "tick", jobs_config(server->jobs)->daemon.tick);
+    json_put_integer(out, "cpus", usable_cpus());
+    json_put_text(out, "storage_error", store_trouble(server->store));
+    request_reply(request);
 }

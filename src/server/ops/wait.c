@@ -2,124 +2,116 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "server/ops.h"
+#include "server/ops/ops.h"
 #include "server/selection.h"
-#include "store/records.h"
 
 #define JOBS_PER_TURN 5000
 #define RECORD_BYTES_MAX (64 * MIB)
 
-struct lookout {
+struct job_watch {
     struct watcher watcher;
     struct wait *wait; /* NULL once its job is counted */
 };
 
 struct wait {
     struct selection selection;
-    struct request *request;
     bool with_records;
     double deadline;
-
     struct deferred *proceed;
-    struct lookout *lookouts; /* one for each match */
+    struct job_watch *watches; /* one for each match */
     size_t attached;
     size_t unfinished;
     size_t counts[JOB_STATE_COUNT];
-
-    struct read read;
-    struct matches missed; /* they finished between the selection and the watch */
-    struct buffer records;
+    struct end_log ends;   /* from before the selection until every job is watched */
+    struct matches missed; /* they finished in that time, and may be deleted by now */
 };
 
-/* Records are read at the end, and until then the watch keeps their jobs from being deleted. */
+/*
+ * A job stays watched, and so undeleted, if its record is wanted at the end; or if it did not
+ * succeed, so that a client that asks again after a restart still finds it.
+ */
+static void count(struct wait *wait, struct job_watch *watch, enum job_state state)
+{
+    watch->wait = NULL;
+    wait->counts[state]++;
+    if (!wait->with_records && state == JOB_SUCCEEDED)
+        jobs_unwatch(&watch->watcher);
+}
+
 static void on_news(struct watcher *watcher, struct job_view view, const char *record UNUSED)
 {
-    struct lookout *lookout = CONTAINER_OF(watcher, struct lookout, watcher);
-    struct wait *wait = lookout->wait;
+    struct job_watch *watch = CONTAINER_OF(watcher, struct job_watch, watcher);
+    struct wait *wait = watch->wait;
+
     if (!wait || !job_state_is_final(view.state))
         return;
-    lookout->wait = NULL;
-    if (!wait->with_records)
-        jobs_unwatch(watcher);
-    wait->counts[view.state]++;
-    if (--wait->unfinished == 0 && wait->request->parked)
+    count(wait, watch, view.state);
+    if (--wait->unfinished == 0 && wait->selection.request->parked)
         deferred_soon(wait->proceed);
 }
 
-static void attach(struct wait *wait, const struct match *match, struct lookout *lookout)
+static void attach(struct wait *wait, const struct match *match, struct job_watch *watch)
 {
-    *lookout = (struct lookout){.watcher.notify = on_news, .wait = wait};
-    if (jobs_watch(wait->request->connection->server->jobs, match->id, &lookout->watcher))
+    *watch = (struct job_watch){.watcher.notify = on_news, .wait = wait};
+    if (jobs_watch(wait->selection.request->connection->server->jobs, match->id, &watch->watcher)) {
         wait->unfinished++;
-    else if (job_state_is_final(match->state))
-        wait->counts[match->state]++;
-    else
-        *APPEND(wait->missed.items, wait->missed.count) = *match;
-}
-
-static void read_results(struct read *read, struct db *db)
-{
-    struct wait *wait = CONTAINER_OF(read, struct wait, read);
-    const struct matches *matches = &wait->selection.matches;
-
-    for (size_t i = 0; i < wait->missed.count; i++) {
-        struct job_row row;
-        wait->missed.items[i].state =
-            row_read(db, wait->missed.items[i].id, &row) ? row.state : JOB_LOST;
+    } else if (job_state_is_final(match->state)) {
+        count(wait, watch, match->state);
+    } else {
+        watch->wait = NULL;
+        matches_add(&wait->missed, match->id, match->state);
     }
-    for (size_t i = 0; wait->with_records && i < matches->count; i++)
-        if (wait->records.size <= RECORD_BYTES_MAX &&
-            record_add(db, matches->items[i].id, &wait->records))
-            buffer_add_text(&wait->records, ",");
 }
 
-static void reply(struct read *read, const char *failure)
+static void reply(struct selection *selection)
 {
-    struct wait *wait = CONTAINER_OF(read, struct wait, read);
-    struct request *request = wait->request;
-    if (failure)
-        refuse_for_storage(&request->refusal, failure);
-    if (wait->records.size > RECORD_BYTES_MAX)
-        refuse(&request->refusal, ERROR_TOO_LARGE,
-               "the jobs have finished, but their records exceed 64 MiB; ask for fewer ids");
-    if (request->refusal.error) {
-        request_refuse(request, &request->refusal);
+    struct wait *wait = CONTAINER_OF(selection, struct wait, selection);
+    struct request *request = selection->request;
+
+    if (selection->query.more) {
+        request_fail(request, ERROR_TOO_LARGE,
+                     "the jobs have finished, but their records exceed 64 MiB; ask for fewer ids");
         return;
     }
-
-    AUTO_JSON json_t *counts = json_object();
-    AUTO_BUFFER struct buffer members = {0};
     for (size_t i = 0; i < wait->missed.count; i++)
-        wait->counts[wait->missed.items[i].state]++;
+        wait->counts[matches_find(&wait->ends.ended, wait->missed.items[i].id)->state]++;
+
+    struct buffer *out = request_begin_reply(request);
+    json_open_object(out, "counts");
     for (enum job_state state = JOB_SUCCEEDED; state < JOB_STATE_COUNT; state++)
         if (wait->counts[state] > 0)
-            json_object_set_new(counts, job_state_names[state],
-                                json_integer((json_int_t)wait->counts[state]));
-    buffer_add_text(&members, "\"counts\":");
-    json_print(&members, counts);
-    if (wait->with_records)
-        buffer_printf(&members, ",\"jobs\":[%.*s]", (int)MAX(wait->records.size, 1) - 1,
-                      buffer_text(&wait->records));
-    request_reply_text(request, members.data);
+            json_put_integer(out, job_state_names[state], (int64_t)wait->counts[state]);
+    json_close_object(out);
+    if (wait->with_records) {
+        json_open_list(out, "jobs");
+        json_put_all(out, &selection->query.json);
+        json_close_list(out);
+    }
+    request_reply(request);
 }
 
 static void proceed(void *data)
 {
     struct wait *wait = data;
-    struct request *request = wait->request;
-    const struct matches *matches = &wait->selection.matches;
+    struct request *request = wait->selection.request;
+    const struct matches *matches = &wait->selection.query.matches;
     double left = wait->deadline - clock_seconds(CLOCK_MONOTONIC);
 
     for (size_t end = MIN(wait->attached + JOBS_PER_TURN, matches->count); wait->attached < end;
          wait->attached++)
-        attach(wait, &matches->items[wait->attached], &wait->lookouts[wait->attached]);
-
+        attach(wait, &matches->items[wait->attached], &wait->watches[wait->attached]);
     if (wait->attached < matches->count) {
         deferred_after(wait->proceed, 0);
-    } else if (wait->unfinished == 0) {
+        return;
+    }
+    end_log_close(&wait->ends);
+    if (wait->unfinished == 0) {
         request->parked = false;
-        store_read(request->connection->server->store, &wait->read,
-                   matches->count > 100 ? READ_SLOW : 0, read_results, reply);
+        deferred_cancel(wait->proceed);
+        if (wait->with_records)
+            selection_run(&wait->selection, QUERY_RECORDS, reply);
+        else
+            reply(&wait->selection);
     } else if (left <= 0) {
         request_fail(request, ERROR_TIMEOUT, "the time ran out with %zu of %zu jobs unfinished",
                      wait->unfinished, matches->count);
@@ -132,10 +124,10 @@ static void proceed(void *data)
 static void selected(struct selection *selection)
 {
     struct wait *wait = CONTAINER_OF(selection, struct wait, selection);
-    struct connection *connection = wait->request->connection;
-    size_t size = selection->matches.count * sizeof(*wait->lookouts);
+    struct connection *connection = selection->request->connection;
+    size_t size = selection->query.matches.count * sizeof(*wait->watches);
 
-    wait->lookouts = xmalloc(size);
+    wait->watches = xmalloc(size);
     selection->charged += size;
     connection->held_bytes += size;
     wait->proceed = deferred_new(connection->server->loop, proceed, wait);
@@ -145,24 +137,27 @@ static void selected(struct selection *selection)
 static void release(struct request *request)
 {
     struct wait *wait = request->state;
+
     for (size_t i = 0; i < wait->attached; i++)
-        jobs_unwatch(&wait->lookouts[i].watcher);
+        jobs_unwatch(&wait->watches[i].watcher);
+    end_log_close(&wait->ends);
     deferred_free(wait->proceed);
     selection_free(&wait->selection);
-    buffer_free(&wait->records);
-    free(wait->missed.items);
-    free(wait->lookouts);
+    matches_free(&wait->ends.ended);
+    matches_free(&wait->missed);
+    free(wait->watches);
 }
 
 void op_wait(struct request *request)
 {
     struct wait *wait = request_state(request, sizeof(*wait), release);
-    bool limited = json_get(request->json, "timeout");
-    wait->request = request;
+    const json_t *timeout = json_get(request->json, "timeout");
+
     wait->with_records = json_get(request->json, "ids");
     wait->deadline =
-        limited ? clock_seconds(CLOCK_MONOTONIC) + json_get_number(request->json, "timeout")
-                : INFINITY;
+        timeout ? clock_seconds(CLOCK_MONOTONIC) + json_number_value(timeout) : INFINITY;
+    jobs_log_ends(request->connection->server->jobs, &wait->ends);
     selection_init(&wait->selection, request);
-    selection_run(&wait->selection, selected);
+    wait->selection.query.max_bytes = RECORD_BYTES_MAX;
+    selection_run(&wait->selection, QUERY_IDS, selected);
 }

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/moment.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "suite.h"
@@ -83,5 +85,73 @@ START_TEST(a_journal_keeps_the_last_word_on_each_attempt)
 }
 END_TEST
 
-SUITE(durations, sizes, text, json_counts_and_reprints,
-      a_journal_keeps_the_last_word_on_each_attempt)
+START_TEST(moments)
+{
+    /* It is Sunday 1 July 2040, 12:00 summer time. */
+    const time_t now = 2224749600;
+    static const struct {
+        const char *text;
+        int hours;
+    } good[] = {
+        {"2040-07-01T12:00", 0},
+        {"6pm", 6},
+        {"12am", 12},
+        {"11:00", 23},
+        {"tomorrow noon", 24},
+        {"tomorrow", 12},
+        {"Friday 8:00", 116},
+        {"2040-07-01T12:00:00Z", 2},
+        {"2040-07-01T12:00-05:00", 7},
+    };
+    static const char *const bad[][2] = {
+        {"2040-03-25 02:30", "summer time"}, {"27-07-01", "year"}, {"2041-02-29", "no day"}};
+    AUTO_FREE char *why = NULL;
+    double moment;
+
+    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
+    for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+        ck_assert_msg(parse_moment(good[i].text, now, &moment, &why) == 0, "%s", good[i].text);
+        ck_assert_msg(moment == (double)now + 3600.0 * good[i].hours, "%s", good[i].text);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        ck_assert_msg(parse_moment(bad[i][0], now, &moment, &why) < 0 && strstr(why, bad[i][1]),
+                      "%s", bad[i][0]);
+    ck_assert_int_lt(parse_moment("01/02/2040", now, &moment, &why), 0);
+}
+END_TEST
+
+START_TEST(exec_is_added_only_where_it_changes_nothing_else)
+{
+    static const char *const changed[][2] = {
+        {"a 'b; c' 2>&1", "exec a 'b; c' 2>&1"},
+        {"cd x && A=1 ./b ${c}\n", "cd x && A=1 exec ./b ${c}\n"},
+        {"a | b; c", "a | b; exec c"},
+    };
+    static const char *const kept[] = {"a | b",
+                                       "a & b",
+                                       "a &",
+                                       "trap x EXIT; a",
+                                       "echo a",
+                                       "$a",
+                                       "a # ; b",
+                                       "f() { a; }; f",
+                                       "if a; then b; fi",
+                                       "cat <<E\na\nE",
+                                       "a; ! b",
+                                       "exec a",
+                                       "",
+                                       "A=1",
+                                       "a $(b; c)",
+                                       "a &> b"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(changed) + ARRAY_SIZE(kept); i++) {
+        AUTO_BUFFER struct buffer out = {0};
+        bool changes = i < ARRAY_SIZE(changed);
+        shell_exec_last(&out, changes ? changed[i][0] : kept[i - ARRAY_SIZE(changed)]);
+        ck_assert_str_eq(out.data, changes ? changed[i][1] : kept[i - ARRAY_SIZE(changed)]);
+    }
+}
+END_TEST
+
+SUITE(moments, exec_is_added_only_where_it_changes_nothing_else, durations, sizes, text,
+      json_counts_and_reprints, a_journal_keeps_the_last_word_on_each_attempt)

@@ -1,3 +1,4 @@
+#include "cli/batch/repeats.h"
 #include "cli/batch/template.h"
 #include "cli/flags.h"
 #include "suite.h"
@@ -8,6 +9,8 @@ START_TEST(a_placeholder_is_quoted_for_where_it_stands)
         {"a {}", "tpool_1=$1; a \"${tpool_1}\""},
         {"a '<{}>'", "tpool_1=$1; a '<'\"${tpool_1}\"'>'"},
         {"a \"{.}$(b {})\"", "tpool_1=$1; tpool_2=$2; a \"${tpool_2}$(b \"${tpool_1}\")\""},
+        {"awk '{print $1}'", "awk '{print $1}' \"$1\""},
+        {"a \"'$1'\"", "a \"'$1'\""},
         {"a \\{} ${#}", "a \\{} ${#} \"$1\""},
         {"a $(({}+(1))) {}", "tpool_1=$1; a $((${tpool_1}+(1))) \"${tpool_1}\""},
     };
@@ -22,16 +25,15 @@ START_TEST(a_placeholder_is_quoted_for_where_it_stands)
 }
 END_TEST
 
-START_TEST(local_times)
+START_TEST(repeats_are_counted_across_levels)
 {
-    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
-    AUTO_JSON json_t *summer = value_time.parse("2040-07-01T12:00");
-    AUTO_JSON json_t *next = value_time.parse("00:00");
-    ck_assert_double_eq(json_number_value(summer), 2224749600);
-    ck_assert_double_ge(json_number_value(next), (double)time(NULL) - 60);
-    ck_assert_ptr_null(value_time.parse("2040-03-25 02:30"));
-    ck_assert_ptr_null(value_time.parse("01/02/2040"));
+    struct repeats repeats = {0};
+    for (int64_t round = 1; round <= 2; round++)
+        for (int i = 0; i < 20000; i++)
+            ck_assert_int_eq(repeats_add(&repeats, digest_of(&i, sizeof(i)), 1), round);
+    ck_assert_uint_eq(repeats.levels, 3);
+    repeats_free(&repeats);
 }
 END_TEST
 
-SUITE(a_placeholder_is_quoted_for_where_it_stands, local_times)
+SUITE(a_placeholder_is_quoted_for_where_it_stands, repeats_are_counted_across_levels)

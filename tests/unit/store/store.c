@@ -17,11 +17,11 @@ static void set_up(void)
 static void insert(int64_t id, const char *after)
 {
     struct spec spec = {0};
-    spec_set_text(&spec, FIELD_POOL, "p", 1);
-    spec_set_text(&spec, FIELD_ENV, "A=b", 4);
-    spec_set_text(&spec, FIELD_LABELS, "[\"l\"]", 5);
+    spec_set_text(&spec, FIELD_POOL, "p");
+    spec_set_bytes(&spec, FIELD_ENV, "A=b", 4);
+    spec_set_text(&spec, FIELD_LABELS, "[\"l\"]");
     if (after)
-        spec_set_text(&spec, FIELD_AFTER, after, strlen(after));
+        spec_set_text(&spec, FIELD_AFTER, after);
     change_insert(db, &(struct new_job){id, 7, 7, JOB_WAITING, 1, NAN, &spec});
     spec_free(&spec);
 }
@@ -53,7 +53,7 @@ START_TEST(deleting_every_job_leaves_nothing_charged)
     ck_assert_int_eq(
         db_run(db, "SELECT abs(finished) + abs(output) + abs(input) + (SELECT count(*) FROM"
                    " (SELECT 1 FROM blobs UNION SELECT 1 FROM labels UNION"
-                   " SELECT 1 FROM needs UNION SELECT 1 FROM attempts)) FROM usage"),
+                   " SELECT 1 FROM deleted_parents UNION SELECT 1 FROM attempts)) FROM usage"),
         0);
     ck_assert_int_eq(search_last_id(db), 2);
     ck_assert_int_eq(db_check(db, NULL), 0);
@@ -68,10 +68,11 @@ START_TEST(a_diamond_of_skipped_jobs_is_reopened_once_each)
         insert(id, parents[id - 1]);
         finish(id, id == 1 ? JOB_FAILED : JOB_SKIPPED, 0);
     }
-    AUTO_FREE int64_t *ids = NULL;
-    size_t count = 0;
-    change_reopen_skipped(db, 1, &ids, &count);
-    ck_assert_uint_eq(count, 3);
+    struct matches matches = {0};
+    matches_add(&matches, 1, JOB_FAILED);
+    search_skipped(db, &matches);
+    ck_assert_uint_eq(matches.count, 1 + 3);
+    matches_free(&matches);
 }
 END_TEST
 
@@ -83,7 +84,7 @@ START_TEST(records_expire_before_output_does)
         finish(id, JOB_SUCCEEDED, 10);
     }
     struct matches jobs = {0}, outputs = {0};
-    search_expired(db, &(struct retention){0, 4, INT32_MAX, 25}, &jobs, &outputs);
+    search_expired(db, &(struct retention){0, 4, INT32_MAX, .max_output = 25}, &jobs, &outputs);
     ck_assert(jobs.count == 1 && jobs.items[0].id == 1 && outputs.count == 2 &&
               outputs.items[1].id == 3);
     free(jobs.items);

@@ -1,0 +1,24 @@
+/* The user database. Every call may block for long, so none is for the event loop or the writer. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+struct user_entry {
+    char *name; /* NULL if the user has no entry */
+    char *home;
+    char *shell;
+    gid_t gid;
+};
+
+#define AUTO_USER_ENTRY __attribute__((cleanup(user_entry_free)))
+
+/* A user who has no entry is no error. */
+int user_entry_read(uid_t uid, struct user_entry *entry);
+void user_entry_free(struct user_entry *entry);
+/* Fills the buffer with a gid_t for each of the user's groups. */
+void user_entry_groups(const struct user_entry *entry, struct buffer *groups);
+
+/* Gives false if there is no user, or group, of that name. */
+bool account_find(const char *name, bool group, id_t *id);

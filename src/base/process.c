@@ -1,0 +1,86 @@
+#include "base/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+
+int process_open(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    return open(path, O_DIRECTORY | O_CLOEXEC);
+}
+
+bool process_inspect(int directory, struct process *process)
+{
+    AUTO_BUFFER struct buffer stat = {0};
+    double fields[25];
+    if (buffer_read_file(&stat, directory, "stat", MIB) < 0 || !strrchr(buffer_text(&stat), ')'))
+        return false;
+
+    /* The fields are numbered as in proc(5). The second, the name, may hold anything. */
+    char *state = strrchr(stat.data, ')') + 2, *rest = state + 1;
+    for (size_t i = 4; i < ARRAY_SIZE(fields); i++)
+        fields[i] = (double)strtoll(rest, &rest, 10);
+    double ticks = (double)sysconf(_SC_CLK_TCK);
+    *process = (struct process){
+        .state = *state,
+        .parent = (pid_t)fields[4],
+        .session = (pid_t)fields[6],
+        .cpu = (fields[14] + fields[15] + fields[16] + fields[17]) / ticks,
+        .started_at = fields[22] / ticks,
+        .resident = (int64_t)fields[24] * sysconf(_SC_PAGESIZE),
+    };
+    return true;
+}
+
+bool process_signal(int directory, int signal)
+{
+    return syscall(SYS_pidfd_send_signal, directory, signal, NULL, 0) == 0;
+}
+
+static void add_children(pid_t pid, struct pids *pids)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+    AUTO_BUFFER struct buffer list = {0};
+    DIR *threads = opendir(path);
+    if (!threads)
+        return;
+
+    for (struct dirent *thread; (thread = readdir(threads));) {
+        AUTO_FREE char *children = xasprintf("%s/children", thread->d_name);
+        if (thread->d_name[0] != '.')
+            buffer_read_file(&list, dirfd(threads), children, SIZE_MAX);
+    }
+    closedir(threads);
+    char *rest = list.data;
+    for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+        *APPEND(pids->items, pids->count) = child;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+struct pids process_descendants(pid_t pid)
+{
+    struct pids pids = {0};
+
+    add_children(pid, &pids);
+    for (size_t i = 0; i < pids.count; i++)
+        add_children(pids.items[i], &pids);
+    if (pids.count > 1)
+        qsort(pids.items, pids.count, sizeof(pid_t), compare_pids);
+    return pids;
+}
+
+bool pids_have(const struct pids *pids, pid_t pid)
+{
+    return pids->count > 0 && bsearch(&pid, pids->items, pids->count, sizeof(pid), compare_pids);
+}

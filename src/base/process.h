@@ -1,0 +1,30 @@
+/* Other processes, as /proc shows them. Reading it can block, so this is not for the event loop. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct process {
+    char state; /* as in proc(5): R, S, D, Z... */
+    pid_t parent;
+    pid_t session;
+    double cpu;        /* seconds, with those of the children that it has waited for */
+    double started_at; /* on CLOCK_BOOTTIME, rounded down to a tick */
+    int64_t resident;  /* bytes */
+};
+
+struct pids {
+    pid_t *items;
+    size_t count;
+};
+
+/* Its directory in /proc, or -1. That stands for this one process, even if the pid is used again.
+ */
+int process_open(pid_t pid);
+bool process_inspect(int directory, struct process *process);
+bool process_signal(int directory, int signal);
+
+/* All that descend from it, sorted. The caller frees `items`. */
+struct pids process_descendants(pid_t pid);
+bool pids_have(const struct pids *pids, pid_t pid);

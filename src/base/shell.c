@@ -1,0 +1,100 @@
+#include "base/shell.h"
+
+#include <string.h>
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+/* After one of these, the shell may have more to do, or a word may mean something else. */
+#define CHANGES_THE_SHELL                                                                          \
+    " ! . alias case command eval for function if set source time trap until while "
+#define OTHER_BUILT_INS                                                                              \
+    " : [ [[ bg break cd chdir continue declare echo exec exit export false fc fg getopts hash jobs" \
+    " kill let local printf pwd read readonly return shift test times true type ulimit umask unalias unset wait "
+
+static bool is_among(const char *words, const char *word, size_t size)
+{
+    AUTO_FREE char *spaced = xasprintf(" %.*s ", (int)size, word);
+    return strstr(words, spaced);
+}
+
+/* The size of the word that the text starts with. */
+static size_t word_size(const char *text)
+{
+    const char *at = text;
+
+    for (char quote = '\0'; *at && (quote || !strchr(" \t\n;&|", *at)); at++) {
+        if (*at == '\\' && quote != '\'' && at[1])
+            at++;
+        else if (*at == quote)
+            quote = '\0';
+        else if (!quote && strchr("'\"", *at))
+            quote = *at;
+        else if (!quote && strchr("<>", *at) && at[1] == '&')
+            at++;
+    }
+    return (size_t)(at - text);
+}
+
+static const char *skip_assignments(const char *text)
+{
+    for (text += strspn(text, " \t"); text[strspn(text, NAME_CHARACTERS)] == '=';) {
+        text += word_size(text);
+        text += strspn(text, " \t");
+    }
+    return text;
+}
+
+const char *shell_first_program(const char *text, size_t *size)
+{
+    text = skip_assignments(text);
+    if (strncmp(text, "exec ", 5) == 0)
+        text += 5 + strspn(text + 5, " \t");
+    *size = word_size(text);
+    return text;
+}
+
+bool shell_names_program(const char *word, size_t size)
+{
+    return size > 0 && *word != '-' && strspn(word, NAME_CHARACTERS "./+-") >= size &&
+           !is_among(CHANGES_THE_SHELL OTHER_BUILT_INS, word, size);
+}
+
+/* Where the last command's name starts, in a list of simple commands; or else NULL. */
+static const char *last_program(const char *at)
+{
+    const char *last = NULL;
+
+    for (bool piped = false; *at;) {
+        const char *name = at = skip_assignments(at);
+        if (is_among(CHANGES_THE_SHELL, name, word_size(name)))
+            return NULL;
+        for (; *at && !strchr("\n;&|", *at); at += strspn(at, " \t")) {
+            if (*at == '#')
+                return NULL;
+            at += word_size(at);
+        }
+        last = !piped && shell_names_program(name, word_size(name)) ? name : NULL;
+        if (*at == '&' && at[1] != '&')
+            return NULL;
+        piped = *at == '|' && at[1] != '|';
+        at += strspn(at, " \t\n;&|");
+    }
+    return last;
+}
+
+static bool nests(const char *text)
+{
+    for (const char *brace = text; (brace = strchr(brace, '{')); brace++)
+        if (brace == text || brace[-1] != '$' ||
+            brace[1 + strspn(brace + 1, NAME_CHARACTERS)] != '}')
+            return true;
+    return strpbrk(text, "(`") || strstr(text, "<<");
+}
+
+void shell_exec_last(struct buffer *out, const char *text)
+{
+    const char *last = nests(text) ? NULL : last_program(text);
+
+    if (last)
+        buffer_printf(out, "%.*sexec ", (int)(last - text), text);
+    buffer_add_text(out, last ? last : text);
+}

@@ -1,0 +1,61 @@
+#include "daemon/reload.h"
+
+#include "base/log.h"
+
+struct reload {
+    struct chore chore;
+    struct reloader *reloader;
+    struct reconfiguration *change;
+    struct reconfiguration own;
+};
+
+static void make_config(struct chore *chore)
+{
+    const struct reload *reload = CONTAINER_OF(chore, struct reload, chore);
+    struct reconfiguration *change = reload->change;
+    struct config **latest = &reload->reloader->latest;
+
+    change->config =
+        change->pool
+            ? config_amend(*latest, change->pool, &change->changes, &change->report)
+            : config_load((*latest)->path, reload->reloader->config_is_optional, &change->report);
+    if (change->config && !change->dry_run) {
+        config_unref(latest);
+        *latest = config_ref(change->config);
+    }
+}
+
+static void log_reload(const struct daemon_config *first, struct reconfiguration *change)
+{
+    const struct config *config = change->config;
+
+    if (config && (strcmp(first->socket, config->daemon.socket) != 0 ||
+                   strcmp(first->state_dir, config->daemon.state_dir) != 0))
+        buffer_printf(&change->report, "%s: warning: a new socket or state_dir needs a restart\n",
+                      config->path);
+    log_report(config ? LEVEL_WARNING : LEVEL_ERROR, buffer_text(&change->report));
+    log_at(config ? LEVEL_INFO : LEVEL_ERROR, "%s",
+           config ? "reloaded the config" : "the reload failed, and nothing has changed");
+}
+
+static void config_made(struct chore *chore)
+{
+    AUTO_FREE struct reload *reload = CONTAINER_OF(chore, struct reload, chore);
+    struct reconfiguration *change = reload->change;
+
+    if (!change->pool)
+        log_reload(&reload->reloader->first->daemon, change);
+    if (!change->dry_run)
+        reload->reloader->reloaded(reload->reloader, change->config);
+    if (change->done)
+        change->done(change);
+    config_unref(&reload->own.config);
+    buffer_free(&reload->own.report);
+}
+
+void reloader_start(struct reloader *reloader, struct reconfiguration *change)
+{
+    struct reload *reload = xmalloc(sizeof(*reload));
+    *reload = (struct reload){.reloader = reloader, .change = change ? change : &reload->own};
+    thread_post(reloader->thread, &reload->chore, make_config, config_made);
+}

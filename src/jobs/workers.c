@@ -1,0 +1,200 @@
+/* Joins a pool's lists to real workers: what the pool decides, and what the workers report. */
+#include <errno.h>
+#include <math.h>
+
+#include "base/log.h"
+#include "jobs/internal.h"
+
+/* A job whose user cannot be looked up is tried again after so many ticks. */
+#define LOOKUP_RETRY_TICKS 5
+
+static struct job *job_of(const struct job_worker *worker)
+{
+    return job_of_task(worker->entry.task);
+}
+
+/* The fault is one user's, so only that user's jobs wait. */
+static void put_off(struct job *job, const char *cause)
+{
+    struct user *user = job->profile->user;
+
+    if (!user->lookup_failure)
+        log_error("%s; that user's jobs wait", cause);
+    explain(&user->lookup_failure, 0, "%s", cause);
+    job_set_due(job,
+                clock_seconds(CLOCK_REALTIME) +
+                    LOOKUP_RETRY_TICKS * job->pool->jobs->config->daemon.tick,
+                false);
+}
+
+static void hand_back(struct job_worker *worker, struct job *job, enum ending ending,
+                      const char *cause)
+{
+    if (job->phase == PHASE_CANCELLING) {
+        struct outcome cancelled = outcome_plain(JOB_CANCELLED, NULL);
+        job_conclude(job, &cancelled, worker);
+        return;
+    }
+    job_apply(job, ON_HAND_BACK);
+    job_save(job, NAN, worker);
+    if (ending == ENDING_NO_USER) {
+        put_off(job, cause);
+    } else if (cause) {
+        backoff_report(worker->pool, cause);
+        pool_back_off(worker->pool->lists, &job->task, monotonic_now());
+    }
+    job_withdraw(job);
+    job_advance(job);
+}
+
+static void on_ended(void *owner, enum ending ending, struct outcome *outcome)
+{
+    struct job_worker *worker = owner;
+    struct job_pool *pool = worker->pool;
+    struct job *job = job_of(worker);
+
+    if (ending == ENDING_OUTCOME) {
+        if (pool->settings->handler ? outcome->result != NULL
+                                    : pool_counts(pool->lists).queued == 0)
+            backoff_clear(pool);
+        free(TAKE(job->profile->user->lookup_failure));
+        job_conclude(job, outcome, worker);
+    } else if (ending == ENDING_LEFT) {
+        job_apply(job, ON_LEAVE);
+        job_withdraw(job);
+        worker_settle(worker->thread);
+    } else {
+        hand_back(worker, job, ending, outcome->error);
+        outcome_free(outcome);
+    }
+}
+
+static void on_output(void *owner, int64_t id)
+{
+    struct job *job = job_of(owner);
+    if (job && job->task.id == id) {
+        job->has_output = true;
+        job_notify(job, NULL);
+    }
+}
+
+static void on_warmed(void *owner, const char *failure)
+{
+    if (failure)
+        backoff_report(((struct job_worker *)owner)->pool, failure);
+}
+
+static void on_ready(void *owner)
+{
+    if (job_of(owner))
+        job_try_start(job_of(owner));
+}
+
+static void on_gone(void *owner)
+{
+    struct job_worker *worker = owner;
+    worker->pool->jobs->workers--;
+    worker->pool->references--;
+    free(worker);
+}
+
+static const struct worker_hooks worker_hooks = {on_ended, on_output, on_warmed, on_ready, on_gone};
+
+static int add_worker(struct job_pool *pool, unsigned slot, struct job_worker **result)
+{
+    AUTO_FREE struct job_worker *worker = xcalloc(1, sizeof(*worker));
+    worker->pool = pool;
+    int r = worker_new(pool->jobs->context, pool->settings->name, slot, &worker_hooks, worker,
+                       &worker->thread);
+    if (r < 0)
+        return r;
+    LIST_INSERT_HEAD(&pool->workers, worker, link);
+    pool->jobs->workers++;
+    pool->references++;
+    *result = TAKE(worker);
+    return 0;
+}
+
+int workers_adopt(struct job *job, const struct runner_handle *runner, const struct note *started)
+{
+    struct job_worker *worker;
+    int r = add_worker(job->pool, started->worker_slot, &worker);
+    if (r < 0)
+        return r;
+    pool_adopt(job->pool->lists, &worker->entry, started->worker_slot, &job->task);
+    job->has_output = true;
+    if (!phase_is_running(job->phase))
+        job_apply(job, ON_ADOPT);
+    job_save(job, started->started_at, NULL);
+    worker_adopt(worker->thread, runner, started);
+    if (job->phase == PHASE_CANCELLING)
+        worker_cancel(worker->thread);
+    return 0;
+}
+
+static void warm(struct job_worker *worker, unsigned slot)
+{
+    worker_warm(worker->thread,
+                &(struct assignment){worker->pool->config, worker->pool->settings, .slot = slot});
+}
+
+void workers_warm_idle(struct job_pool *pool)
+{
+    struct job_worker *worker;
+
+    if (!pool->settings->handler || pool->jobs->stopping)
+        return;
+    LIST_FOREACH(worker, &pool->workers, link)
+        if (!job_of(worker))
+            warm(worker, worker->entry.slot);
+}
+
+static struct pool_worker *on_create(void *host, unsigned slot)
+{
+    struct job_pool *pool = host;
+    struct job_worker *worker;
+    size_t most = pool->jobs->context->workers_max;
+    AUTO_FREE char *cause = NULL;
+
+    int r = pool->jobs->workers < most ? add_worker(pool, slot, &worker) : -EMFILE;
+    if (r < 0) {
+        cause =
+            r == -EMFILE
+                ? xasprintf("the limit on open files leaves room for only %zu workers in all", most)
+                : xasprintf("cannot start a worker's thread: %s", strerror(-r));
+        backoff_report(pool, cause);
+        return NULL;
+    }
+    if (pool->settings->handler && !pool->fault)
+        warm(worker, slot);
+    return &worker->entry;
+}
+
+static void on_assign(void *host UNUSED, struct pool_worker *entry)
+{
+    job_try_start(job_of_task(entry->task));
+}
+
+static void on_retire(void *host, struct pool_worker *entry)
+{
+    struct job_worker *worker = CONTAINER_OF(entry, struct job_worker, entry);
+    LIST_REMOVE(worker, link);
+    worker_retire(worker->thread);
+    store_hurry(((struct job_pool *)host)->jobs->store);
+}
+
+static void on_resized(void *host, enum resize_reason reason, unsigned from, unsigned to)
+{
+    struct job_pool *pool = host;
+    const struct observer *observer = &pool->jobs->observer;
+
+    if (pool->jobs->stopping)
+        return;
+    log_debug("pool %s: %u to %u workers (%s)", pool->settings->name, from, to,
+              resize_reason_names[reason]);
+    pool->stats.resizes[reason]++;
+    if (observer->data)
+        observer->pool_resized(observer->data, pool->settings->name, reason, from, to);
+}
+
+const struct pool_hooks job_pool_hooks = {on_create, on_assign, on_retire, on_resized};

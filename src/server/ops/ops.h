@@ -1,0 +1,45 @@
+/* The table of ops, which drives dispatch and the checks of a request's members. */
+#pragma once
+
+#include "server/internal.h"
+#include "wire/values.h"
+
+enum op_flag {
+    OP_ADMIN = 1,
+    OP_JOB_FIELDS = 2,
+    OP_FILTERS = 4,
+    OP_SELECTOR = 8,
+};
+
+struct param {
+    const char *name;
+    const struct value_type *type;
+    bool required;
+};
+
+typedef void op_fn(struct request *request);
+
+struct op {
+    const char *name;
+    op_fn *start;
+    unsigned flags;
+    struct param params[8]; /* ends with an empty one */
+};
+
+op_fn op_hello, op_status, op_metrics, op_events, op_history;
+op_fn op_submit, op_defaults, op_edit;
+op_fn op_show, op_list, op_log, op_follow, op_forget, op_wait;
+op_fn op_cancel, op_hold, op_release, op_signal, op_retry, op_clean;
+op_fn op_pause, op_resume, op_set, op_reload;
+
+/* Gives the request its op, or a refusal. */
+bool op_identify(struct request *request);
+/* Whether it may start before earlier requests are answered. A line without an op may. */
+bool op_is_pipelined(const struct op *op);
+/* A submission's work that can begin as soon as it is read. */
+void submit_prepare(struct request *request);
+
+/* The configured pool that the request names. If there is none, the request is refused. */
+const struct pool_config *request_pool(struct request *request);
+/* The members that describe a pool's settings, as in `status`. */
+void pool_put_settings(struct buffer *out, const struct pool_config *pool);

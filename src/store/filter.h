@@ -1,0 +1,44 @@
+/* Which stored jobs are meant, and the ones that were found. */
+#pragma once
+
+#include "base/util.h"
+#include "wire/state.h"
+
+#define ANY_USER ((int64_t)-1)
+
+enum search_order {
+    ORDER_BY_ID,
+    ORDER_NEWEST,
+    ORDER_LAST_FINISHED, /* finds only finished jobs */
+};
+
+/* A job must pass all of it. What is NULL or 0 lets every job pass, but for the uid. */
+struct filter {
+    int64_t uid;
+    const char *ids; /* a JSON list */
+    const char *pool;
+    const char *label;
+    const char *key_prefix;
+    unsigned states; /* a bit for each */
+    int64_t except;
+    int64_t after_id;
+    enum search_order order;
+    int64_t limit;
+};
+
+struct match {
+    int64_t id;
+    enum job_state state;
+    bool indirect; /* it was not asked for, but depends on a job that was */
+};
+
+struct matches {
+    struct match *items;
+    size_t count;
+};
+
+void matches_add(struct matches *matches, int64_t id, enum job_state state);
+void matches_sort(struct matches *matches);
+/* In sorted matches. Gives NULL if the job is not among them. */
+const struct match *matches_find(const struct matches *matches, int64_t id);
+void matches_free(struct matches *matches);

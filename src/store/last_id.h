@@ -1,0 +1,16 @@
+/*
+ * The highest id that was ever stored, kept in a file beside the database. A database that knows
+ * less than its directory has gone back in time: its log was damaged, or it came from a backup.
+ */
+#pragma once
+
+#include "store/db.h"
+#include "store/store.h"
+
+/*
+ * Gives the file's descriptor, or a negative errno. If the database has gone back, it first gets a
+ * new store_id and ids above all that were seen, and the output of jobs that it lacks is moved
+ * aside.
+ */
+int last_id_open(const struct directories *directories, struct db *db);
+void last_id_write(int file, int64_t id);

@@ -1,0 +1,116 @@
+#include "store/migrations.h"
+
+#include <stddef.h>
+
+/* A `state` is an enum job_state: above 2 it is final. Columns typed JSON_TEXT hold JSON. */
+static const char format_1[] =
+    "CREATE TABLE meta (store_id TEXT NOT NULL, boot_id TEXT NOT NULL,"
+    "  last_deleted_id INTEGER NOT NULL);"
+    "INSERT INTO meta VALUES (lower(hex(randomblob(16))), '', 0);"
+
+    /* The settings let a pool that has left the config finish its jobs after a restart. */
+    "CREATE TABLE pools (name TEXT PRIMARY KEY, paused INTEGER NOT NULL, settings TEXT NOT NULL)"
+    "  WITHOUT ROWID;"
+
+    "CREATE TABLE jobs (id INTEGER PRIMARY KEY, uid INTEGER NOT NULL, gid INTEGER NOT NULL,"
+    "  state INTEGER NOT NULL, attempt INTEGER NOT NULL DEFAULT 1,"
+    "  retried INTEGER NOT NULL DEFAULT 0, held INTEGER NOT NULL DEFAULT 0,"
+    "  cancelling INTEGER NOT NULL DEFAULT 0, due_at REAL, queued_at REAL,"
+    "  submitted_at REAL NOT NULL, started_at REAL, finished_at REAL,"
+    "  exit_code INTEGER, signal INTEGER, cpu_user REAL, cpu_system REAL, max_rss INTEGER,"
+    "  stdout_bytes INTEGER, stderr_bytes INTEGER, truncated INTEGER NOT NULL DEFAULT 0,"
+    "  output_size INTEGER NOT NULL DEFAULT 0, output_deleted INTEGER NOT NULL DEFAULT 0,"
+    "  input_size INTEGER NOT NULL,"
+    "  pool TEXT NOT NULL, priority INTEGER, retries INTEGER, retry_delay REAL, timeout REAL,"
+    "  delay REAL, at REAL, umask TEXT, env INTEGER, stdin INTEGER, key TEXT, unique_key TEXT,"
+    "  name TEXT, labels JSON_TEXT, after JSON_TEXT, after_any JSON_TEXT, cwd JSON_TEXT,"
+    "  argv JSON_TEXT, command JSON_TEXT, payload JSON_TEXT, error TEXT, result JSON_TEXT);"
+    "CREATE INDEX jobs_by_state ON jobs (state);"
+    "CREATE INDEX jobs_by_finish ON jobs (uid, finished_at) WHERE finished_at IS NOT NULL;"
+    "CREATE INDEX jobs_by_key ON jobs (uid, key) WHERE key IS NOT NULL;"
+    "CREATE INDEX jobs_by_unique ON jobs (uid, unique_key)"
+    "  WHERE unique_key IS NOT NULL AND finished_at IS NULL;"
+    "CREATE INDEX jobs_by_env ON jobs (env) WHERE env IS NOT NULL;"
+    "CREATE INDEX jobs_by_stdin ON jobs (stdin) WHERE stdin IS NOT NULL;"
+
+    /* Environments and inputs, each stored once for a user. */
+    "CREATE TABLE blobs (id INTEGER PRIMARY KEY, uid INTEGER NOT NULL, hash INTEGER NOT NULL,"
+    "  data BLOB NOT NULL);"
+    "CREATE INDEX blobs_by_hash ON blobs (uid, hash);"
+
+    "CREATE TABLE labels (label TEXT, job INTEGER, PRIMARY KEY (label, job)) WITHOUT ROWID;"
+
+    /* `last_state` is the parent's, kept from when its record was deleted. */
+    "CREATE TABLE needs (job INTEGER, parent INTEGER, strict INTEGER NOT NULL,"
+    "  last_state INTEGER, PRIMARY KEY (job, parent)) WITHOUT ROWID;"
+    "CREATE INDEX needs_by_parent ON needs (parent);"
+
+    "CREATE TABLE attempts (job INTEGER, attempt INTEGER, record JSON_TEXT NOT NULL,"
+    "  PRIMARY KEY (job, attempt));"
+
+    /* What each user is charged with. `output` counts finished jobs only. */
+    "CREATE TABLE usage (uid INTEGER PRIMARY KEY, finished INTEGER NOT NULL DEFAULT 0,"
+    "  output INTEGER NOT NULL DEFAULT 0, input INTEGER NOT NULL DEFAULT 0);";
+
+static const char format_1_triggers[] =
+    "CREATE TRIGGER job_changed AFTER UPDATE OF finished_at, output_size, input_size ON jobs BEGIN"
+    "  UPDATE usage SET"
+    "    finished = finished + (new.finished_at IS NOT NULL) - (old.finished_at IS NOT NULL),"
+    "    output = output + iif(new.finished_at IS NULL, 0, new.output_size)"
+    "                    - iif(old.finished_at IS NULL, 0, old.output_size),"
+    "    input = input + new.input_size - old.input_size WHERE uid = new.uid;"
+    "END;"
+    "CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN"
+    "  UPDATE usage SET finished = finished - 1, output = output - old.output_size,"
+    "    input = input - old.input_size WHERE uid = old.uid;"
+    "  UPDATE meta SET last_deleted_id = old.id WHERE last_deleted_id < old.id;"
+    "  UPDATE needs SET last_state = old.state WHERE parent = old.id;"
+    "  DELETE FROM needs WHERE job = old.id;"
+    "  DELETE FROM attempts WHERE job = old.id;"
+    "END;"
+    "CREATE TRIGGER blob_deleted AFTER DELETE ON blobs BEGIN"
+    "  UPDATE usage SET input = input - length(old.data) WHERE uid = old.uid;"
+    "END;";
+
+static const char format_2[] =
+    "ALTER TABLE jobs ADD user_groups TEXT;"
+    "ALTER TABLE jobs ADD linger REAL;"
+    "ALTER TABLE jobs ADD leftovers INTEGER NOT NULL DEFAULT 0;"
+    /* The output of attempts up to this one has been deleted. */
+    "ALTER TABLE jobs ADD deleted_attempts INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX jobs_with_earlier_output ON jobs (uid) WHERE output_size > 0 AND finished_at IS NULL;"
+
+    /* Names are kept here so that no transaction waits for a lookup. The groups are for jobs that
+     * format 1 stored without any. */
+    "ALTER TABLE usage ADD name TEXT;"
+    "ALTER TABLE usage ADD user_groups TEXT;"
+
+    /* Dependencies are read from `after` and `after_any`. A parent that is not here and not among
+     * the jobs has succeeded. No job above `last_dependent` can name it. */
+    "CREATE TABLE deleted_parents (id INTEGER PRIMARY KEY, state INTEGER NOT NULL,"
+    "  last_dependent INTEGER NOT NULL);"
+    "INSERT INTO deleted_parents SELECT parent, last_state, max(job) FROM needs"
+    "  WHERE last_state > 3 GROUP BY parent;"
+    "CREATE INDEX jobs_with_parents ON jobs (id) WHERE after IS NOT NULL;"
+    "DROP TRIGGER job_deleted;"
+    "DROP TABLE needs;"
+    "CREATE TRIGGER job_deleted AFTER DELETE ON jobs BEGIN"
+    "  UPDATE usage SET finished = finished - 1, output = output - old.output_size,"
+    "    input = input - old.input_size WHERE uid = old.uid;"
+    "  UPDATE meta SET last_deleted_id = old.id WHERE last_deleted_id < old.id;"
+    "  INSERT OR REPLACE INTO deleted_parents SELECT old.id, old.state, id"
+    "    FROM (SELECT id FROM jobs INDEXED BY jobs_with_parents"
+    "      WHERE old.state > 3 AND after IS NOT NULL AND id > old.id ORDER BY id DESC LIMIT 1);"
+    "  DELETE FROM attempts WHERE job = old.id;"
+    "END;"
+
+    /* Clients may be following jobs from `watched_from` up. After a restart those ids are spared
+     * by the limits on finished jobs, for as long as such a client may come back. */
+    "ALTER TABLE meta ADD watched_from INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE meta SET watched_from = ifnull((SELECT min(id) FROM jobs WHERE state <= 2), 1 << 62);"
+    "CREATE TABLE spared (first_id INTEGER NOT NULL, last_id INTEGER NOT NULL, until REAL NOT NULL);";
+
+const struct migration migrations[STORE_FORMAT] = {
+    {{format_1, format_1_triggers}},
+    {{format_2}},
+};

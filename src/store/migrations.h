@@ -1,0 +1,11 @@
+/* The store's formats. A released one never changes: a new column or table is a new format. */
+#pragma once
+
+#define STORE_FORMAT 2
+
+struct migration {
+    const char *scripts[3]; /* ends with NULL; a C string may hold only so much */
+};
+
+/* Each takes a store from the format that is its index to the next. An empty one has format 0. */
+extern const struct migration migrations[STORE_FORMAT];

@@ -1,0 +1,113 @@
+#include "store/query.h"
+
+#include <stdio.h>
+
+#include "store/records.h"
+#include "store/rows.h"
+#include "store/search.h"
+
+/* Up to these, a query is quick. */
+#define FEW_IDS_BYTES 1024
+#define FEW_JOBS 100
+
+static void find_ids(struct query *query, struct db *db)
+{
+    int64_t missing = search_missing_id(db, &query->filter);
+
+    if (missing)
+        refuse_unknown_job(&query->refusal, missing);
+    else if (search_missing_pool(db, &query->filter))
+        refuse_unknown_pool(&query->refusal, query->filter.pool);
+    else
+        search_jobs(db, &query->filter, &query->matches);
+}
+
+/* Gives the number of matches that it got through. */
+static size_t add_records(struct query *query, struct db *db, size_t most)
+{
+    size_t taken = 0;
+    for (; taken < query->matches.count && taken < most && query->json.size < query->max_bytes;
+         taken++)
+        record_add(db, query->matches.items[taken].id, &query->json);
+    return taken;
+}
+
+static void read_records(struct query *query, struct db *db)
+{
+    query->more = add_records(query, db, SIZE_MAX) < query->matches.count;
+}
+
+/* One job more than the page is matched, to tell whether there are more. */
+static void read_page(struct query *query, struct db *db)
+{
+    size_t most = (size_t)query->filter.limit++;
+    find_ids(query, db);
+    query->more = add_records(query, db, most) < query->matches.count;
+}
+
+static void read_job(struct query *query, struct db *db)
+{
+    struct job_row row = {0};
+    int64_t uid = query->filter.uid;
+
+    query->job = (struct job_summary){0};
+    buffer_resize(&query->json, 0);
+    if (row_read(db, query->filter.after_id, &row) && (uid == ANY_USER || uid == row.uid) &&
+        record_add(db, row.id, &query->json)) {
+        query->job = (struct job_summary){row.id, row.uid, row.state, row.attempt, .ran = row.ran};
+        snprintf(query->job.pool, sizeof(query->job.pool), "%s", spec_text(&row.spec, FIELD_POOL));
+    }
+    spec_free(&row.spec);
+}
+
+static void read_history(struct query *query, struct db *db)
+{
+    const struct filter *filter = &query->filter;
+    query->last_id = record_add_history(db, filter->pool, query->since, filter->after_id,
+                                        filter->limit, &query->json);
+}
+
+static void run(struct read *read, struct db *db)
+{
+    static void (*const readers[])(struct query *, struct db *) = {
+        [QUERY_IDS] = find_ids,         [QUERY_PAGE] = read_page,       [QUERY_JOB] = read_job,
+        [QUERY_RECORDS] = read_records, [QUERY_HISTORY] = read_history,
+    };
+    struct query *query = CONTAINER_OF(read, struct query, read);
+
+    /* One transaction, so that a job cannot go between being matched and being read. */
+    db_run(db, "BEGIN");
+    readers[query->kind](query, db);
+    sqlite3_exec(db_handle(db), "COMMIT", NULL, NULL, NULL);
+}
+
+static void finish(struct read *read, const char *failure)
+{
+    struct query *query = CONTAINER_OF(read, struct query, read);
+    if (failure)
+        refuse_for_storage(&query->refusal, failure);
+    query->done(query);
+}
+
+static bool is_quick(const struct query *query)
+{
+    if (query->kind == QUERY_RECORDS)
+        return query->matches.count <= FEW_JOBS;
+    return query->kind == QUERY_JOB ||
+           (query->filter.ids && strlen(query->filter.ids) <= FEW_IDS_BYTES);
+}
+
+void store_query(struct store *store, struct query *query, enum query_kind kind,
+                 void (*done)(struct query *query))
+{
+    query->kind = kind;
+    query->done = done;
+    store_read(store, &query->read, READ_FRESH | (is_quick(query) ? 0 : READ_SLOW), run, finish);
+}
+
+void query_free(struct query *query)
+{
+    refusal_clear(&query->refusal);
+    matches_free(&query->matches);
+    buffer_free(&query->json);
+}

@@ -1,0 +1,50 @@
+/*
+ * All that clients ask of the store. A query is filled in, answered on a reader's thread, and
+ * handed back on the loop. It sees every write that was asked for before it. Only the loop calls
+ * this.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "store/filter.h"
+#include "store/store.h"
+#include "wire/refusal.h"
+
+enum query_kind {
+    QUERY_IDS,  /* `matches` */
+    QUERY_PAGE, /* `json`, a page of records; and `more` */
+    QUERY_JOB, /* `job`, and its record in `json`: for `filter.after_id`, if it is `filter.uid`'s */
+    QUERY_RECORDS, /* `json`, for the `matches` that are there already, if it stays within
+                      `max_bytes` */
+    QUERY_HISTORY, /* `json` and `last_id`: the runs of `filter.pool` after `since` */
+};
+
+struct job_summary {
+    int64_t id; /* 0 if there is no such job */
+    uint32_t uid;
+    enum job_state state;
+    uint32_t attempt;
+    bool ran; /* this attempt has started */
+    char pool[33];
+};
+
+struct query {
+    struct filter filter;
+    size_t max_bytes;
+    double since;
+
+    struct refusal refusal; /* an unknown job or pool, or a store that failed */
+    struct matches matches;
+    struct job_summary job;
+    struct buffer json; /* the elements of a list */
+    bool more;
+    int64_t last_id;
+
+    enum query_kind kind;
+    void (*done)(struct query *query);
+    struct read read;
+};
+
+void store_query(struct store *store, struct query *query, enum query_kind kind,
+                 void (*done)(struct query *query));
+void query_free(struct query *query);

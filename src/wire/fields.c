@@ -1,0 +1,35 @@
+#include "wire/fields.h"
+
+#define OPTION(word, character, value, text)                                                       \
+    .option.name = (word), .option.letter = (character), .option.argument = (value),               \
+    .option.help = (text)
+#define NO_OPTION .option.name = NULL
+#define FIELD(id, text, kind, marks, ...)                                                          \
+    {.name = (text),                                                                               \
+     .type = &(kind),                                                                              \
+     .flags = (marks),                                                                             \
+     .option.type = &(kind),                                                                       \
+     .option.field = (text),                                                                       \
+     __VA_ARGS__},
+
+const struct job_field job_fields[FIELD_COUNT] = {
+#include "wire/fields.def"
+};
+
+int field_find(const char *name)
+{
+    FOR_EACH_FIELD(field)
+        if (strcmp(job_fields[field].name, name) == 0 && !field_is(field, DAEMONS_OWN))
+            return (int)field;
+    return -1;
+}
+
+const char *field_column(enum field field)
+{
+    return job_fields[field].column ? job_fields[field].column : job_fields[field].name;
+}
+
+bool field_excludes(enum field field, enum field other)
+{
+    return field != other && field_is(other, job_fields[field].flags & (IS_WORK | IS_START_TIME));
+}

@@ -1,0 +1,92 @@
+#include "wire/options.h"
+
+#include <math.h>
+
+#include "base/moment.h"
+#include "base/units.h"
+
+json_t *option_bytes(const char *text, char **why UNUSED)
+{
+    return json_string_nocheck(text);
+}
+
+json_t *option_text(const char *text, char **why UNUSED)
+{
+    return json_string(text);
+}
+
+json_t *option_texts(const char *text, char **why UNUSED)
+{
+    return json_pack("[s]", text);
+}
+
+static json_t *read_list(const char *text, option_fn *read_item, char **why)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    AUTO_JSON json_t *list = json_array();
+    char *rest = copy;
+
+    for (const char *word; (word = strtok_r(rest, ", \n", &rest));)
+        if (json_array_append_new(list, read_item(word, why)) < 0)
+            return NULL;
+    return json_array_size(list) > 0 ? TAKE(list) : NULL;
+}
+
+json_t *option_words(const char *text, char **why)
+{
+    return read_list(text, option_text, why);
+}
+
+json_t *option_duration(const char *text, char **why UNUSED)
+{
+    double seconds;
+    if (parse_duration(text, &seconds) < 0)
+        return NULL;
+    return json_real(isinf(seconds) ? DURATION_MAX : seconds);
+}
+
+/* Here `never` means not at all. */
+json_t *option_linger(const char *text, char **why UNUSED)
+{
+    double seconds;
+    return parse_duration(text, &seconds) < 0 ? NULL : json_real(isinf(seconds) ? 0 : seconds);
+}
+
+static json_t *read_from(const char *text, int64_t min)
+{
+    int64_t number;
+    return parse_integer(text, min, INT64_MAX, &number) < 0 ? NULL : json_integer(number);
+}
+
+json_t *option_integer(const char *text, char **why UNUSED)
+{
+    return read_from(text, INT64_MIN);
+}
+
+json_t *option_count(const char *text, char **why UNUSED)
+{
+    return read_from(text, 0);
+}
+
+json_t *option_id(const char *text, char **why UNUSED)
+{
+    return read_from(text, 1);
+}
+
+json_t *option_ids(const char *text, char **why)
+{
+    return read_list(text, option_id, why);
+}
+
+json_t *option_time(const char *text, char **why)
+{
+    double moment;
+    return parse_moment(text, time(NULL), &moment, why) < 0 ? NULL : json_real(moment);
+}
+
+json_t *option_json(const char *text, char **why)
+{
+    json_t *value = NULL;
+    json_parse(text, strlen(text), &value, why);
+    return value;
+}

@@ -1,0 +1,9 @@
+/* From an option's text to its value. These are the `parse` functions of the types in values.c. */
+#pragma once
+
+#include "base/json.h"
+
+typedef json_t *option_fn(const char *text, char **why);
+
+option_fn option_bytes, option_text, option_texts, option_words, option_duration, option_linger,
+    option_integer, option_count, option_id, option_ids, option_time, option_json;

@@ -1,0 +1,20 @@
+/* What a worker is given to do. */
+#pragma once
+
+#include "config/config.h"
+
+struct assignment {
+    struct config *config; /* the worker takes a reference */
+    const struct pool_config *pool;
+    unsigned slot;
+    int64_t id; /* 0 if it is only to start the handler */
+    uint32_t attempt;
+};
+
+enum ending {
+    ENDING_OUTCOME,   /* to be recorded */
+    ENDING_UNSTARTED, /* nothing of the job ran; the outcome's error, if any, is what to put right
+                       */
+    ENDING_NO_USER,   /* the same, because its user could not be looked up */
+    ENDING_LEFT,      /* it runs on, for the next daemon */
+};

@@ -1,0 +1,9 @@
+/* The environment with which a job or a handler starts. For a worker's thread. */
+#pragma once
+
+#include "wire/spec.h"
+#include "worker/compose.h"
+
+/* Adds the variables as strings. */
+void environment_compose(const struct composer *composer, const struct spec *job,
+                         struct buffer *env);

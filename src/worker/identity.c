@@ -1,0 +1,43 @@
+#include "worker/identity.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/account.h"
+
+#define LIFETIME 1.0
+#define USER_PATH "/usr/local/bin:/usr/bin:/bin"
+
+void identity_free(struct identity *identity)
+{
+    buffer_free(&identity->groups);
+    buffer_free(&identity->login);
+    free(identity->home);
+    *identity = (struct identity){0};
+}
+
+int identity_look_up(struct identity *identity, uid_t uid, gid_t gid, char **why)
+{
+    double now = clock_seconds(CLOCK_MONOTONIC_COARSE);
+    if (identity->uid == uid && now < identity->expires)
+        return 0;
+
+    AUTO_USER_ENTRY struct user_entry user = {0};
+    int r = user_entry_read(uid, &user);
+    if (r < 0)
+        return explain(why, r, "cannot look up user %u: %s", uid, strerror(-r));
+
+    identity_free(identity);
+    *identity = (struct identity){now + LIFETIME, uid, user.name ? user.gid : gid,
+                                  .home = xstrdup(user.name ? user.home : "/")};
+    buffer_printf_string(&identity->login, "HOME=%s", identity->home);
+    buffer_printf_string(&identity->login, "PATH=%s", uid == 0 ? ROOT_PATH : USER_PATH);
+    if (!user.name)
+        return 0;
+    buffer_printf_string(&identity->login, "USER=%s", user.name);
+    buffer_printf_string(&identity->login, "LOGNAME=%s", user.name);
+    buffer_printf_string(&identity->login, "SHELL=%s", *user.shell ? user.shell : "/bin/sh");
+    if (uid != geteuid())
+        user_entry_groups(&user, &identity->groups);
+    return 0;
+}

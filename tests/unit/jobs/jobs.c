@@ -1,0 +1,308 @@
+#include <sched.h>
+#include <unistd.h>
+
+#include "jobs/internal.h"
+#include "jobs/revise.h"
+#include "rig.h"
+#include "store/db.h"
+#include "store/search.h"
+#include "suite.h"
+
+#define EVENTS 4000
+
+static unsigned seed;
+static size_t revisions_underway, submissions_underway;
+static struct caller users[2];
+
+static unsigned pick(unsigned choices)
+{
+    return (unsigned)rand_r(&seed) % choices;
+}
+
+static int64_t recent_id(void)
+{
+    int64_t back = pick(12);
+    return MAX(rig.jobs->last_id - back, 1);
+}
+
+static const char *const configs[] = {
+    "[pool]\nmax = 2\nqueue = 2\nwhen_full = discard-oldest\n[pool b]\nmax = 3",
+    "max_finished = 5\n[pool]\nmin = 0\nmax = 1\nqueue = 1\nwhen_full = block",
+    "max_jobs_per_user = 9\n[pool]\nmax = 4\nqueue = 0\nwhen_full = discard\noverflow = b\n[pool b]\nallow = 4001\nmax = 1",
+    "[pool]\npolicy = queue-first\nmax = 3\nqueue = 1\n[pool b]\nmax = 2",
+};
+
+static void set_json(struct spec *spec, enum field field, json_t *value)
+{
+    spec_set(spec, field, value);
+    json_decref(value);
+}
+
+static void fill(struct spec *spec)
+{
+    spec_set_text(spec, FIELD_COMMAND, "\"true\"");
+    spec_set_text(spec, FIELD_POOL, pick(3) ? "default" : "b");
+    spec_set_number(spec, FIELD_PRIORITY, pick(3));
+    spec_set_number(spec, FIELD_RETRIES, pick(2));
+    spec_set_number(spec, FIELD_RETRY_DELAY, 0.001 * pick(2));
+    if (!pick(8))
+        spec_set_number(spec, FIELD_DELAY, 0.002);
+    if (!pick(3))
+        set_json(spec, pick(2) ? FIELD_AFTER : FIELD_AFTER_ANY,
+                 json_pack("[II]", (json_int_t)recent_id(), (json_int_t)recent_id()));
+}
+
+static void drop_submission(struct submission *submission)
+{
+    submission_free(submission);
+    free(submission);
+    submissions_underway--;
+}
+
+static void try_submission(struct submission *submission)
+{
+    if (jobs_submit(rig.jobs, submission) == ADMISSION_REFUSED)
+        drop_submission(submission);
+}
+
+static void submit(void)
+{
+    struct submission *submission = xmalloc(sizeof(*submission));
+
+    *submission = (struct submission){&users[pick(5) == 0], .unblocked = try_submission,
+                                      .stored = drop_submission};
+    fill(&submission->spec);
+    spec_set_number(&submission->spec, FIELD_HOLD, pick(8) == 0);
+    submissions_underway++;
+    try_submission(submission);
+}
+
+struct change {
+    struct revision revision;
+    struct spec spec;
+    struct matches matches;
+};
+
+static void revised(struct revision *revision)
+{
+    AUTO_FREE struct change *change = CONTAINER_OF(revision, struct change, revision);
+
+    spec_free(&change->spec);
+    matches_free(&change->matches);
+    refusal_clear(&revision->refusal);
+    refusal_clear(&revision->passed_over);
+    revisions_underway--;
+}
+
+static void revise(void)
+{
+    struct change *change = xmalloc(sizeof(*change));
+    unsigned kind = pick(4);
+
+    *change = (struct change){.revision.done = revised};
+    revisions_underway++;
+    search_jobs(
+        store_borrow(rig.context.store),
+        &(struct filter){.uid = ANY_USER, .states = ~7U, .after_id = recent_id(), .limit = 2},
+        &change->matches);
+    store_return(rig.context.store);
+    fill(&change->spec);
+    if (kind < 2)
+        jobs_edit(rig.jobs, &change->revision, &users[0], recent_id(), users[0].uid, &change->spec);
+    else if (kind == 2)
+        jobs_retry(rig.jobs, &change->revision, &users[0], &change->matches);
+    else
+        jobs_clean(rig.jobs, &change->revision, &change->matches);
+}
+
+static void end_attempt(void)
+{
+    static const enum ending endings[8] = {ENDING_UNSTARTED, ENDING_NO_USER};
+    if (rig.worker_count > 0)
+        rig_end(rig.workers[pick((unsigned)rig.worker_count)], endings[pick(8)],
+                pick(3) ? JOB_SUCCEEDED : JOB_FAILED);
+}
+
+static void control(void)
+{
+    AUTO_REFUSAL struct refusal refusal = {0};
+    unsigned kind = pick(4);
+
+    if (kind == 0)
+        jobs_cancel(rig.jobs, recent_id());
+    else if (kind == 1)
+        jobs_hold(rig.jobs, recent_id());
+    else
+        jobs_release(rig.jobs, recent_id(), &refusal);
+}
+
+static void administer(void)
+{
+    if (pick(6) == 0) {
+        AUTO_CONFIG struct config *config = rig_config(configs[pick(ARRAY_SIZE(configs))]);
+        jobs_configure(rig.jobs, config);
+    }
+    jobs_pause(rig.jobs, "default", pick(6) == 0);
+    jobs_tick(rig.jobs);
+}
+
+static void commit(void)
+{
+    for (store_hurry(rig.context.store); !store_is_idle(rig.context.store);
+         store_hurry(rig.context.store)) {
+        rig_turn();
+        sched_yield();
+    }
+}
+
+static void check_pool(const struct job_pool *pool)
+{
+    size_t unfinished = 0, waiting = 0, queued = 0, busy = 0;
+
+    FOR_EACH_JOB(job, rig.jobs) {
+        if (job->pool != pool)
+            continue;
+        unfinished += phase_is_open(job->phase);
+        waiting += job->phase == PHASE_WAITING;
+        queued += job_is_enqueued(job);
+        busy += job_worker(job) != NULL;
+        ck_assert(!job_is_enqueued(job) || (job->phase == PHASE_QUEUED && !job_worker(job)));
+        ck_assert(job->phase != PHASE_RUNNING || job_worker(job));
+        ck_assert(job->phase != PHASE_QUEUED || job->pending_writes || job_is_enqueued(job) ||
+                  job_worker(job));
+        ck_assert(job->phase != PHASE_WAITING || job->pending_writes || job->held || job->due ||
+                  !LIST_EMPTY(&job->dependencies));
+    }
+    ck_assert_uint_eq(pool->unfinished, unfinished);
+    ck_assert_uint_eq(pool->waiting, waiting);
+    ck_assert_uint_eq(pool_counts(pool->lists).queued, queued);
+    ck_assert_uint_eq(pool_counts(pool->lists).busy, busy);
+}
+
+static void check_counts(void)
+{
+    const struct job_pool *pool;
+    const struct user *user;
+    size_t by_pool = 0, by_user = 0, running = 0;
+
+    TAILQ_FOREACH(pool, &rig.jobs->pools, link) {
+        check_pool(pool);
+        by_pool += pool->unfinished;
+    }
+    SLIST_FOREACH(user, &rig.jobs->users, link)
+        by_user += user->unfinished;
+    FOR_EACH_JOB(job, rig.jobs)
+        running += job->phase == PHASE_RUNNING || job->phase == PHASE_CANCELLING;
+    ck_assert_uint_eq(by_user, by_pool);
+    ck_assert_uint_eq(rig.jobs->running, running);
+}
+
+static void check_store_agrees(void)
+{
+    struct matches stored = {0};
+    size_t open = 0;
+
+    search_jobs(store_borrow(rig.context.store), &(struct filter){.uid = ANY_USER, .states = 7},
+                &stored);
+    store_return(rig.context.store);
+    FOR_EACH_JOB(job, rig.jobs) {
+        const struct match *match = matches_find(&stored, job->task.id);
+        ck_assert(match && match->state == phase_state(job->phase));
+        open++;
+    }
+    ck_assert_uint_eq(stored.count, open);
+    matches_free(&stored);
+}
+
+static void throw_events(int count)
+{
+    static void (*const events[])(void) = {
+        submit,  submit,  submit, end_attempt, end_attempt, end_attempt, end_attempt,
+        control, control, revise, administer,  rig_turn,    commit};
+
+    for (int i = 0; i < count; i++) {
+        events[pick(ARRAY_SIZE(events))]();
+        check_counts();
+        if (store_is_idle(rig.context.store))
+            check_store_agrees();
+    }
+}
+
+static void start(unsigned first_seed)
+{
+    seed = first_seed;
+    users[0] = (struct caller){.uid = 4001};
+    users[1] = (struct caller){.uid = 4002};
+    rig_start(configs[0]);
+}
+
+static void finish_attempts(enum ending ending)
+{
+    for (size_t i = 0; i < rig.worker_count; i++)
+        rig_end(rig.workers[i], ending, JOB_SUCCEEDED);
+    rig_turn();
+    commit();
+    check_counts();
+}
+
+static void stop(enum on_stop how)
+{
+    jobs_stop(rig.jobs, how);
+    if (how == STOP_LEAVE)
+        finish_attempts(ENDING_LEFT);
+    throw_events(200);
+    while (jobs_continue_stop(rig.jobs) != STOP_COMPLETE || revisions_underway ||
+           submissions_underway || rig.jobs->expiring)
+        finish_attempts(ENDING_OUTCOME);
+    check_store_agrees();
+    rig_remove();
+}
+
+START_TEST(after_random_events_every_job_can_still_finish)
+{
+    start(1);
+    throw_events(EVENTS);
+    AUTO_CONFIG struct config *open = rig_config("[pool]\n[pool b]");
+    jobs_configure(rig.jobs, open);
+    jobs_pause(rig.jobs, "default", false);
+    while (jobs_find_after(rig.jobs, 0) || revisions_underway || submissions_underway) {
+        AUTO_REFUSAL struct refusal refusal = {0};
+        for (int64_t id = 1; id <= rig.jobs->last_id; id++)
+            jobs_release(rig.jobs, id, &refusal);
+        finish_attempts(ENDING_OUTCOME);
+    }
+    ck_assert_int_gt(rig.jobs->last_id, EVENTS / 20);
+    stop(STOP_DRAIN);
+}
+END_TEST
+
+START_TEST(random_events_go_on_through_a_stop_that_leaves_jobs)
+{
+    start(2);
+    throw_events(EVENTS);
+    stop(STOP_LEAVE);
+}
+END_TEST
+
+START_TEST(and_through_one_that_cancels_them)
+{
+    start(3);
+    throw_events(EVENTS);
+    stop(STOP_CANCEL);
+}
+END_TEST
+
+START_TEST(only_a_stored_end_finishes_a_job)
+{
+    for (enum phase phase = PHASE_WAITING; phase < PHASE_ENDING; phase++)
+        for (enum job_event event = 0; event < JOB_EVENT_COUNT; event++) {
+            enum phase next = phase_after(phase, event);
+            ck_assert(next == PHASE_COUNT || phase_is_open(next) ||
+                      (event == ON_END && next == PHASE_ENDING));
+        }
+}
+END_TEST
+
+SUITE(after_random_events_every_job_can_still_finish,
+      random_events_go_on_through_a_stop_that_leaves_jobs, and_through_one_that_cancels_them,
+      only_a_stored_end_finishes_a_job)
