@@ -190,11 +190,28 @@ void jobs_stop(struct jobs *jobs, enum on_stop how)
     }
 }
 
+/* A job that was given a worker just before the stop will not start on it. */
+static void requeue_unstarted(struct job_pool *pool)
+{
+    struct job_worker *worker;
+
+    LIST_FOREACH(worker, &pool->workers, link) {
+        struct job *job = job_of_task(worker->entry.task);
+        if (job && job->phase == PHASE_QUEUED && job->pending_writes == 0) {
+            job_withdraw(job);
+            job_enqueue(job);
+            return;
+        }
+    }
+}
+
 enum stop_progress jobs_continue_stop(struct jobs *jobs)
 {
     struct job_pool *pool;
-    TAILQ_FOREACH(pool, &jobs->pools, link)
+    TAILQ_FOREACH(pool, &jobs->pools, link) {
+        requeue_unstarted(pool);
         pool_retire_idle(pool->lists);
+    }
     store_hurry(jobs->store);
 
     if (jobs->running > 0 || (!store_is_idle(jobs->store) && !store_trouble(jobs->store)))

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #define EVENTS 4000
 
 static unsigned seed;
+static int64_t last_stored;
 static size_t revisions_underway, submissions_underway;
 static struct caller users[2];
 
@@ -19,10 +21,11 @@ static unsigned pick(unsigned choices)
     return (unsigned)rand_r(&seed) % choices;
 }
 
+/* Clients can act only on jobs that the store has. */
 static int64_t recent_id(void)
 {
     int64_t back = pick(12);
-    return MAX(rig.jobs->last_id - back, 1);
+    return MAX(last_stored - back, 0);
 }
 
 static const char *const configs[] = {
@@ -49,11 +52,12 @@ static void fill(struct spec *spec)
         spec_set_number(spec, FIELD_DELAY, 0.002);
     if (!pick(3))
         set_json(spec, pick(2) ? FIELD_AFTER : FIELD_AFTER_ANY,
-                 json_pack("[II]", (json_int_t)recent_id(), (json_int_t)recent_id()));
+                 json_pack("[II]", (json_int_t)recent_id() + 1, (json_int_t)recent_id() + 1));
 }
 
 static void drop_submission(struct submission *submission)
 {
+    last_stored = MAX(last_stored, submission->id);
     submission_free(submission);
     free(submission);
     submissions_underway--;
@@ -155,6 +159,7 @@ static void commit(void)
     }
 }
 
+/* Check's own assertions write to a file each time, which is too slow here. */
 static void check_pool(const struct job_pool *pool)
 {
     size_t unfinished = 0, waiting = 0, queued = 0, busy = 0;
@@ -166,17 +171,17 @@ static void check_pool(const struct job_pool *pool)
         waiting += job->phase == PHASE_WAITING;
         queued += job_is_enqueued(job);
         busy += job_worker(job) != NULL;
-        ck_assert(!job_is_enqueued(job) || (job->phase == PHASE_QUEUED && !job_worker(job)));
-        ck_assert(job->phase != PHASE_RUNNING || job_worker(job));
-        ck_assert(job->phase != PHASE_QUEUED || job->pending_writes || job_is_enqueued(job) ||
-                  job_worker(job));
-        ck_assert(job->phase != PHASE_WAITING || job->pending_writes || job->held || job->due ||
-                  !LIST_EMPTY(&job->dependencies));
+        assert(!job_is_enqueued(job) || (job->phase == PHASE_QUEUED && !job_worker(job)));
+        assert(job->phase != PHASE_RUNNING || job_worker(job));
+        assert(job->phase != PHASE_QUEUED || job->pending_writes || job_is_enqueued(job) ||
+               job_worker(job));
+        assert(job->phase != PHASE_WAITING || job->pending_writes || job->held || job->due ||
+               !LIST_EMPTY(&job->dependencies));
     }
-    ck_assert_uint_eq(pool->unfinished, unfinished);
-    ck_assert_uint_eq(pool->waiting, waiting);
-    ck_assert_uint_eq(pool_counts(pool->lists).queued, queued);
-    ck_assert_uint_eq(pool_counts(pool->lists).busy, busy);
+    assert(pool->unfinished == unfinished);
+    assert(pool->waiting == waiting);
+    assert(pool_counts(pool->lists).queued == queued);
+    assert(pool_counts(pool->lists).busy == busy);
 }
 
 static void check_counts(void)
@@ -193,8 +198,8 @@ static void check_counts(void)
         by_user += user->unfinished;
     FOR_EACH_JOB(job, rig.jobs)
         running += job->phase == PHASE_RUNNING || job->phase == PHASE_CANCELLING;
-    ck_assert_uint_eq(by_user, by_pool);
-    ck_assert_uint_eq(rig.jobs->running, running);
+    assert(by_user == by_pool);
+    assert(rig.jobs->running == running);
 }
 
 static void check_store_agrees(void)
@@ -207,10 +212,10 @@ static void check_store_agrees(void)
     store_return(rig.context.store);
     FOR_EACH_JOB(job, rig.jobs) {
         const struct match *match = matches_find(&stored, job->task.id);
-        ck_assert(match && match->state == phase_state(job->phase));
+        assert(match && match->state == phase_state(job->phase));
         open++;
     }
-    ck_assert_uint_eq(stored.count, open);
+    assert(stored.count == open);
     matches_free(&stored);
 }
 
@@ -231,6 +236,7 @@ static void throw_events(int count)
 static void start(unsigned first_seed)
 {
     seed = first_seed;
+    last_stored = 0;
     users[0] = (struct caller){.uid = 4001};
     users[1] = (struct caller){.uid = 4002};
     rig_start(configs[0]);
