@@ -63,6 +63,10 @@ These three and *edit* take the following options.
 	and *run* and *show* say so. *never* kills them at once. The default is the
 	pool's.
 
+*--cpus* _N_, *--memory* _SIZE_|auto, *--gpus* _N_, *--use* _NAME_=_N_
+	Start only when these are free, and hold them until the job ends. Memory is a
+	limit too. *--use* may be repeated. See *tpoold-resources*(7).
+
 *--priority* _N_
 	Higher goes first, among your own jobs. The default is 0.
 
@@ -234,19 +238,6 @@ These are for root and the daemon's own user. They take *--pool* _NAME_.
 	modelled, and jobs that a full queue refused are not in the history.
 
 # RECIPES
-
-## One job per GPU
-
-*TPOOL_SLOT* counts a pool's workers from 0, so with a worker for each GPU:
-
-```
-[pool gpu]
-max = 2
-```
-
-```
-ls *.yaml | tpool map -p gpu -c 'CUDA_VISIBLE_DEVICES=$TPOOL_SLOT train {}'
-```
 
 ## A notification when a job fails
 

@@ -18,6 +18,7 @@ jobs     the state machine and what drives it
 worker   a thread's talk with its runner
 config   tpoold.conf, from one table of keys
 store    SQLite and the output files
+sched    the budget, and which job that needs it goes next; no I/O
 pool     the policy, the queue, the busy and idle lists; no I/O
 loop     libevent, threads with chores, alarms
 wire     the formats between our programs: job fields, notes, orders

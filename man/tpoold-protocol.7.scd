@@ -71,6 +71,10 @@ under the options of the same names.
 *priority*, *retries*
 	Whole numbers, within a billion of 0, and up to 10000.
 
+*cpus*, *gpus*, *memory*, *uses*
+	Two numbers; bytes or "auto"; and an object of up to 8 names and counts. A job
+	that could never fit is *too_large*, and an unknown name is *bad_request*.
+
 *after*, *after_any*
 	Lists of ids.
 
@@ -89,7 +93,8 @@ under the options of the same names.
 A record has the job's fields, without *env* and *stdin*, and *id*, *user*,
 *state*, *attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*,
 *finished_at*, *exit_code*, *signal* (a number), *error*, *result*, *cpu_user*,
-*cpu_system*, *max_rss*, *stdout_bytes*, *stderr_bytes*, *truncated*,
+*cpu_system*, *max_rss* (of its largest process), *peak_memory* (of all together),
+*out_of_memory*, *granted* (amounts by resource), *devices*, *stdout_bytes*, *stderr_bytes*, *truncated*,
 *leftovers* (processes that were killed after *linger*), *output_deleted*,
 *deleted_attempts* (the output of attempts up to this one is gone) and *attempts* (the results of up to 100 earlier ones). What is
 not known is null. Ids and attempts count from 1, and an id is never used again.
@@ -114,11 +119,13 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 	earlier defaults.
 
 *show*
-	Takes *id*. Gives *job*, with the *reason* why it is not running yet.
+	Takes *id*. Gives *job*, with the *reason* why it is not running yet, and
+	*expected_at*, the time when the resources that it waits for should be free.
 
 *list*
 	Takes an optional selector, *key_prefix*, *after_id*, *limit* (at most 1000)
-	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at 4 MiB.
+	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at
+	4 MiB. Its first 100 jobs that have not started have a *reason*.
 
 *log*
 	Takes *id*, *attempt*, *stream*, *follow*, and *offset* or *tail* (lines).
@@ -144,10 +151,13 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 	*unique*, *hold*, *follow* and *block*. Gives *job*.
 
 *status*
-	Gives *tick*, *cpus*, *storage_error* and *pools*. Each has its *name*; the
+	Gives *tick*, *cpus*, *storage_error*, *resources* and *pools*. A resource has
+	*name*, *total*, *used* and the caller's *jobs* that hold it; that of the GPUs
+	also has *devices*. A pool has its *name*; the
 	settings *policy*, *min*, *max*, *queue*, *when_full*, *trim_interval*,
 	*keep_alive* and *overflow*; the counts *workers*, *busy*, *idle*, *queued* and
 	*waiting*; the booleans *handler*, *launcher*, *paused* and *removed*; *error*;
+	*overload* (why *max_load* or *min_free_memory* lets nothing start);
 	and since the daemon's start, jobs *started* and *finished* and seconds
 	*waited*.
 
@@ -173,7 +183,8 @@ The rest are for root and the daemon's own user.
 *history*
 	Takes *pool*, *since* (a duration) and *after_id*. Gives *runs*, *more* and
 	*last_id*. A run is a list: the time it was ready, its wait, its duration and
-	its CPU time, all in microseconds; then peak memory, uid and priority.
+	its CPU time, all in microseconds; then peak memory, uid, priority, a number
+	for its program, its timeout, and what it was granted.
 
 # EVENTS
 
@@ -184,7 +195,7 @@ The rest are for root and the daemon's own user.
 ```
 
 A *job* event has the whole record. A pool's *reason* is *double*, *step*,
-*core*, *queue_full*, *trim*, *keep_alive* or *config*.
+*core*, *queue_full*, *trim*, *keep_alive*, *config*, *resources* or *adapt*.
 
 # HANDLERS
 

@@ -75,6 +75,25 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 *log_level* = info
 	*error*, *warning*, *info* or *debug*.
 
+# [machine]
+
+This is the budget that all pools share. See *tpoold-resources*(7).
+
+*cpus* = 100%, *memory* = 90%
+	An amount, which may be more than the machine has, or a share of what the
+	daemon may use.
+
+*gpus* = auto
+	Or *none*, or a list of up to 64 indexes or UUIDs, which is taken on trust.
+
+*gpu_variable* = CUDA_VISIBLE_DEVICES
+	The variable that names a job's GPUs. For AMD, use ROCR_VISIBLE_DEVICES.
+
+# [resources]
+
+Each key is a name of your choice, and its value is how many there are. With
+*database = 4*, at most four jobs with *--use database=1* run at once.
+
 # [pool]
 
 *min* = 2, *max* = 200%
@@ -111,6 +130,20 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 	job does not say. *never* kills them at once. A job that is cancelled or
 	times out does not linger.
 
+*cpus*, *memory*, *gpus*
+	What a job needs if it does not say. They are written as for *tpool*(1).
+
+*uses*
+	Named resources, such as database=1, that every job of the pool uses beside
+	its own.
+
+*max_load* = off, *min_free_memory* = off
+	Start no job while the machine's load over the last minute is above this, or
+	its available memory below. Each is an amount, or a share of the machine's.
+
+*start_rate* = off
+	Start at most so many jobs, evenly spaced: 10/s, 30/m or 1/5s.
+
 *max_output* = 1G
 	For each stream of an attempt. The rest is dropped, and the job is marked
 	truncated.
@@ -136,7 +169,8 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 
 *overflow*
 	The pool that takes a job when this one's workers and queue are full, before
-	*when_full* applies. Its *allow* still holds. A cycle is an error.
+	*when_full* applies; or a job that is too large for this machine. Its *allow*
+	still holds. A cycle is an error.
 
 # HOW A POOL GROWS
 
@@ -193,7 +227,8 @@ its jobs stay queued. A reload that changes *handler* replaces each between jobs
 
 # SLURM
 
-This runs jobs here while there is room, and bursts on the cluster:
+This runs jobs here while there is room. The rest, and those that are too large
+for this machine, go to the cluster with what they asked for:
 
 ```
 [pool]
@@ -202,7 +237,7 @@ queue = 0
 overflow = cluster
 
 [pool cluster]
-launcher = srun --quiet --ntasks=1
+launcher = srun -Q -n1 ${TPOOL_CPUS:+-c $TPOOL_CPUS} ${TPOOL_GPUS:+-G $TPOOL_GPUS} ${TPOOL_MEMORY:+--mem=$((TPOOL_MEMORY / 1024))K}
 min = 0
 max = 50
 ```
@@ -220,4 +255,4 @@ error. If *srun* is killed outright, Slurm frees the allocation in its own time.
 
 # SEE ALSO
 
-*tpoold*(8), *tpool*(1)
+*tpoold*(8), *tpool*(1), *tpoold-resources*(7)

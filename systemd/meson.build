@@ -8,7 +8,7 @@ unit_kinds = {
 }
 foreach kind, values : unit_kinds
   directory = get_option(kind + '_unit_dir')
-  foreach unit : ['tpoold.service', 'tpoold.socket']
+  foreach unit : ['tpoold.service', 'tpoold-jobs.service', 'tpoold.socket']
     install_data(
       configure_file(input: unit + '.in', output: kind + '-' + unit,
         configuration: values + {'bindir': bindir}),

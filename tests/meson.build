@@ -5,13 +5,16 @@ if get_option('b_sanitize') == 'none'
 endif
 executable('load', 'bench/load.c', dependencies: layer['base'])
 
+executable('replay', 'bench/replay.c', dependencies: layer['sched'])
+
 test('no-circles', find_program('no-circles.sh'), args: libraries['base'].full_path())
 
 check = dependency('check')
-foreach name : ['base', 'cli', 'config', 'jobs', 'pool', 'runner', 'store', 'tune', 'wire']
+foreach name : ['base', 'cli', 'config', 'jobs', 'pool', 'runner', 'sched', 'store', 'tune', 'wire']
   sources = ['unit' / name / name + '.c'] + (name == 'cli' ? ['../src/cli/delegate.c'] : [])
   sources += name == 'jobs' ? ['unit/rig.c'] : []
   test(name, executable('test-' + name, sources, include_directories: 'unit',
+    c_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
     dependencies: [layer[name], layer['wire'], check]), timeout: 300)
 endforeach
 

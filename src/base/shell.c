@@ -22,14 +22,13 @@ static size_t word_size(const char *text)
     const char *at = text;
 
     for (char quote = '\0'; *at && (quote || !strchr(" \t\n;&|", *at)); at++) {
-        if (*at == '\\' && quote != '\'' && at[1])
+        if ((*at == '\\' && quote != '\'' && at[1]) ||
+            (!quote && strchr("<>", *at) && at[1] == '&'))
             at++;
         else if (*at == quote)
             quote = '\0';
         else if (!quote && strchr("'\"", *at))
             quote = *at;
-        else if (!quote && strchr("<>", *at) && at[1] == '&')
-            at++;
     }
     return (size_t)(at - text);
 }

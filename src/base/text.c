@@ -39,6 +39,14 @@ char *text_escaped(const char *text)
     return buffer_take(&out);
 }
 
+char *text_lowered(const char *text)
+{
+    char *lowered = xstrdup(text);
+    for (char *c = lowered; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return lowered;
+}
+
 void text_quote(struct buffer *out, const char *word)
 {
     bool plain = *word;

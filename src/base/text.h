@@ -7,6 +7,9 @@
 void text_escape(struct buffer *out, const char *data, size_t size);
 FRESH char *text_escaped(const char *text);
 
+/* With its ASCII letters in lower case. */
+FRESH char *text_lowered(const char *text);
+
 /* Adds the word as a shell would need it typed. */
 void text_quote(struct buffer *out, const char *word);
 

@@ -67,6 +67,14 @@ static int read_quantity(const char **text, const struct unit *units, double *nu
     return size > 0 && *scale == 0 ? -EINVAL : 0;
 }
 
+int parse_number(const char *text, double *value)
+{
+    double scale;
+    return read_quantity(&text, &size_units[ARRAY_SIZE(size_units) - 1], value, &scale) < 0 || *text
+               ? -EINVAL
+               : 0;
+}
+
 int parse_duration(const char *text, double *seconds)
 {
     if (strcasecmp(text, "never") == 0) {

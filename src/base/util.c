@@ -1,6 +1,7 @@
 #include "base/util.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -121,6 +122,17 @@ int write_all(int fd, const void *data, size_t size)
         done += (size_t)n;
     }
     return 0;
+}
+
+int write_file(int directory, const char *path, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *text = xvasprintf(format, arguments);
+    va_end(arguments);
+
+    AUTO_CLOSE int fd = openat(directory, path, O_WRONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : write_all(fd, text, strlen(text));
 }
 
 int read_all(int fd, void *data, size_t size)

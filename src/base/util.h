@@ -62,6 +62,8 @@ int explain(char **message, int code, const char *format, ...) PRINTF(3, 4);
 /* Closes *fd unless it is negative, and sets it to -1. Keeps errno. */
 void close_fd(int *fd);
 int write_all(int fd, const void *data, size_t size);
+/* To a file that exists, such as a cgroup's. */
+int write_file(int directory, const char *path, const char *format, ...) PRINTF(3, 4);
 /* Gives -EPIPE if the input ends first. */
 int read_all(int fd, void *data, size_t size);
 /* A file in memory, which a job can read at its own pace. Gives -1 and errno on failure. */

@@ -72,7 +72,9 @@ static void take(struct invocation *invocation, const struct flag *flag, const c
     /* Dropping one of two labels would select more than was meant. */
     if (earlier && flag->field && flag->type == &value_text && !json_equal(earlier, value))
         fail(invocation, EXIT_USAGE, "--%s is given twice", flag->name);
-    if (earlier && flag->argument && flag->type->repeats)
+    if (json_is_object(earlier) && flag->argument && flag->type->repeats)
+        json_object_update(earlier, value);
+    else if (earlier && flag->argument && flag->type->repeats)
         json_array_extend(earlier, value);
     else
         json_object_set(target, key, value);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
+#include "wire/needs.h"
 
 bool record_is(const json_t *job, const char *state)
 {
@@ -84,12 +85,66 @@ char *format_time(double time)
     return xstrdup(text);
 }
 
+char *format_amounts(const json_t *amounts)
+{
+    struct buffer text = {0};
+    const char *name;
+    json_t *amount;
+
+    json_object_foreach((json_t *)amounts, name, amount) {
+        AUTO_FREE char *part = json_is_string(amount)
+                                   ? xstrdup("auto memory")
+                                   : amount_text(name, json_number_value(amount));
+        buffer_printf(&text, "%s%s", text.size ? ", " : "", part);
+    }
+    return buffer_take(&text);
+}
+
+static void add_ids(struct buffer *out, const json_t *ids)
+{
+    for (size_t i = 0; i < MIN(json_array_size(ids), 8); i++)
+        buffer_printf(out, "%s%lld",
+                      i                          ? ","
+                      : json_array_size(ids) > 1 ? "jobs "
+                                                 : "job ",
+                      json_integer_value(json_array_get(ids, i)));
+    buffer_add_text(out, json_array_size(ids) > 8 ? "..." : "");
+}
+
+char *format_resource(const json_t *resource)
+{
+    const char *name = json_get_text(resource, "name");
+    double used = json_get_number(resource, "used"), total = json_get_number(resource, "total");
+    struct buffer text = {0};
+    size_t i;
+    json_t *device;
+
+    if (strcmp(name, "memory") == 0)
+        buffer_printf(&text, "%-10s %7s of %-7s ", name, approximate_size(used).text,
+                      approximate_size(total).text);
+    else
+        buffer_printf(&text, "%-10s %7.10g of %-7.10g ", name, used, total);
+    if (!json_get(resource, "devices"))
+        add_ids(&text, json_get(resource, "jobs"));
+    json_array_foreach(json_get(resource, "devices"), i, device) {
+        buffer_printf(&text, "%s%s: ", i ? "  " : "", json_get_text(device, "name"));
+        add_ids(&text, json_get(device, "jobs"));
+        if (json_array_size(json_get(device, "jobs")) == 0)
+            buffer_add_text(&text, json_get_number(device, "used") > 0 ? "in use" : "free");
+    }
+    while (text.data[text.size - 1] == ' ')
+        buffer_resize(&text, text.size - 1);
+    return buffer_take(&text);
+}
+
 const char *pool_condition(const json_t *pool)
 {
     if (json_get(pool, "error"))
         return "failing";
     if (json_get_bool(pool, "paused"))
         return "paused";
+    if (json_get(pool, "overload"))
+        return "throttled";
     return json_get_bool(pool, "removed") ? "removed" : "active";
 }
 

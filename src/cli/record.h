@@ -19,6 +19,10 @@ bool record_has_warning(const json_t *job);
 /* For how long it ran or has been running, or "". */
 FRESH char *record_run_time(const json_t *job);
 FRESH char *format_time(double time);
+/* Amounts by name, such as "2 CPUs, 8G of memory". */
+FRESH char *format_amounts(const json_t *amounts);
+/* How much of a resource in `status` is used, and by which jobs. */
+FRESH char *format_resource(const json_t *resource);
 /* One word for a pool in `status`. */
 const char *pool_condition(const json_t *pool);
 

@@ -1,7 +1,9 @@
 #include "config/config.h"
 
+#include <math.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "config/keys.h"
 
 struct config *config_ref(struct config *config)
@@ -24,9 +26,13 @@ void config_unref(struct config **reference)
     free_settings(config->daemon.settings);
     for (size_t i = 0; i < config->pool_count; i++) {
         free_settings(config->pools[i].settings);
+        needs_free(&config->pools[i].needs);
         free(config->pools[i].allow.users);
         free(config->pools[i].allow.groups);
     }
+    free_settings(config->machine.settings);
+    buffer_free(&config->machine.gpus);
+    json_decref(config->resources);
     free(config->pools);
     free(config->path);
     free(config);
@@ -58,6 +64,72 @@ bool config_allows(const struct pool_config *pool, const struct caller *caller)
     return allowed;
 }
 
+struct needs config_charged(const struct pool_config *pool, const struct needs *job)
+{
+    struct needs needs = needs_with_defaults(job, &pool->needs);
+    return pool->launcher ? (struct needs){NAN, NAN, NAN, needs.uses} : needs;
+}
+
+static bool is_within(const char *resource, double amount, double total, struct refusal *refusal)
+{
+    if (!(amount > total))
+        return true;
+    AUTO_FREE char *wanted = amount_text(resource, amount);
+    AUTO_FREE char *had = amount_text(resource, total);
+    return refuse(refusal, ERROR_TOO_LARGE, "the job needs %s, but this machine's budget has %s",
+                  wanted, had);
+}
+
+static bool refuse_unknown_resource(const struct config *config, const char *name,
+                                    struct refusal *refusal)
+{
+    struct suggestion nearest = {.typed = name};
+    const char *known;
+    json_t *total;
+
+    json_object_foreach(config->resources, known, total)
+        suggestion_offer(&nearest, known);
+    AUTO_FREE char *hint = suggestion_hint(&nearest);
+    return refuse(refusal, ERROR_BAD_REQUEST, "there is no resource \"%s\" in [resources]%s", name,
+                  hint);
+}
+
+bool config_covers(const struct config *config, const struct pool_config *pool,
+                   const struct needs *job, struct refusal *refusal)
+{
+    AUTO_NEEDS struct needs needs = config_charged(pool, job);
+    const char *name;
+    json_t *count;
+    double gpus = 0;
+
+    if (pool->handler && needs_any(job))
+        return refuse(refusal, ERROR_BAD_REQUEST,
+                      "in pool %s the handler holds the resources, so a job cannot ask for any",
+                      pool->name);
+    json_object_foreach(needs.uses, name, count) {
+        if (!json_get(config->resources, name))
+            return refuse_unknown_resource(config, name, refusal);
+        if (!is_within(name, json_number_value(count), json_get_number(config->resources, name),
+                       refusal))
+            return false;
+    }
+    FOR_EACH_STRING(gpu, &config->machine.gpus)
+        gpus++;
+    return is_within("cpus", needs.cpus, config->machine.cpus, refusal) &&
+           is_within("memory", needs.memory, config->machine.memory, refusal) &&
+           is_within("gpus", needs.gpus, gpus, refusal);
+}
+
+static void print_resources(const json_t *resources, struct buffer *out)
+{
+    const char *name;
+    json_t *count;
+
+    buffer_add_text(out, json_object_size(resources) > 0 ? "\n[resources]\n" : "");
+    json_object_foreach((json_t *)resources, name, count)
+        buffer_printf(out, "%s = %lld\n", name, json_integer_value(count));
+}
+
 static void print_section(const struct key *keys, const void *section, struct buffer *out)
 {
     for (const struct key *key = keys; key->name; key++) {
@@ -78,6 +150,9 @@ void config_print(const struct config *config, struct buffer *out)
 {
     buffer_add_text(out, "[daemon]\n");
     print_section(daemon_keys, &config->daemon, out);
+    buffer_add_text(out, "\n[machine]\n");
+    print_section(machine_keys, &config->machine, out);
+    print_resources(config->resources, out);
     for (size_t i = 0; i < config->pool_count; i++)
         print_pool(&config->pools[i], out);
 }
@@ -86,5 +161,6 @@ void config_print_alone(const struct pool_config *pool, struct buffer *out)
 {
     struct pool_config alone = *pool;
     alone.overflow = NULL;
+    print_resources(pool->needs.uses, out);
     print_pool(&alone, out);
 }

@@ -9,11 +9,14 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "base/machine.h"
 #include "pool/policy.h"
+#include "wire/needs.h"
 
 #define POOL_NAME_MAX 32
 #define DEFAULT_POOL "default"
-#define SECTION_KEYS_MAX 32
+#define SECTION_KEYS_MAX 40
+#define GPUS_MAX 64
 
 enum sync_mode {
     SYNC_FULL,
@@ -70,6 +73,14 @@ struct daemon_config {
     unsigned log_level;
 };
 
+struct machine_config {
+    struct setting settings[SECTION_KEYS_MAX];
+    double cpus;
+    double memory;
+    struct buffer gpus; /* their names, as strings */
+    const char *gpu_variable;
+};
+
 struct pool_config {
     struct setting settings[SECTION_KEYS_MAX];
     char name[POOL_NAME_MAX + 1];
@@ -85,12 +96,18 @@ struct pool_config {
     int64_t max_jobs_per_worker;
     const char *launcher;
     const char *overflow;
+    struct needs needs;
+    double max_load; /* these three are 0 if they are off */
+    double min_free_memory;
+    double start_interval;
 };
 
 struct config {
     _Atomic unsigned references;
     char *path;
     struct daemon_config daemon;
+    struct machine_config machine;
+    json_t *resources;         /* counts by name */
     struct pool_config *pools; /* the first is the default pool */
     size_t pool_count;
 };
@@ -108,11 +125,14 @@ struct config *config_ref(struct config *config);
 void config_unref(struct config **reference);
 
 const struct pool_config *config_find_pool(const struct config *config, const char *name);
+/* Whether a job with these needs could ever run in that pool. */
+bool config_covers(const struct config *config, const struct pool_config *pool,
+                   const struct needs *job, struct refusal *refusal);
+/* What the budget is charged for such a job: not CPUs, memory or GPUs, if it runs elsewhere. */
+struct needs config_charged(const struct pool_config *pool, const struct needs *job);
 bool config_allows(const struct pool_config *pool, const struct caller *caller);
 
 /* The effective settings, as a valid file. */
 void config_print(const struct config *config, struct buffer *out);
 /* One pool's, as a valid file on its own: so without `overflow`, which names another. */
 void config_print_alone(const struct pool_config *pool, struct buffer *out);
-
-unsigned usable_cpus(void);

@@ -7,9 +7,11 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "config/draft.h"
 
 #define LINE_BYTES_MAX (64 * 1024)
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-"
 #define BLANKS " \t\r"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -18,6 +20,7 @@ struct reader {
     const char *next, *end;
     int line;
     bool seen_section;
+    bool in_resources;
     const struct key *keys; /* NULL in a section that was refused */
     struct setting *settings;
 };
@@ -37,8 +40,7 @@ static void enter_pool(struct reader *reader, char *name)
 {
     for (char *c = name; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    if (strlen(name) > POOL_NAME_MAX ||
-        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")]) {
+    if (strlen(name) > POOL_NAME_MAX || name[strspn(name, NAME_CHARACTERS)]) {
         draft_error(reader->draft, reader->line,
                     "the pool name \"%s\" must be 1 to %d letters, digits, _ or -", name,
                     POOL_NAME_MAX);
@@ -52,6 +54,7 @@ static void enter_section(struct reader *reader, char *header)
 {
     reader->seen_section = true;
     reader->keys = NULL;
+    reader->in_resources = false;
     char *close = strchr(header, ']');
     if (!close || !only_comment(close + 1)) {
         draft_error(reader->draft, reader->line, "a section is [NAME], alone on its line");
@@ -65,16 +68,25 @@ static void enter_section(struct reader *reader, char *header)
     if (strcasecmp(word, "daemon") == 0) {
         reader->keys = daemon_keys;
         reader->settings = reader->draft->config->daemon.settings;
+    } else if (strcasecmp(word, "machine") == 0) {
+        reader->keys = machine_keys;
+        reader->settings = reader->draft->config->machine.settings;
+    } else if (strcasecmp(word, "resources") == 0) {
+        reader->in_resources = true;
     } else if (size == 4 && strncasecmp(word, "pool", 4) == 0) {
         enter_pool(reader, word + size + strspn(word + size, BLANKS));
     } else {
         struct suggestion nearest = {.typed = word};
         suggestion_offer(&nearest, "pool");
         suggestion_offer(&nearest, "daemon");
+        suggestion_offer(&nearest, "machine");
+        suggestion_offer(&nearest, "resources");
         draft_error(reader->draft, reader->line,
                     nearest.best ? "unknown section [%s]; did you mean [%s]?"
                                  : "unknown section [%s]; there are %s",
-                    word, nearest.best ? nearest.best : "[daemon], [pool] and [pool NAME]");
+                    word,
+                    nearest.best ? nearest.best
+                                 : "[daemon], [machine], [resources], [pool] and [pool NAME]");
     }
 }
 
@@ -121,15 +133,45 @@ static void unwrap(char *value)
     trim_end(value);
 }
 
+static const char *home_of(const char *key)
+{
+    return key_find(daemon_keys, key) >= 0    ? "daemon"
+           : key_find(pool_keys, key) >= 0    ? "pool"
+           : key_find(machine_keys, key) >= 0 ? "machine"
+                                              : NULL;
+}
+
 static void refuse_key(struct reader *reader, const char *name)
 {
-    bool in_pool = reader->keys == pool_keys;
     AUTO_FREE char *hint = key_hint(reader->keys, name);
-    if (key_find(in_pool ? daemon_keys : pool_keys, name) >= 0)
-        draft_error(reader->draft, reader->line, "%s belongs in [%s]", name,
-                    in_pool ? "daemon" : "pool");
+
+    if (home_of(name))
+        draft_error(reader->draft, reader->line, "%s belongs in [%s]", name, home_of(name));
     else
         draft_error(reader->draft, reader->line, "unknown key \"%s\"%s", name, hint);
+}
+
+static void take_resource(struct reader *reader, const char *written, const char *value)
+{
+    json_t *resources = reader->draft->config->resources;
+    AUTO_FREE char *name = text_lowered(written);
+    AUTO_FREE char *text = xstrdup(value);
+    int64_t count;
+
+    unwrap(text);
+    if (key_find(machine_keys, name) >= 0)
+        draft_error(reader->draft, reader->line, "%s belongs in [machine]", name);
+    else if (!*name || strlen(name) > RESOURCE_NAME_MAX || name[strspn(name, NAME_CHARACTERS)])
+        draft_error(reader->draft, reader->line,
+                    "the resource name \"%s\" must be 1 to %d letters, digits, _ or -", name,
+                    RESOURCE_NAME_MAX);
+    else if (json_object_get(resources, name))
+        draft_error(reader->draft, reader->line, "%s is set twice", name);
+    else if (parse_integer(text, 0, INT64_C(1) << 50, &count) < 0)
+        draft_error(reader->draft, reader->line, "%s (\"%s\") must be a whole number, 0 or more",
+                    name, text);
+    else
+        json_object_set_new(resources, name, json_integer(count));
 }
 
 static int take_pair(void *data, const char *section UNUSED, const char *name, const char *value)
@@ -141,7 +183,9 @@ static int take_pair(void *data, const char *section UNUSED, const char *name, c
         draft_error(reader->draft, reader->line, "expected KEY = VALUE, not \"%s\"", name);
     } else if (!reader->seen_section) {
         draft_error(reader->draft, reader->line, "%s stands before any section; put [%s] above it",
-                    name, key_find(daemon_keys, name) >= 0 ? "daemon" : "pool");
+                    name, home_of(name) ? home_of(name) : "pool");
+    } else if (reader->in_resources) {
+        take_resource(reader, name, value);
     } else if (index < 0) {
         if (reader->keys)
             refuse_key(reader, name);

@@ -5,12 +5,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "config/amounts.h"
 #include "config/values.h"
 
 static const char *const sync_names[] = {"full", "normal", NULL};
 static const char *const on_stop_names[] = {"leave", "drain", "cancel", NULL};
 
 #define DAEMON(field) offsetof(struct daemon_config, field)
+#define MACHINE(field) offsetof(struct machine_config, field)
 #define POOL(field) offsetof(struct pool_config, field)
 #define NEVER (2 * DURATION_MAX)
 #define MANY 1e15
@@ -28,6 +30,14 @@ const struct key daemon_keys[] = {
     {"max_total_input", &type_size, DAEMON(max_total_input), .fallback = "10G"},
     {"max_jobs_per_user", &type_integer, DAEMON(max_jobs_per_user), "1000000", 1, .max = MANY},
     {"log_level", &type_word, DAEMON(log_level), "info", .words = log_level_names},
+    {0},
+};
+
+const struct key machine_keys[] = {
+    {"cpus", &type_cpus, MACHINE(cpus), "100%", .min = 0.001, .max = 1e6},
+    {"memory", &type_memory, MACHINE(memory), "90%", .min = 1, .max = 0x1p60},
+    {"gpus", &type_devices, MACHINE(gpus), .fallback = "auto"},
+    {"gpu_variable", &type_variable, MACHINE(gpu_variable), .fallback = "CUDA_VISIBLE_DEVICES"},
     {0},
 };
 
@@ -50,6 +60,13 @@ const struct key pool_keys[] = {
     {"max_jobs_per_worker", &type_integer, POOL(max_jobs_per_worker), .min = 1, .max = MANY},
     {"launcher", &type_prefix, POOL(launcher), .fallback = NULL},
     {"overflow", &type_name, POOL(overflow), .fallback = NULL},
+    {"cpus", &type_need, POOL(needs.cpus), .option = &value_cpus},
+    {"memory", &type_need, POOL(needs.memory), .option = &value_memory},
+    {"gpus", &type_need, POOL(needs.gpus), .option = &value_gpus},
+    {"uses", &type_uses, POOL(needs.uses), .option = &value_uses},
+    {"max_load", &type_load, POOL(max_load), "off", .min = 0.001, .max = 1e6},
+    {"min_free_memory", &type_free_memory, POOL(min_free_memory), "off", .min = 1, .max = 0x1p60},
+    {"start_rate", &type_rate, POOL(start_interval), .fallback = "off"},
     {0},
 };
 

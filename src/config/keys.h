@@ -4,6 +4,7 @@
 #include "config/config.h"
 
 struct key;
+struct value_type;
 
 struct key_type {
     /* Stores the value, which may point into the text, or says what is wrong with it. */
@@ -20,10 +21,12 @@ struct key {
     const char *fallback; /* NULL if there is none, or if it depends on other keys */
     double min, max;
     const char *const *words;
+    const struct value_type *option; /* for a key that takes what a job's option does */
 };
 
 /* Each ends with an empty row. */
 extern const struct key daemon_keys[];
+extern const struct key machine_keys[];
 extern const struct key pool_keys[];
 
 /* The key's index, in any letter case, or -1. */

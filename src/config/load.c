@@ -11,6 +11,7 @@ static struct draft draft_begin(const char *path, struct buffer *problems)
     struct draft draft = {.config = xcalloc(1, sizeof(struct config)), .report = problems};
     draft.config->references = 1;
     draft.config->path = xstrdup(path);
+    draft.config->resources = json_object();
     draft_pool(&draft, DEFAULT_POOL);
     return draft;
 }
@@ -66,6 +67,8 @@ struct config *config_amend(const struct config *config, const char *pool,
 {
     struct draft draft = draft_begin(config->path, problems);
     copy_settings(draft.config->daemon.settings, config->daemon.settings);
+    copy_settings(draft.config->machine.settings, config->machine.settings);
+    json_object_update_new(draft.config->resources, json_deep_copy(config->resources));
     for (size_t i = 0; i < config->pool_count; i++)
         copy_settings(draft_pool(&draft, config->pools[i].name)->settings,
                       config->pools[i].settings);

@@ -95,6 +95,28 @@ static void check_rights(struct draft *draft, const struct pool_config *pool)
                     "when_full = caller-runs cannot go with handler, user or launcher");
 }
 
+/* A pool that needs too much is no error, or a GPU that is missing at boot would stop every pool.
+ */
+static void check_needs(struct draft *draft, const struct pool_config *pool)
+{
+    AUTO_REFUSAL struct refusal refusal = {0};
+    int line = 0;
+
+    for (const char *const *key = (const char *const[]){"cpus", "memory", "gpus", "uses", NULL};
+         *key; key++)
+        line = MAX(line, setting(pool, *key)->line);
+    if (pool->handler && pool->needs.memory == MEMORY_AUTO)
+        draft_error(draft, setting(pool, "memory")->line,
+                    "a handler needs a fixed amount of memory, not auto");
+    if (draft->failed ||
+        config_covers(draft->config, pool, &(struct needs){NAN, NAN, NAN, NULL}, &refusal))
+        return;
+    if (refusal.error == ERROR_TOO_LARGE)
+        draft_warning(draft, line, "in pool %s, by default %s", pool->name, refusal.message);
+    else
+        draft_error(draft, setting(pool, "uses")->line, "%s", refusal.message);
+}
+
 static void check_overflow(struct draft *draft, const struct pool_config *pool)
 {
     int line = setting(pool, "overflow")->line;
@@ -106,7 +128,7 @@ static void check_overflow(struct draft *draft, const struct pool_config *pool)
     if (!next->handler != !pool->handler)
         draft_error(draft, line, "overflow needs a handler in both %s and %s, or in neither",
                     pool->name, next->name);
-    if (pool->policy.queue == QUEUE_UNBOUNDED)
+    if (pool->policy.queue == QUEUE_UNBOUNDED && !next->launcher)
         draft_warning(draft, line, "pool %s never overflows, because its queue is unbounded",
                       pool->name);
 
@@ -120,14 +142,17 @@ void draft_resolve(struct draft *draft)
 {
     struct config *config = draft->config;
     resolve_daemon(draft, &config->daemon);
+    resolve_section(draft, machine_keys, config->machine.settings, &config->machine);
 
     for (struct pool_config *pool = config->pools; pool < config->pools + config->pool_count;
          pool++) {
         pool->nice = NICE_UNCHANGED;
+        pool->needs = (struct needs){NAN, NAN, NAN, NULL};
         pool->max_jobs_per_worker = INT64_MAX;
         if (resolve_section(draft, pool_keys, pool->settings, pool)) {
             resolve_size(draft, pool);
             check_rights(draft, pool);
+            check_needs(draft, pool);
         }
     }
     for (size_t i = 0; i < config->pool_count; i++)

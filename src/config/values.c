@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include <sched.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -13,12 +12,6 @@
 #include "base/account.h"
 #include "base/text.h"
 #include "base/units.h"
-
-unsigned usable_cpus(void)
-{
-    cpu_set_t set[8];
-    return sched_getaffinity(0, sizeof(set), set) < 0 ? 1 : (unsigned)CPU_COUNT_S(sizeof(set), set);
-}
 
 static int read_integer(const struct key *key, const char *text, void *field, char **why)
 {

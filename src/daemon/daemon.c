@@ -162,6 +162,7 @@ static int open_context(struct daemon *daemon, const struct daemon_config *confi
     if (context->runner_program < 0)
         return explain(why, -ENOENT, "cannot open %s: %s", runner, strerror(errno));
     context->cgroup = cgroup_open_delegated();
+    context->jobs_cgroup = cgroup_prepare_for_jobs();
     context->runner_starts = &daemon->runner_starts;
     sem_init(context->runner_starts, 0, RUNNER_STARTS_MAX);
 

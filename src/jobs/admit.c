@@ -26,6 +26,38 @@ static bool permits(const struct job_pool *pool, const char *name,
                       spec_has(&submission->spec, FIELD_PAYLOAD), refusal);
 }
 
+static struct job_pool *overflow_of(const struct job_pool *pool)
+{
+    return pool->settings->overflow ? job_pool_find(pool->jobs, pool->settings->overflow) : NULL;
+}
+
+static bool covers(const struct job_pool *pool, const struct submission *submission,
+                   struct refusal *refusal)
+{
+    AUTO_NEEDS struct needs needs = needs_of(&submission->spec);
+    return config_covers(pool->jobs->config, pool->settings, &needs, refusal);
+}
+
+/* A job that is too large for this machine goes along the overflows, to a pool that runs it
+ * elsewhere. */
+static struct job_pool *find_covering(struct job_pool *first, const struct submission *submission,
+                                      struct refusal *refusal)
+{
+    AUTO_REFUSAL struct refusal unused = {0};
+
+    if (covers(first, submission, refusal))
+        return first;
+    for (struct job_pool *pool = overflow_of(first);
+         refusal->error == ERROR_TOO_LARGE && pool &&
+         permits(pool, pool->settings->name, submission, &unused);
+         pool = overflow_of(pool))
+        if (covers(pool, submission, &unused)) {
+            refusal_clear(refusal);
+            return pool;
+        }
+    return NULL;
+}
+
 static bool may_submit(struct jobs *jobs, const struct job_pool *pool, const char *name,
                        const struct submission *submission, struct refusal *refusal)
 {
@@ -44,10 +76,11 @@ static struct job_pool *find_room(struct job_pool *first, const struct submissio
     for (struct job_pool *pool = first;
          pool && permits(pool, pool->settings->name, submission, &unused);) {
         bool in_turn = TAILQ_EMPTY(&pool->blocked) || (pool == first && submission->has_turn);
-        if (in_turn && !pool_is_full(pool->lists))
+        if (in_turn && covers(pool, submission, &unused) &&
+            job_pool_has_room(
+                pool, &(struct job_row){.uid = submission->caller->uid, .spec = submission->spec}))
             return pool;
-        pool =
-            pool->settings->overflow ? job_pool_find(pool->jobs, pool->settings->overflow) : NULL;
+        pool = overflow_of(pool);
     }
     return NULL;
 }
@@ -76,7 +109,7 @@ void admit_blocked(struct jobs *jobs)
         for (struct submission *first; (first = TAILQ_FIRST(&pool->blocked));) {
             first->has_turn = true;
             if (!jobs->stopping && permits(pool, pool->settings->name, first, &unused) &&
-                blocks(pool, first) && !find_room(pool, first))
+                covers(pool, first, &unused) && blocks(pool, first) && !find_room(pool, first))
                 break;
             withdraw(first);
             first->unblocked(first);
@@ -174,6 +207,7 @@ static enum admission accept_job(struct job_pool *pool, struct submission *submi
 
     spec_set_text(spec, FIELD_POOL, pool->settings->name);
     owner_store(submission->caller, spec);
+    spec_set_number(spec, FIELD_PROGRAM, spec_program(spec));
     const struct job_row row = {
         .id = ++jobs->last_id,
         .uid = submission->caller->uid,
@@ -221,6 +255,8 @@ static enum admission when_full(struct job_pool *pool, struct submission *submis
 
     struct task *victim = pool_evict(pool->lists, submission->caller->uid);
     if (victim) {
+        if (victim->class)
+            backlog_remove(&pool->jobs->sched.backlog, victim);
         job_apply(job_of_task(victim), ON_EVICT);
         submission->evicted = victim->id;
         return accept_job(pool, submission, JOB_QUEUED, now);
@@ -292,12 +328,13 @@ enum admission jobs_submit(struct jobs *jobs, struct submission *submission)
         if (claim && (!claim->known || claim->failure || claim->job))
             return yield_to(claim, submission);
     }
-    if (!may_submit(jobs, pool, name, submission, &submission->refusal) || !pool)
+    if (!may_submit(jobs, pool, name, submission, &submission->refusal) || !pool ||
+        !(pool = find_covering(pool, submission, &submission->refusal)))
         return ADMISSION_REFUSED;
     if (!user_is_named(jobs, submission))
         return ADMISSION_ASKING;
 
-    double now = clock_seconds(CLOCK_REALTIME);
+    double now = wall_now();
     if (spec_dependency_count(spec) > 0 || spec_number(spec, FIELD_HOLD) > 0 ||
         spec_due_at(spec, now) > now)
         return accept_job(pool, submission, JOB_WAITING, now);

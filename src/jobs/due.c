@@ -29,7 +29,7 @@ void job_set_due(struct job *job, double due_at, bool by_wall_clock)
         alarm_cancel(&job->due->alarm);
     free(TAKE(job->due));
 
-    double left = due_at > 0 ? due_at - clock_seconds(CLOCK_REALTIME) : 0;
+    double left = due_at > 0 ? due_at - wall_now() : 0;
     if (left <= 0)
         return;
     job->due = xmalloc(sizeof(*job->due));

@@ -17,6 +17,25 @@ struct edit {
     struct rows rows;
 };
 
+/* An edit that leaves the pool and the needs alone is not refused because the budget has shrunk. */
+static bool is_covered(const struct edit *edit, const struct job_row *row,
+                       const struct pool_config *pool, struct refusal *refusal)
+{
+    static const enum field fields[] = {FIELD_POOL, FIELD_CPUS, FIELD_MEMORY, FIELD_GPUS,
+                                        FIELD_USES};
+    struct spec edited = row->spec;
+    bool changed = false;
+
+    for (const enum field *field = fields; field < fields + ARRAY_SIZE(fields); field++)
+        if (spec_has(edit->spec, *field)) {
+            edited.fields[*field] = edit->spec->fields[*field];
+            edited.present |= UINT64_C(1) << *field;
+            changed = true;
+        }
+    AUTO_NEEDS struct needs needs = needs_of(&edited);
+    return !changed || config_covers(edit->config, pool, &needs, refusal);
+}
+
 /* The job is judged as it will be, in the transaction, so two edits cannot add up to what neither
  * may do. */
 static bool may_edit(const struct edit *edit, struct db *db, const struct job_row *row,
@@ -40,7 +59,8 @@ static bool may_edit(const struct edit *edit, struct db *db, const struct job_ro
         return refuse(refusal, ERROR_QUOTA, "the stored jobs have reached max_total_input");
     return permit_job(config_find_pool(edit->config, pool), pool, &owner,
                       spec_count(spec, IS_WORK) ? spec_has(spec, FIELD_PAYLOAD) : row->is_payload,
-                      refusal);
+                      refusal) &&
+           is_covered(edit, row, config_find_pool(edit->config, pool), refusal);
 }
 
 static void apply_edit(struct write *write, struct db *db)
@@ -97,6 +117,8 @@ void jobs_edit(struct jobs *jobs, struct revision *revision, const struct caller
         spec_set_text(spec, FIELD_POOL, pool->settings->name);
         pool->references++;
     }
+    if (spec_count(spec, IS_WORK) > 0)
+        spec_set_number(spec, FIELD_PROGRAM, spec_program(spec));
     if (caller->uid == owner)
         owner_store(caller, spec);
     if (job) {
@@ -112,7 +134,7 @@ void jobs_edit(struct jobs *jobs, struct revision *revision, const struct caller
         .spec = spec,
         .config = config_ref(jobs->config),
         .pool = pool,
-        .due_at = spec_due_at(spec, clock_seconds(CLOCK_REALTIME)),
+        .due_at = spec_due_at(spec, wall_now()),
         .job = job,
     };
     store_write(jobs->store, &edit->write, WRITE_REFUSABLE, apply_edit, edited);

@@ -6,6 +6,7 @@
 #include "jobs/permit.h"
 #include "jobs/phase.h"
 #include "loop/alarm.h"
+#include "sched/sched.h"
 #include "store/changes.h"
 #include "worker/worker.h"
 
@@ -19,6 +20,15 @@ struct user {
     struct name_lookup *lookup;
 };
 
+struct job_label {
+    RB_ENTRY(job_label) link;
+    size_t references; /* one for each profile */
+    size_t running;
+    size_t limit; /* or 0 */
+    uid_t uid;
+    char text[];
+};
+
 /* All about a job that scheduling needs and that the jobs of a batch have in common. */
 struct profile {
     RB_ENTRY(profile) link;
@@ -29,6 +39,11 @@ struct profile {
     bool is_payload;
     uint32_t retries;
     double retry_delay;
+    struct needs needs;
+    uint64_t program;
+    double timeout; /* NAN for the pool's */
+    struct job_label **labels;
+    size_t label_count;
 };
 
 /* There may be a million of these, so all that scheduling does not need stays in the store. */
@@ -41,9 +56,9 @@ struct job {
     LIST_HEAD(, dependency) dependencies; /* on jobs that have not finished */
     LIST_HEAD(, dependency) dependents;
     struct due *due; /* while it waits for a time */
-    double queued_at;
     uint32_t attempt;
     uint32_t retried;
+    float memory_floor;      /* twice what it had when it last ran out */
     uint32_t pending_writes; /* it stays where it is until they are committed */
     uint8_t phase;           /* only job_apply() changes it; it runs ahead of the store */
     uint8_t final_state;     /* from PHASE_ENDING on */
@@ -71,6 +86,14 @@ struct job_pool {
     char *fault;
     double backoff;
     double retry_at;
+
+    struct grant *next_grant; /* on its way to the worker that the pool is choosing or making */
+    struct task
+        worker_request; /* a handler's next worker, while it waits for resources; its id is 0 */
+
+    char *overload;    /* why max_load or min_free_memory lets nothing start, or NULL */
+    double next_start; /* by start_rate */
+    struct deferred *unthrottle;
 };
 
 /* A real worker, with its entry in its pool's lists. */
@@ -79,6 +102,8 @@ struct job_worker {
     LIST_ENTRY(job_worker) link;
     struct job_pool *pool;
     struct worker *thread;
+    struct grant *grant; /* its job's; or its own, if that is `lasting` */
+    char *holding;       /* the same as text, if it is not empty */
 };
 
 /* A job for which a parent's end has settled something: it is to be skipped, or may be ready. */
@@ -96,6 +121,9 @@ struct jobs {
     RB_HEAD(job_tree, job) by_id;
     RB_HEAD(profile_tree, profile) profiles;
     RB_HEAD(claim_tree, claim) claims;
+    RB_HEAD(label_tree, job_label) labels;
+    struct sched sched;
+    double usage_saved_at;
     TAILQ_HEAD(, job_pool) pools;
     SLIST_HEAD(, user) users;
     struct thread *lookups;
@@ -128,6 +156,22 @@ struct jobs {
     bool expiring;
 };
 
+/* A description that has room for its demands. */
+#define BLANK_DESCRIPTION                                                                          \
+    {                                                                                              \
+        .request.demands = (struct demand[DEMANDS_MAX])                                            \
+        {                                                                                          \
+            {                                                                                      \
+                0                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+static inline double wall_now(void)
+{
+    return clock_seconds(CLOCK_REALTIME);
+}
+
 static inline double monotonic_now(void)
 {
     return clock_seconds(CLOCK_MONOTONIC);
@@ -151,6 +195,15 @@ bool user_within_quota(struct jobs *jobs, uid_t uid, size_t new_jobs, size_t new
 bool user_is_named(struct jobs *jobs, struct submission *submission);
 /* Blocks. For the start, when the groups of jobs from format 1 are wanted too. */
 void user_name_now(struct jobs *jobs, uid_t uid, struct buffer *groups);
+
+/* labels.c */
+struct job_label *label_get(struct jobs *jobs, uid_t uid, const char *text);
+void label_put(struct jobs *jobs, struct job_label *label);
+/* `step` is 1 for a job that gets a worker, and SIZE_MAX for one that leaves it. */
+void labels_count(const struct profile *profile, size_t step);
+/* A number for the set of its labels that have limits; 0 if none has. */
+uint64_t labels_with_limits(const struct profile *profile);
+const struct job_label *labels_at_limit(const struct profile *profile);
 
 /* profile.c */
 struct profile *profile_get(struct jobs *jobs, const struct job_row *row);
@@ -203,6 +256,23 @@ void backoff_clear(struct job_pool *pool);
 /* Tells whether it is time to try again. */
 bool backoff_tick(struct job_pool *pool, double now);
 
+/* resources.c: between jobs and the scheduler's budget. */
+void resources_configure(struct jobs *jobs);
+/* Gives false if such a job asks for nothing and is under no limit. Without a profile, it is about
+ * a handler. */
+bool resources_describe(const struct job_pool *pool, const struct profile *profile,
+                        struct description *description);
+void resources_hold(struct job_worker *worker, struct grant *grant);
+void resources_release(struct job_worker *worker);
+/* For a job that an earlier daemon started. Takes what its runner holds, which may be NULL. */
+void resources_adopt(struct job *job, json_t *holding, double started_at);
+void resources_learn(const struct job *job, const struct outcome *outcome);
+void resources_save_lessons(struct jobs *jobs);
+
+/* throttle.c: max_load, min_free_memory and start_rate. */
+void throttle_review(struct job_pool *pool);
+void throttle_note_start(struct job_pool *pool);
+
 /* start.c: from the queue to a worker. A worker that is given is settled once the store has it. */
 void job_save(struct job *job, double started_at, struct job_worker *worker);
 void job_try_start(struct job *job);
@@ -213,6 +283,19 @@ void job_enqueue(struct job *job);
 bool job_is_enqueued(const struct job *job);
 /* Takes it out of the queue, or from its worker. It may be in neither. */
 void job_withdraw(struct job *job);
+/* The same, but its worker cannot work. */
+void job_back_off(struct job *job);
+/* Whether a job like this could start or be queued there now. */
+bool job_pool_has_room(struct job_pool *pool, const struct job_row *row);
+/* Has a handler's pool get a grant for another worker. */
+void job_pool_request_worker(struct job_pool *pool);
+void job_pool_drop_request(struct job_pool *pool);
+/* Queues jobs anew, because what they ask for may have changed: those of one pool, or with one
+ * label. */
+void jobs_requeue(struct jobs *jobs, const struct job_pool *pool, const struct job_label *label);
+enum readiness jobs_readiness(void *jobs, struct task *task, bool has_promise);
+/* Starts what the scheduler chooses. */
+void jobs_schedule(struct jobs *jobs);
 
 /* purge.c */
 void purge_expired(struct jobs *jobs);

@@ -91,9 +91,10 @@ struct job *job_load(struct job_pool *pool, const struct job_row *row)
         job_apply(job, row->state == JOB_QUEUED ? ON_READY : ON_ADOPT);
     if (row->state == JOB_RUNNING && row->cancelling)
         job_apply(job, ON_CANCEL);
-    job->queued_at = row->queued_at;
+    job->task.queued_at = row->queued_at;
     job->attempt = row->attempt;
     job->retried = row->retried;
+    job->memory_floor = (float)row->memory_floor;
     job->held = row->held;
     job->has_output = job->wait_counted = false;
     job->pending_writes++;

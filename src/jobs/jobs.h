@@ -40,8 +40,13 @@ bool jobs_signal(struct jobs *jobs, int64_t id, int signal, struct refusal *refu
 /* Gives false if there is no such pool. */
 bool jobs_pause(struct jobs *jobs, const char *pool, bool paused);
 
-/* Why the job is not running yet, or NULL. */
-char *jobs_explain(struct jobs *jobs, int64_t id);
+struct explanation {
+    char *reason;       /* why the job is not running yet, for the caller to free; or NULL */
+    double expected_at; /* when the resources that it waits for should be free, or INFINITY */
+};
+
+/* It names no job that the viewer, who may be ANY_USER, cannot see. */
+struct explanation jobs_explain(struct jobs *jobs, int64_t id, int64_t viewer);
 
 struct job_view {
     enum job_state state; /* final only once the store has that */
@@ -90,11 +95,14 @@ struct pool_report {
     struct pool_counts counts;
     size_t waiting;
     bool paused;
-    bool removed;      /* it has left the config, and is finishing its jobs */
-    const char *fault; /* why it cannot start jobs, or NULL */
+    bool removed;         /* it has left the config, and is finishing its jobs */
+    const char *fault;    /* why it cannot start jobs, or NULL */
+    const char *overload; /* why it will not, or NULL */
     const struct pool_stats *stats;
 };
 
+/* As `resources` in `status`. */
+json_t *jobs_report_resources(const struct jobs *jobs, int64_t viewer);
 size_t jobs_worker_count(const struct jobs *jobs);
 /* The caller frees the array, which holds until the loop next runs. */
 size_t jobs_report(const struct jobs *jobs, struct pool_report **reports);

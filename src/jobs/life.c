@@ -25,7 +25,8 @@ struct conclusion {
     struct job_worker *worker;
     struct outcome outcome;
     uint32_t retried;
-    double retry_at; /* NAN if the job has ended for good */
+    double retry_at;     /* NAN if the job has ended for good */
+    double memory_floor; /* 0 unless it is to have more */
     bool wants_record;
     struct buffer record;
 };
@@ -33,7 +34,7 @@ struct conclusion {
 static void move(struct job *job, enum job_event event)
 {
     job_apply(job, event);
-    job->queued_at = event == ON_READY ? clock_seconds(CLOCK_REALTIME) : NAN;
+    job->task.queued_at = event == ON_READY ? wall_now() : NAN;
     job_save(job, NAN, NULL);
 }
 
@@ -70,6 +71,8 @@ static void apply_conclusion(struct write *write, struct db *db)
     change_finish(db, conclusion->id, &conclusion->outcome);
     if (!isnan(conclusion->retry_at))
         change_reopen(db, conclusion->id, conclusion->retried, conclusion->retry_at);
+    if (conclusion->memory_floor > 0)
+        change_memory_floor(db, conclusion->id, conclusion->memory_floor);
     buffer_resize(&conclusion->record, 0);
     if (conclusion->wants_record)
         record_add(db, conclusion->id, &conclusion->record);
@@ -130,6 +133,15 @@ static void end(struct job *job, const struct outcome *outcome)
     dependencies_drop(job);
 }
 
+static bool may_have_more_memory(const struct job *job, const struct outcome *outcome)
+{
+    struct description description = BLANK_DESCRIPTION;
+
+    return outcome->out_of_memory && resources_describe(job->pool, job->profile, &description) &&
+           description.auto_memory &&
+           outcome->memory_limit < job->pool->jobs->sched.budget.memory->total;
+}
+
 void job_conclude(struct job *job, struct outcome *outcome, struct job_worker *worker)
 {
     bool may_retry =
@@ -149,7 +161,12 @@ void job_conclude(struct job *job, struct outcome *outcome, struct job_worker *w
     };
     if (outcome->ran && !isnan(outcome->started_at))
         histogram_add(&job->pool->stats.run, outcome->finished_at - outcome->started_at);
-    if (may_retry && job->retried < job->profile->retries) {
+    resources_learn(job, outcome);
+    if (may_retry && may_have_more_memory(job, outcome)) {
+        conclusion->memory_floor = 2 * (double)outcome->memory_limit;
+        job->memory_floor = (float)conclusion->memory_floor;
+        retry(job, conclusion, 0);
+    } else if (may_retry && job->retried < job->profile->retries) {
         double pause = retry_pause(job);
         job->retried++;
         retry(job, conclusion, pause);

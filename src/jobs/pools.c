@@ -1,4 +1,5 @@
 /* The pools as the config names them: adding, changing, pausing, ticking and stopping. */
+#include <math.h>
 #include <strings.h>
 
 #include "jobs/internal.h"
@@ -12,6 +13,16 @@ struct job_pool *job_pool_find(const struct jobs *jobs, const char *name)
     return pool;
 }
 
+static void unthrottle(void *data)
+{
+    struct job_pool *pool = data;
+
+    throttle_review(pool);
+    jobs_schedule(pool->jobs);
+    pool_dispatch(pool->lists, monotonic_now());
+    deferred_soon(pool->jobs->follow_up);
+}
+
 struct job_pool *job_pool_new(struct jobs *jobs, struct config *config,
                               const struct pool_config *settings)
 {
@@ -20,6 +31,7 @@ struct job_pool *job_pool_new(struct jobs *jobs, struct config *config,
     pool->config = config_ref(config);
     pool->settings = settings;
     pool->lists = pool_new(&settings->policy, &job_pool_hooks, pool, monotonic_now());
+    pool->unthrottle = deferred_new(jobs->context->loop, unthrottle, pool);
     TAILQ_INIT(&pool->blocked);
     TAILQ_INSERT_TAIL(&jobs->pools, pool, link);
     return pool;
@@ -57,7 +69,9 @@ static void save(const struct job_pool *pool)
 static void apply_pause(struct job_pool *pool)
 {
     const struct jobs *jobs = pool->jobs;
-    pool_set_paused(pool->lists, pool->paused || jobs->stopping || !jobs->started, monotonic_now());
+    pool_set_paused(pool->lists, pool->paused || jobs->stopping || !jobs->started);
+    jobs_schedule(pool->jobs);
+    pool_dispatch(pool->lists, monotonic_now());
     deferred_soon(jobs->follow_up);
 }
 
@@ -72,17 +86,47 @@ bool jobs_pause(struct jobs *jobs, const char *name, bool paused)
     return true;
 }
 
+/* Each is replaced as soon as it has no job. */
+static void replace_workers(struct job_pool *pool)
+{
+    struct job_worker *worker, *next;
+
+    LIST_FOREACH_SAFE(worker, &pool->workers, link, next) {
+        worker->entry.outdated = true;
+        if (!worker->entry.task)
+            pool_retire(pool->lists, &worker->entry, RESIZE_CONFIG);
+    }
+}
+
+static void take_settings(struct job_pool *pool, struct config *config,
+                          const struct pool_config *settings)
+{
+    AUTO_CONFIG struct config *old_config UNUSED = pool->config;
+    const struct pool_config *old = pool->settings;
+    bool needs_changed = !needs_equal(&old->needs, &settings->needs) ||
+                         !old->launcher != !settings->launcher ||
+                         (!old->handler != !settings->handler && needs_any(&settings->needs));
+
+    pool->config = config_ref(config);
+    pool->settings = settings;
+    save(pool);
+    if (!needs_changed)
+        return;
+    pool_set_paused(pool->lists, true);
+    job_pool_drop_request(pool);
+    if (old->handler || settings->handler)
+        replace_workers(pool);
+    jobs_requeue(pool->jobs, pool, NULL);
+}
+
 /* A pool that has left the config keeps its settings, but no workers beyond its jobs' needs. */
 static void configure(struct job_pool *pool, struct config *config)
 {
     const struct pool_config *settings = config_find_pool(config, pool->settings->name);
     pool->removed = !settings;
-    if (settings) {
-        AUTO_CONFIG struct config *old UNUSED = pool->config;
-        pool->config = config_ref(config);
-        pool->settings = settings;
-        save(pool);
-    }
+    if (settings)
+        take_settings(pool, config, settings);
+    throttle_review(pool);
     struct policy policy = pool->settings->policy;
     if (pool->removed && pool->unfinished == 0)
         policy.min = 0;
@@ -96,6 +140,7 @@ void jobs_configure(struct jobs *jobs, struct config *config)
 {
     AUTO_CONFIG struct config *old UNUSED = jobs->config;
     jobs->config = config_ref(config);
+    resources_configure(jobs);
     store_set_sync(jobs->store, config->daemon.sync == SYNC_FULL);
 
     for (size_t i = 0; i < config->pool_count; i++)
@@ -115,6 +160,9 @@ static void forget(struct job_pool *pool)
 {
     save(pool);
     TAILQ_REMOVE(&pool->jobs->pools, pool, link);
+    job_pool_drop_request(pool);
+    deferred_free(pool->unthrottle);
+    free(pool->overload);
     pool_free(pool->lists);
     config_unref(&pool->config);
     free(pool->fault);
@@ -132,6 +180,7 @@ static void tick(struct job_pool *pool, double now)
         return;
     }
 
+    throttle_review(pool);
     bool may_retry = backoff_tick(pool, now);
     if (may_retry)
         pool_recover(pool->lists);
@@ -148,6 +197,7 @@ void jobs_tick(struct jobs *jobs)
     TAILQ_FOREACH_SAFE(pool, &jobs->pools, link, next)
         tick(pool, monotonic_now());
     deferred_soon(jobs->follow_up);
+    resources_save_lessons(jobs);
     purge_expired(jobs);
 }
 
@@ -166,7 +216,7 @@ size_t jobs_report(const struct jobs *jobs, struct pool_report **reports)
                 pool->settings, pool_counts(pool->lists),
                 pool->waiting,  pool->paused,
                 pool->removed,  pool->fault,
-                &pool->stats,
+                pool->overload, &pool->stats,
             };
     return count;
 }
@@ -176,6 +226,7 @@ void jobs_stop(struct jobs *jobs, enum on_stop how)
     struct job_pool *pool;
     struct job_worker *worker;
 
+    jobs->usage_saved_at = -INFINITY;
     jobs->stopping = true;
     jobs->leaving = how == STOP_LEAVE;
     TAILQ_FOREACH(pool, &jobs->pools, link) {
@@ -212,6 +263,7 @@ enum stop_progress jobs_continue_stop(struct jobs *jobs)
         requeue_unstarted(pool);
         pool_retire_idle(pool->lists);
     }
+    resources_save_lessons(jobs);
     store_hurry(jobs->store);
 
     if (jobs->running > 0 || (!store_is_idle(jobs->store) && !store_trouble(jobs->store)))

@@ -1,4 +1,6 @@
 /* Jobs that say the same share one profile, which is why a queued job takes so little memory. */
+#include <math.h>
+
 #include "jobs/internal.h"
 
 #define DEFAULT_RETRY_DELAY 1.0
@@ -27,6 +29,22 @@ static void write_key(const struct job_row *row, struct buffer *key)
     }
 }
 
+static void add_labels(struct jobs *jobs, struct profile *profile, const struct job_row *row)
+{
+    AUTO_JSON json_t *labels = spec_json(&row->spec, FIELD_LABELS);
+
+    for (size_t i = 0; i < json_array_size(labels); i++) {
+        bool repeated = false;
+        for (size_t j = 0; j < i; j++)
+            repeated = repeated || json_equal(json_array_get(labels, i), json_array_get(labels, j));
+        /* NOLINTBEGIN(bugprone-sizeof-expression): the elements are pointers */
+        if (!repeated)
+            *APPEND(profile->labels, profile->label_count) =
+                label_get(jobs, row->uid, json_string_value(json_array_get(labels, i)));
+        /* NOLINTEND(bugprone-sizeof-expression) */
+    }
+}
+
 struct profile *profile_get(struct jobs *jobs, const struct job_row *row)
 {
     const struct spec *spec = &row->spec;
@@ -46,9 +64,13 @@ struct profile *profile_get(struct jobs *jobs, const struct job_row *row)
         .user = user_get(jobs, row->uid),
         .owner = owner_load(row->uid, spec),
         .is_payload = row->is_payload,
+        .needs = needs_of(spec),
+        .program = (uint64_t)spec_number(spec, FIELD_PROGRAM),
+        .timeout = spec_number_or(spec, FIELD_TIMEOUT, NAN),
         .retries = (uint32_t)spec_number(spec, FIELD_RETRIES),
         .retry_delay = spec_number_or(spec, FIELD_RETRY_DELAY, DEFAULT_RETRY_DELAY),
     };
+    add_labels(jobs, profile, row);
     RB_INSERT(profile_tree, &jobs->profiles, profile);
     return profile;
 }
@@ -58,6 +80,10 @@ void profile_put(struct jobs *jobs, struct profile *profile)
     if (!profile || --profile->references > 0)
         return;
     RB_REMOVE(profile_tree, &jobs->profiles, profile);
+    for (size_t i = 0; i < profile->label_count; i++)
+        label_put(jobs, profile->labels[i]);
+    free(profile->labels);
+    needs_free(&profile->needs);
     buffer_free(&profile->key);
     free(profile->owner.groups);
     free(profile);

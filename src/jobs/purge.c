@@ -242,7 +242,7 @@ void purge_expired(struct jobs *jobs)
     struct purge *purge = purge_new(jobs);
     purge->for_limits = true;
     purge->limits = (struct retention){
-        .finished_before = clock_seconds(CLOCK_REALTIME) - config->keep_finished,
+        .finished_before = wall_now() - config->keep_finished,
         .max_finished = config->max_finished,
         /* Finished jobs give way before new ones have to be refused. */
         .max_input = config->max_total_input - config->max_total_input / 10,

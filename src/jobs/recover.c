@@ -86,6 +86,15 @@ static void load_users(struct recovery *recovery)
     }
 }
 
+static void load_lessons(struct jobs *jobs, struct db *db)
+{
+    AUTO_FREE struct lesson *lessons = NULL;
+    size_t count = search_lessons(db, &lessons);
+
+    for (size_t i = 0; i < count; i++)
+        lessons_restore(&jobs->sched.lessons, &lessons[i]);
+}
+
 /* A job from format 1 has no groups of its own, and the store does not have its user's yet. */
 static void load_job(void *data, const struct job_row *row)
 {
@@ -115,6 +124,8 @@ static int read_store(struct recovery *recovery, char **why)
     recovery->last_id = jobs->last_id = search_last_id(db);
     recovery->journals_complete = search_same_boot(db, recovery->boot.text);
     load_users(recovery);
+    resources_configure(jobs);
+    load_lessons(jobs, db);
     for (size_t i = 0; i < jobs->config->pool_count; i++)
         load_pool(jobs, db, jobs->config->pools[i].name);
     rows_walk_unfinished(db, load_job, recovery, &rows);
@@ -199,8 +210,7 @@ static void judge_unnoted(const struct recovery *recovery)
 static void apply_start(struct write *write, struct db *db)
 {
     const struct recovery *recovery = CONTAINER_OF(write, struct recovery, write);
-    change_start(db, recovery->boot.text, recovery->last_id,
-                 clock_seconds(CLOCK_REALTIME) + FOLLOWERS_RETURN_WITHIN);
+    change_start(db, recovery->boot.text, recovery->last_id, wall_now() + FOLLOWERS_RETURN_WITHIN);
 }
 
 static void remove_dead(struct read *read, struct db *db UNUSED)
@@ -280,6 +290,7 @@ static void follow_up(void *jobs)
 {
     fail_denied(jobs);
     purge_cleaned(jobs);
+    jobs_schedule(jobs);
     admit_blocked(jobs);
 }
 
@@ -292,6 +303,7 @@ int jobs_start(const struct worker_context *context, struct config *config,
     jobs->config = config_ref(config);
     jobs->follow_up = deferred_new(context->loop, follow_up, jobs);
     TAILQ_INIT(&jobs->pools);
+    sched_init(&jobs->sched, jobs_readiness, jobs);
     int r = due_init(jobs, on_due);
     if (r < 0 || (r = thread_start(context->loop, "lookups", &jobs->lookups)) < 0)
         return explain(why, r, "cannot create a timer or a thread: %s", strerror(-r));

@@ -13,7 +13,7 @@
 #define JOBS_PER_STEP 256
 #define DEPENDENCIES_PER_STEP 10000
 
-struct room {
+struct user_room {
     uid_t uid;
     int64_t jobs;
 };
@@ -30,7 +30,7 @@ struct retry {
 
     /* What a step goes by, and what came of it. */
     struct config *config;
-    struct room *rooms;
+    struct user_room *rooms;
     size_t room_count;
     size_t end;
     size_t reopened;
@@ -104,7 +104,7 @@ static void step(struct retry *retry)
     }
     retry->config = config_ref(jobs->config);
     SLIST_FOREACH(user, &jobs->users, link)
-        *APPEND(retry->rooms, retry->room_count) = (struct room){
+        *APPEND(retry->rooms, retry->room_count) = (struct user_room){
             user->uid, jobs->config->daemon.max_jobs_per_user - (int64_t)user->unfinished};
     store_write(jobs->store, &retry->write, WRITE_REFUSABLE, apply_step, step_stored);
 }

@@ -31,6 +31,7 @@ static void progress_stored(struct write *write, const char *failure UNUSED)
 
     job_announce(saving->job, &saving->record);
     buffer_free(&saving->record);
+    free(saving->progress.holding);
     if (saving->worker)
         worker_settle(saving->worker->thread);
 }
@@ -40,12 +41,14 @@ void job_save(struct job *job, double started_at, struct job_worker *worker)
 {
     struct saving *saving = xmalloc(sizeof(*saving));
     bool cancelling = job->phase == PHASE_CANCELLING || job->phase == PHASE_LEFT;
+    const char *holding = job_worker(job) ? job_worker(job)->holding : NULL;
 
     *saving = (struct saving){
         .job = job,
         .id = job->task.id,
         .worker = worker,
-        .progress = {phase_state(job->phase), job->held, cancelling, job->queued_at, started_at},
+        .progress = {phase_state(job->phase), job->held, cancelling, job->task.queued_at,
+                     started_at, holding ? xstrdup(holding) : NULL},
         .wants_record = job_wants_record(job, false),
     };
     store_write(job->pool->jobs->store, &saving->write, worker ? 0 : WRITE_LAZY, apply_progress,
@@ -78,15 +81,15 @@ void job_try_start(struct job *job)
         return;
     }
 
-    double now = clock_seconds(CLOCK_REALTIME);
+    double now = wall_now();
     if (!job->wait_counted)
-        histogram_add(&pool->stats.wait, now - job->queued_at);
+        histogram_add(&pool->stats.wait, now - job->task.queued_at);
     job->wait_counted = true;
     log_debug("job %" PRId64 " starts on %s/%u", job->task.id, pool->settings->name,
               worker->entry.slot);
     worker_run(worker->thread,
                &(struct assignment){pool->config, pool->settings, worker->entry.slot, job->task.id,
-                                    job->attempt});
+                                    job->attempt, worker->holding});
     job_apply(job, ON_START);
     job_save(job, now, NULL);
 }

@@ -21,10 +21,7 @@ static void put_off(struct job *job, const char *cause)
     if (!user->lookup_failure)
         log_error("%s; that user's jobs wait", cause);
     explain(&user->lookup_failure, 0, "%s", cause);
-    job_set_due(job,
-                clock_seconds(CLOCK_REALTIME) +
-                    LOOKUP_RETRY_TICKS * job->pool->jobs->config->daemon.tick,
-                false);
+    job_set_due(job, wall_now() + LOOKUP_RETRY_TICKS * job->pool->jobs->config->daemon.tick, false);
 }
 
 static void hand_back(struct job_worker *worker, struct job *job, enum ending ending,
@@ -41,7 +38,7 @@ static void hand_back(struct job_worker *worker, struct job *job, enum ending en
         put_off(job, cause);
     } else if (cause) {
         backoff_report(worker->pool, cause);
-        pool_back_off(worker->pool->lists, &job->task, monotonic_now());
+        job_back_off(job);
     }
     job_withdraw(job);
     job_advance(job);
@@ -95,6 +92,9 @@ static void on_gone(void *owner)
     struct job_worker *worker = owner;
     worker->pool->jobs->workers--;
     worker->pool->references--;
+    if (worker->grant)
+        deferred_soon(worker->pool->jobs->follow_up);
+    resources_release(worker);
     free(worker);
 }
 
@@ -122,6 +122,9 @@ int workers_adopt(struct job *job, const struct runner_handle *runner, const str
     if (r < 0)
         return r;
     pool_adopt(job->pool->lists, &worker->entry, started->worker_slot, &job->task);
+    labels_count(job->profile, 1);
+    resources_adopt(job, runner_read_holding(job->pool->jobs->context, runner),
+                    started->started_at);
     job->has_output = true;
     if (!phase_is_running(job->phase))
         job_apply(job, ON_ADOPT);
@@ -134,8 +137,8 @@ int workers_adopt(struct job *job, const struct runner_handle *runner, const str
 
 static void warm(struct job_worker *worker, unsigned slot)
 {
-    worker_warm(worker->thread,
-                &(struct assignment){worker->pool->config, worker->pool->settings, .slot = slot});
+    worker_warm(worker->thread, &(struct assignment){worker->pool->config, worker->pool->settings,
+                                                     .slot = slot, .holding = worker->holding});
 }
 
 void workers_warm_idle(struct job_pool *pool)
@@ -156,6 +159,12 @@ static struct pool_worker *on_create(void *host, unsigned slot)
     size_t most = pool->jobs->context->workers_max;
     AUTO_FREE char *cause = NULL;
 
+    bool granted = pool->next_grant && pool->next_grant->lasting;
+    if (!granted && pool->settings->handler &&
+        resources_describe(pool, NULL, &(struct description)BLANK_DESCRIPTION)) {
+        job_pool_request_worker(pool);
+        return NULL;
+    }
     int r = pool->jobs->workers < most ? add_worker(pool, slot, &worker) : -EMFILE;
     if (r < 0) {
         cause =
@@ -165,20 +174,31 @@ static struct pool_worker *on_create(void *host, unsigned slot)
         backoff_report(pool, cause);
         return NULL;
     }
+    if (granted)
+        resources_hold(worker, TAKE(pool->next_grant));
     if (pool->settings->handler && !pool->fault)
         warm(worker, slot);
     return &worker->entry;
 }
 
-static void on_assign(void *host UNUSED, struct pool_worker *entry)
+static void on_assign(void *host, struct pool_worker *entry)
 {
-    job_try_start(job_of_task(entry->task));
+    struct job_pool *pool = host;
+    struct job *job = job_of_task(entry->task);
+
+    if (pool->next_grant && pool->next_grant->task == entry->task && !job_worker(job)->grant)
+        resources_hold(job_worker(job), TAKE(pool->next_grant));
+    labels_count(job->profile, 1);
+    throttle_note_start(pool);
+    job_try_start(job);
 }
 
 static void on_retire(void *host, struct pool_worker *entry)
 {
     struct job_worker *worker = CONTAINER_OF(entry, struct job_worker, entry);
     LIST_REMOVE(worker, link);
+    if (worker->grant)
+        worker->grant->leaving = true;
     worker_retire(worker->thread);
     store_hurry(((struct job_pool *)host)->jobs->store);
 }

@@ -5,7 +5,8 @@ const char *const when_full_names[] = {
     "abort", "discard", "discard-oldest", "discard-newest", "caller-runs", "block", NULL,
 };
 const char *const resize_reason_names[] = {
-    "double", "step", "core", "queue_full", "trim", "keep_alive", "config", NULL,
+    "double",     "step",   "core",      "queue_full", "trim",
+    "keep_alive", "config", "resources", "adapt",      NULL,
 };
 
 static struct decision act(enum action action)

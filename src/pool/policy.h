@@ -33,6 +33,8 @@ enum resize_reason {
     RESIZE_TRIM,
     RESIZE_KEEP_ALIVE,
     RESIZE_CONFIG,
+    RESIZE_RESOURCES,
+    RESIZE_ADAPT,
     RESIZE_REASON_COUNT,
 };
 

@@ -19,14 +19,22 @@ struct pool {
     uint16_t slot_users[POOL_WORKERS_MAX];
 
     bool paused;
+    bool throttled;
     bool starved;
+    bool scheduler_went_last;
     double next_trim;
 };
 
 static struct load load_of(const struct pool *pool)
 {
-    return (struct load){pool->total, pool->idle_count, pool->queue.length, pool->paused,
-                         pool->starved};
+    return (struct load){pool->total, pool->idle_count, pool->queue.length,
+                         pool->paused || pool->throttled, pool->starved};
+}
+
+/* How many queued tasks wait for nothing but a worker. */
+static size_t unscheduled(const struct pool *pool)
+{
+    return pool->queue.length - pool->queue.scheduled;
 }
 
 static void announce(struct pool *pool, enum resize_reason reason, unsigned before)
@@ -144,11 +152,22 @@ static bool provide(struct pool *pool, struct decision decision, double now)
     return decision.action <= ACTION_GROW && pool->idle_count > 0;
 }
 
-static void dispatch(struct pool *pool, double now)
+static void assign_next(struct pool *pool)
+{
+    pool->scheduler_went_last = false;
+    assign(pool, queue_take(&pool->queue));
+}
+
+void pool_dispatch(struct pool *pool, double now)
 {
     grow(pool, policy_shortfall(&pool->policy, load_of(pool)), RESIZE_CONFIG, now);
-    while (pool->queue.length && provide(pool, policy_backlog(&pool->policy, load_of(pool)), now))
-        assign(pool, queue_take(&pool->queue));
+    while (unscheduled(pool) && provide(pool, policy_backlog(&pool->policy, load_of(pool)), now))
+        assign_next(pool);
+}
+
+void pool_throttle(struct pool *pool, bool throttled)
+{
+    pool->throttled = throttled;
 }
 
 struct pool *pool_new(const struct policy *policy, const struct pool_hooks *hooks, void *host,
@@ -180,18 +199,18 @@ void pool_configure(struct pool *pool, const struct policy *policy, double now)
     pool->policy = *policy;
     pool_recover(pool);
     shrink_to(pool, policy->max, RESIZE_CONFIG);
-    dispatch(pool, now);
+    pool_dispatch(pool, now);
 }
 
-void pool_set_paused(struct pool *pool, bool paused, double now)
+void pool_set_paused(struct pool *pool, bool paused)
 {
     pool->paused = paused;
-    dispatch(pool, now);
 }
 
 struct pool_counts pool_counts(const struct pool *pool)
 {
-    return (struct pool_counts){pool->total, pool->busy_count, pool->queue.length};
+    return (struct pool_counts){pool->total, pool->busy_count, pool->queue.length,
+                                pool->queue.scheduled};
 }
 
 bool pool_is_full(const struct pool *pool)
@@ -199,9 +218,14 @@ bool pool_is_full(const struct pool *pool)
     return policy_arrival(&pool->policy, load_of(pool)).action == ACTION_FULL;
 }
 
+bool pool_queue_is_full(const struct pool *pool)
+{
+    return pool->queue.length >= pool->policy.queue;
+}
+
 void pool_submit(struct pool *pool, struct task *task, double now)
 {
-    if (provide(pool, policy_arrival(&pool->policy, load_of(pool)), now))
+    if (!task->class && provide(pool, policy_arrival(&pool->policy, load_of(pool)), now))
         assign(pool, task);
     else
         queue_add(&pool->queue, task);
@@ -215,21 +239,82 @@ struct task *pool_evict(struct pool *pool, uint32_t owner)
     if (pool->policy.when_full == FULL_DISCARD_NEWEST)
         task = queue_newest(&pool->queue, owner);
     if (task)
-        queue_remove(&pool->queue, task);
+        queue_remove(&pool->queue, task, task->class);
     return task;
 }
 
-/* A worker that finishes takes the next job at once, unless a lowered `max` waits for it. */
-void pool_release(struct pool *pool, struct task *task, double now)
+void pool_retire(struct pool *pool, struct pool_worker *worker, enum resize_reason reason)
 {
+    pool_recover(pool);
+    retire(pool, leave_idle(pool, worker));
+    announce(pool, reason, pool->total + 1);
+}
+
+void pool_vacate(struct pool *pool, struct task *task, double now)
+{
+    struct pool_worker *worker = task->worker;
+
     if (task->user_queue)
-        queue_remove(&pool->queue, task);
-    if (!task->worker)
+        queue_remove(&pool->queue, task, task->class);
+    if (!worker)
         return;
     enter_idle(pool, leave_busy(pool, task), now);
+    if (worker->outdated)
+        pool_retire(pool, worker, RESIZE_CONFIG);
     shrink_to(pool, pool->policy.max, RESIZE_CONFIG);
-    if (pool->queue.length && pool->idle_count && !pool->paused)
-        assign(pool, queue_take(&pool->queue));
+}
+
+/* A worker that finishes takes the next job at once, unless a lowered `max` waited for it. */
+void pool_refill(struct pool *pool, double now)
+{
+    if (unscheduled(pool) && policy_backlog(&pool->policy, load_of(pool)).action == ACTION_USE_IDLE)
+        assign_next(pool);
+    else if (pool->total == 0)
+        pool_dispatch(pool, now);
+}
+
+void pool_release(struct pool *pool, struct task *task, double now)
+{
+    pool_vacate(pool, task, now);
+    pool_refill(pool, now);
+}
+
+/* A user's own tasks keep their order, whether or not they ask for resources. Other users'
+ * alternate. */
+bool pool_has_worker_for(struct pool *pool, const struct task *task, bool waits_its_turn)
+{
+    const struct task *rival = waits_its_turn ? queue_peek(&pool->queue) : NULL;
+
+    if (rival &&
+        (rival->owner == task->owner ? task_compare(rival, task) < 0 : pool->scheduler_went_last))
+        return false;
+    return policy_backlog(&pool->policy, load_of(pool)).action <= ACTION_GROW;
+}
+
+bool pool_start(struct pool *pool, struct task *task, double now)
+{
+    bool provided = provide(pool, policy_backlog(&pool->policy, load_of(pool)), now);
+
+    queue_remove(&pool->queue, task, true);
+    pool->scheduler_went_last = true;
+    if (provided)
+        assign(pool, task);
+    return provided;
+}
+
+bool pool_wants_worker(const struct pool *pool)
+{
+    struct load load = load_of(pool);
+
+    load.starved = false;
+    return policy_shortfall(&pool->policy, load) > 0 ||
+           (load.queued > 0 && policy_backlog(&pool->policy, load).action == ACTION_GROW);
+}
+
+void pool_make_worker(struct pool *pool, double now)
+{
+    if (pool->queue.scheduled > 0)
+        provide(pool, policy_backlog(&pool->policy, load_of(pool)), now);
 }
 
 void pool_adopt(struct pool *pool, struct pool_worker *worker, unsigned slot, struct task *task)
@@ -256,14 +341,16 @@ void pool_recover(struct pool *pool)
 void pool_tick(struct pool *pool, double now)
 {
     shrink_to(pool, pool->policy.max, RESIZE_CONFIG);
-    dispatch(pool, now);
+    pool_dispatch(pool, now);
 
     if (now >= pool->next_trim) {
         /* Keep the beat through late ticks, but do not make up for missed ones. */
         pool->next_trim += pool->policy.trim_interval;
         if (pool->next_trim <= now)
             pool->next_trim = now + pool->policy.trim_interval;
-        shrink_to(pool, pool->total - policy_trim(&pool->policy, load_of(pool)), RESIZE_TRIM);
+        struct load load = load_of(pool);
+        load.queued = unscheduled(pool);
+        shrink_to(pool, pool->total - policy_trim(&pool->policy, load), RESIZE_TRIM);
     }
 
     unsigned before = pool->total;

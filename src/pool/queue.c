@@ -20,7 +20,7 @@ RB_GENERATE_INTERNAL(ranking, task, by_rank, task_compare, UNUSED static)
 void queue_init(struct queue *queue)
 {
     TAILQ_INIT(&queue->users);
-    queue->length = 0;
+    queue->length = queue->scheduled = 0;
 }
 
 static struct user_queue *find_user_queue(const struct queue *queue, uint32_t owner)
@@ -41,16 +41,22 @@ void queue_add(struct queue *queue, struct task *task)
         TAILQ_INIT(&user_queue->by_age);
         TAILQ_INSERT_TAIL(&queue->users, user_queue, link);
     }
-    RB_INSERT(ranking, &user_queue->by_rank, task);
+    if (task->class)
+        queue->scheduled++;
+    else
+        RB_INSERT(ranking, &user_queue->by_rank, task);
     TAILQ_INSERT_TAIL(&user_queue->by_age, task, by_age);
     task->user_queue = user_queue;
     queue->length++;
 }
 
-void queue_remove(struct queue *queue, struct task *task)
+void queue_remove(struct queue *queue, struct task *task, bool scheduled)
 {
     struct user_queue *user_queue = TAKE(task->user_queue);
-    RB_REMOVE(ranking, &user_queue->by_rank, task);
+    if (scheduled)
+        queue->scheduled--;
+    else
+        RB_REMOVE(ranking, &user_queue->by_rank, task);
     TAILQ_REMOVE(&user_queue->by_age, task, by_age);
     queue->length--;
     if (TAILQ_EMPTY(&user_queue->by_age)) {
@@ -59,15 +65,24 @@ void queue_remove(struct queue *queue, struct task *task)
     }
 }
 
+struct task *queue_peek(struct queue *queue)
+{
+    struct user_queue *user_queue;
+
+    TAILQ_FOREACH(user_queue, &queue->users, link)
+        if (!RB_EMPTY(&user_queue->by_rank))
+            return RB_MIN(ranking, &user_queue->by_rank);
+    return NULL;
+}
+
 struct task *queue_take(struct queue *queue)
 {
-    struct user_queue *user_queue = TAILQ_FIRST(&queue->users);
-    if (!user_queue)
+    struct task *task = queue_peek(queue);
+    if (!task)
         return NULL;
-    TAILQ_REMOVE(&queue->users, user_queue, link);
-    TAILQ_INSERT_TAIL(&queue->users, user_queue, link);
-    struct task *task = RB_MIN(ranking, &user_queue->by_rank);
-    queue_remove(queue, task);
+    TAILQ_REMOVE(&queue->users, task->user_queue, link);
+    TAILQ_INSERT_TAIL(&queue->users, task->user_queue, link);
+    queue_remove(queue, task, false);
     return task;
 }
 

@@ -13,7 +13,7 @@ static pid_t start(struct runner *runner, const struct order *order, int pipes[S
         pipe_open(pipes[STREAM_STDERR], 0) < 0)
         return -errno;
     const int stdio[] = {input, pipes[STREAM_STDOUT][1], pipes[STREAM_STDERR][1]};
-    return spawn(order, stdio, &runner->note, runner->report);
+    return runner_spawn(runner, order, stdio, &runner->note);
 }
 
 /* The runner holds the pipes' other ends too: the job is over when its processes are. */
@@ -44,6 +44,7 @@ static void record(struct runner *runner, const struct order *order)
     runner->note.cpu_user = tree->cpu_user;
     runner->note.cpu_system = tree->cpu_system;
     runner->note.max_rss = tree->max_rss;
+    runner->note.extras.peak_memory = MAX(runner->limits.peak, tree->max_rss);
     runner->note.extras.leftovers = (int32_t)tree->leftovers;
     enum job_state own = runner->note.exit_code == 0 ? JOB_SUCCEEDED : JOB_FAILED;
     runner_finish(runner, runner->verdict == JOB_RUNNING ? own : runner->verdict, failure);
@@ -59,13 +60,13 @@ void command_run(struct runner *runner, const struct order *order)
         AUTO_FREE char *cause = xasprintf("cannot start a process: %s", strerror(-pid));
         runner_hand_back(runner, cause);
     } else {
-        runner->tree = tree_of(pid);
         runner->tree.linger = order_options(order)->linger;
         runner->note.pid = pid;
         runner->note.pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
         watch(runner, pipes);
         record(runner, order);
     }
+    limits_end(&runner->limits);
     pipe_close(&pipes[STREAM_STDOUT]);
     pipe_close(&pipes[STREAM_STDERR]);
 }

@@ -24,11 +24,10 @@ static int start(struct handler *handler, const struct order *order)
 
     if (pipe_open(requests, 1) < 0 || pipe_open(answers, 0) < 0 || pipe_open(errors, 0) < 0)
         return -errno;
-    pid_t pid = spawn(order, (int[]){requests[0], answers[1], errors[1]}, NULL, runner->report);
+    pid_t pid = runner_spawn(runner, order, (int[]){requests[0], answers[1], errors[1]}, NULL);
     if (pid < 0)
         return pid;
 
-    runner->tree = tree_of(pid);
     runner->kill_grace = order->header.kill_grace;
     *handler = (struct handler){
         .runner = runner,
@@ -73,6 +72,7 @@ void handler_stop(struct handler *handler, double patience)
         if (errors.revents)
             handler_read_errors(handler);
     }
+    limits_end(&runner->limits);
     close_fd(&handler->answers);
     close_fd(&handler->errors);
     order_free(&handler->order);
@@ -94,6 +94,9 @@ char *handler_describe_exit(struct handler *handler, const char *when)
     const struct runner *runner = handler->runner;
     if (runner->report->failed_step)
         return spawn_explain(&handler->order, runner->report);
+
+    if (limits_exceeded(&runner->limits))
+        return xasprintf("the handler ran out of memory %s", when);
 
     struct buffer text = {0};
     int status = runner->tree.status;

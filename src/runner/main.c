@@ -11,6 +11,8 @@
 #include "runner/call.h"
 #include "runner/command.h"
 
+#define HOLDING_GRACE 2.0
+
 /* Without a handler there is nothing to attend to between jobs but the daemon. */
 static void await_order(struct runner *runner, struct handler *handler)
 {
@@ -67,6 +69,12 @@ int main(void)
         order_free(&order);
     }
 
+    /* The next daemon takes a free lock to mean that the resources are free too, and will not wait
+     * long for that. */
+    if (runner.limits.options.holds_resources) {
+        runner.kill_grace = MIN(runner.kill_grace, HOLDING_GRACE);
+        handler_stop(&handler, runner.kill_grace);
+    }
     /* The journal is complete. The next daemon need not wait for a slow handler to exit. */
     flock(RUNNER_JOURNAL, LOCK_UN);
     handler_stop(&handler, runner.kill_grace);

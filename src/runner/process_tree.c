@@ -60,6 +60,13 @@ void tree_end(struct process_tree *tree, double grace)
     tree_signal(tree, SIGTERM);
 }
 
+void tree_kill(struct process_tree *tree)
+{
+    tree->ending = true;
+    tree->linger_until = INFINITY;
+    tree->kill_at = 0;
+}
+
 static double seconds_of(struct timeval time)
 {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;

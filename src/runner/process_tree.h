@@ -30,6 +30,8 @@ struct process_tree tree_of(pid_t leader);
 size_t tree_signal(const struct process_tree *tree, int signal);
 /* Sends SIGTERM, once. tree_tend() follows it with SIGKILL after the grace. */
 void tree_end(struct process_tree *tree, double grace);
+/* With no grace. */
+void tree_kill(struct process_tree *tree);
 /* Call when a child has changed state. */
 void tree_reap(struct process_tree *tree);
 /* Call by `kill_at` and by `linger_until`. */

@@ -15,6 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/units.h"
+
 /* New output is announced after so long, so that a short or a chatty job costs few messages. */
 #define ANNOUNCE_DELAY 0.01
 #define USUAL_FD_LIMIT 1024
@@ -57,6 +59,7 @@ int runner_init(struct runner *runner)
         .boot = boot_id_read(),
         .report = spawn_report_new(),
         .tree = tree_of(0),
+        .limits = NO_LIMITS,
         .deadline = INFINITY,
         .announce_at = INFINITY,
         .child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
@@ -123,6 +126,7 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
         all[2 + i] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
     until = MIN(until, MIN(runner->tree.kill_at, runner->tree.linger_until));
     until = MIN(until, MIN(runner->deadline, runner->announce_at));
+    until = MIN(until, runner->limits.measure_at);
     poll(all, 2 + count, poll_timeout(until));
     for (size_t i = 0; i < count; i++)
         fds[i] = all[2 + i];
@@ -142,7 +146,20 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
         runner->announce_at = INFINITY;
         runner_tell(runner, &(struct note){.kind = NOTE_OUTPUT, .id = runner->note.id});
     }
+    limits_tend(&runner->limits, &runner->tree, runner->report->in_cgroup);
     tree_tend(&runner->tree, runner->kill_grace);
+}
+
+pid_t runner_spawn(struct runner *runner, const struct order *order, const int stdio[3],
+                   struct note *started)
+{
+    AUTO_CLOSE int cgroup = limits_begin(&runner->limits, order);
+    pid_t pid =
+        spawn(order, (int[]){stdio[0], stdio[1], stdio[2], cgroup}, started, runner->report);
+
+    if (pid > 0)
+        runner->tree = tree_of(pid);
+    return pid;
 }
 
 void runner_begin(struct runner *runner, const struct order *order)
@@ -209,10 +226,27 @@ static void conclude(struct runner *runner, enum note_kind kind, const char *tex
     runner_tell(runner, note);
 }
 
+/* As it was typed, if it is round. */
+static struct label size_text(int64_t bytes)
+{
+    return bytes % (int64_t)MIB == 0 ? format_size(bytes) : approximate_size((double)bytes);
+}
+
 void runner_finish(struct runner *runner, enum job_state state, const char *text)
 {
-    runner->note.state = (uint8_t)state;
-    conclude(runner, NOTE_FINISHED, text);
+    struct note *note = &runner->note;
+    bool over = runner->verdict == JOB_RUNNING &&
+                !(note->flags & (NOTE_HAS_RESULT | NOTE_LONG_TEXT)) &&
+                limits_exceeded(&runner->limits);
+    AUTO_FREE char *complaint = over
+                                    ? xasprintf("it ran out of memory: its limit was %s",
+                                                size_text(runner->limits.options.memory_limit).text)
+                                    : NULL;
+
+    note->extras.memory_limit = runner->limits.options.memory_limit;
+    note->extras.out_of_memory = over;
+    note->state = (uint8_t)(over ? JOB_FAILED : state);
+    conclude(runner, NOTE_FINISHED, over ? complaint : text);
 }
 
 void runner_hand_back(struct runner *runner, const char *cause)

@@ -7,7 +7,7 @@
 #include <poll.h>
 
 #include "runner/capture.h"
-#include "runner/process_tree.h"
+#include "runner/limits.h"
 #include "runner/spawn.h"
 #include "wire/state.h"
 
@@ -17,6 +17,7 @@ struct runner {
     struct boot_id boot;
     struct spawn_report *report;
     struct process_tree tree;
+    struct limits limits;
     double kill_grace;
 
     /* The attempt in hand. `note.kind` is NOTE_STARTED for as long as there is one. */
@@ -35,6 +36,10 @@ int runner_init(struct runner *runner);
  */
 void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double until);
 void runner_tell(struct runner *runner, const struct note *note);
+
+/* Starts the order's process as the runner's tree. See spawn(). */
+pid_t runner_spawn(struct runner *runner, const struct order *order, const int stdio[3],
+                   struct note *started);
 
 void runner_begin(struct runner *runner, const struct order *order);
 void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size);

@@ -21,7 +21,7 @@ struct spawn_report *spawn_report_new(void)
     return page;
 }
 
-static bool change_user(const struct order *order, const int stdio[3])
+static bool change_user(const struct order *order, const int stdio[4])
 {
     const struct order_process *process = &order->header.process;
     const struct buffer *groups = &order->parts[PART_GROUPS];
@@ -46,7 +46,7 @@ static bool change_user(const struct order *order, const int stdio[3])
 }
 
 /* Returns only to name the step that failed. Rights are dropped before any path is used. */
-static enum spawn_step become(const struct order *order, char **argv, const int stdio[3],
+static enum spawn_step become(const struct order *order, char **argv, const int stdio[4],
                               struct note *started)
 {
     const struct order_process *process = &order->header.process;
@@ -79,9 +79,10 @@ static enum spawn_step become(const struct order *order, char **argv, const int 
 
 /* Kept out of line, so that after vfork() the child never writes to its parent's frame. */
 static _Noreturn __attribute__((noinline)) void child(const struct order *order, char **argv,
-                                                      const int stdio[3], struct note *started,
+                                                      const int stdio[4], struct note *started,
                                                       struct spawn_report *report)
 {
+    report->in_cgroup = stdio[3] >= 0 && write(stdio[3], "0", 1) == 1;
     report->failed_step = become(order, argv, stdio, started);
     report->error = errno;
     _exit(report->failed_step == STEP_EXEC && errno == ENOENT ? 127 : 126);
@@ -106,7 +107,7 @@ static bool may_vfork(const struct order *order, const char *program)
 }
 
 static __attribute__((noinline)) pid_t start(const struct order *order, char **argv,
-                                             const int stdio[3], struct note *started,
+                                             const int stdio[4], struct note *started,
                                              struct spawn_report *report)
 {
     /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn() cannot write the note or set the umask */
@@ -117,7 +118,7 @@ static __attribute__((noinline)) pid_t start(const struct order *order, char **a
     return pid < 0 ? -errno : pid;
 }
 
-pid_t spawn(const struct order *order, const int stdio[3], struct note *started,
+pid_t spawn(const struct order *order, const int stdio[4], struct note *started,
             struct spawn_report *report)
 {
     AUTO_FREE char **argv = buffer_strings(&order->parts[PART_ARGV]);

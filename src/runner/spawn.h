@@ -19,6 +19,7 @@ enum spawn_step {
 struct spawn_report {
     enum spawn_step failed_step;
     int error;
+    bool in_cgroup;
 };
 
 struct spawn_report *spawn_report_new(void);
@@ -26,8 +27,9 @@ struct spawn_report *spawn_report_new(void);
 /*
  * Gives the child's pid, or a negative errno. The child writes `started`, if that is given, to
  * the journal with its own pid: so no process of a job exists that the journal does not name.
+ * `stdio` has a fourth descriptor: the cgroup.procs that it is to enter, or -1.
  */
-pid_t spawn(const struct order *order, const int stdio[3], struct note *started,
+pid_t spawn(const struct order *order, const int stdio[4], struct note *started,
             struct spawn_report *report);
 
 /* The failure in words. */

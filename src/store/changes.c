@@ -129,10 +129,11 @@ void change_progress(struct db *db, int64_t id, const struct progress *progress)
     db_run(db,
            "UPDATE jobs SET state = ?2, held = ?3, cancelling = ?4, queued_at = ?5,"
            " started_at = iif(?2 = 2, ifnull(?6, started_at), NULL),"
+           " holding = iif(?2 = 2, ifnull(?7, holding), NULL),"
            " due_at = iif(?2 = 0, due_at, NULL) WHERE id = ?1",
            SQL_INT(id), SQL_INT(progress->state), SQL_INT(progress->held),
            SQL_INT(progress->cancelling), SQL_REAL(progress->queued_at),
-           SQL_REAL(progress->started_at));
+           SQL_REAL(progress->started_at), SQL_TEXT(progress->holding));
 }
 
 void change_finish(struct db *db, int64_t id, const struct outcome *o)
@@ -142,7 +143,7 @@ void change_finish(struct db *db, int64_t id, const struct outcome *o)
            " started_at = iif(?3, coalesce(?4, started_at, ?5), NULL), exit_code = ?6, signal = ?7,"
            " cpu_user = ?8, cpu_system = ?9, max_rss = ?10, stdout_bytes = ?11, stderr_bytes = ?12,"
            " output_size = output_size + ?11 + ?12, truncated = ?13, error = ?14, result = ?15,"
-           " leftovers = ?16,"
+           " leftovers = ?16, peak_memory = nullif(?17, 0), out_of_memory = ?18,"
            " input_size = input_size + ifnull(length(CAST(ifnull(?14, ?15) AS BLOB)), 0)"
            " WHERE id = ?1",
            SQL_INT(id), SQL_INT(o->state), SQL_INT(o->ran), SQL_REAL(o->started_at),
@@ -150,7 +151,8 @@ void change_finish(struct db *db, int64_t id, const struct outcome *o)
            SQL_INT_IF(o->signal > 0, o->signal), SQL_REAL(o->cpu_user), SQL_REAL(o->cpu_system),
            SQL_INT_IF(o->max_rss >= 0, o->max_rss), SQL_INT(o->bytes[STREAM_STDOUT]),
            SQL_INT(o->bytes[STREAM_STDERR]), SQL_INT(o->truncated), SQL_TEXT(o->error),
-           SQL_TEXT(o->result), SQL_INT(o->leftovers));
+           SQL_TEXT(o->result), SQL_INT(o->leftovers), SQL_INT(o->peak_memory),
+           SQL_INT(o->out_of_memory));
 }
 
 void change_reopen(struct db *db, int64_t id, uint32_t retried, double due_at)
@@ -165,10 +167,15 @@ void change_reopen(struct db *db, int64_t id, uint32_t retried, double due_at)
            " cancelling = 0, queued_at = NULL, started_at = NULL, finished_at = NULL,"
            " exit_code = NULL, signal = NULL, cpu_user = NULL, cpu_system = NULL, max_rss = NULL,"
            " stdout_bytes = NULL, stderr_bytes = NULL, truncated = 0, output_deleted = 0,"
-           " leftovers = 0,"
+           " leftovers = 0, peak_memory = NULL, out_of_memory = 0, holding = NULL,"
            " error = NULL, result = NULL, input_size = input_size + ?5 WHERE id = ?1",
            SQL_INT(id), SQL_INT(ran), SQL_INT(retried), SQL_REAL(due_at),
            SQL_INT(ran ? ROW_OVERHEAD : 0));
+}
+
+void change_memory_floor(struct db *db, int64_t id, double bytes)
+{
+    db_run(db, "UPDATE jobs SET memory_floor = ? WHERE id = ?", SQL_REAL(bytes), SQL_INT(id));
 }
 
 /* The files go first: a crash between the two steps must not leave files that nothing names. */
@@ -232,6 +239,22 @@ void change_user(struct db *db, uint32_t uid, const char *name, const char *grou
            "INSERT INTO usage (uid, name, user_groups) VALUES (?1, ?2, ?3)"
            " ON CONFLICT DO UPDATE SET name = ?2, user_groups = ifnull(?3, user_groups)",
            SQL_INT(uid), SQL_TEXT(name), SQL_TEXT(groups));
+}
+
+void change_lesson(struct db *db, const struct lesson *l)
+{
+    db_run(db, "INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", SQL_INT(l->uid),
+           SQL_INT((int64_t)l->kind), SQL_REAL(l->at), SQL_REAL(l->usage), SQL_REAL(l->runs[0]),
+           SQL_REAL(l->runs[1]), SQL_REAL(l->peaks[0]), SQL_REAL(l->peaks[1]),
+           SQL_INT(l->peak_count));
+}
+
+void change_forget_lessons(struct db *db, int64_t kept)
+{
+    db_run(
+        db,
+        "DELETE FROM lessons WHERE kind != 0 AND at < (SELECT at FROM lessons ORDER BY at DESC LIMIT 1 OFFSET ?)",
+        SQL_INT(kept));
 }
 
 void change_watched_from(struct db *db, int64_t id)

@@ -3,6 +3,7 @@
 
 #include "store/rows.h"
 #include "store/store.h"
+#include "wire/lesson.h"
 #include "wire/output.h"
 #include "wire/spec.h"
 
@@ -13,6 +14,7 @@ struct progress {
     bool cancelling;
     double queued_at;
     double started_at; /* NAN to keep what is stored */
+    char *holding;     /* JSON; NULL to keep what is stored */
 };
 
 /* How an attempt ended, or why none was made. What is not known is NAN or -1. */
@@ -28,6 +30,9 @@ struct outcome {
     int64_t max_rss;
     int64_t bytes[STREAM_COUNT];
     int leftovers;
+    int64_t peak_memory; /* these two are 0 if there is none */
+    int64_t memory_limit;
+    bool out_of_memory;
     bool truncated;
     char *error;
     char *result;     /* JSON */
@@ -57,6 +62,7 @@ void change_progress(struct db *db, int64_t id, const struct progress *progress)
 void change_finish(struct db *db, int64_t id, const struct outcome *outcome);
 /* Makes a finished job wait again. If it ran, that attempt is filed and the next one begins. */
 void change_reopen(struct db *db, int64_t id, uint32_t retried, double due_at);
+void change_memory_floor(struct db *db, int64_t id, double bytes);
 /* Acts only on a finished job, and tells whether it was one. */
 bool change_delete(struct db *db, const struct directories *directories, int64_t id);
 /* Of an unfinished job, it deletes the earlier attempts' output. */
@@ -69,6 +75,9 @@ bool change_shrink(struct db *db, bool begun);
 /* Without settings, the pool is forgotten. */
 void change_pool(struct db *db, const char *name, bool paused, const char *settings);
 void change_user(struct db *db, uint32_t uid, const char *name, const char *groups);
+void change_lesson(struct db *db, const struct lesson *lesson);
+/* Keeps the users' own, and the latest so many others. */
+void change_forget_lessons(struct db *db, int64_t kept);
 void change_watched_from(struct db *db, int64_t id);
 /* A new daemon's first write. Jobs that clients were following are spared until then. */
 void change_start(struct db *db, const char *boot_id, int64_t last_id, double spared_until);

@@ -75,6 +75,18 @@ static const char format_1_triggers[] =
 static const char format_2[] =
     "ALTER TABLE jobs ADD user_groups TEXT;"
     "ALTER TABLE jobs ADD linger REAL;"
+    "ALTER TABLE jobs ADD cpus NUMERIC;"
+    "ALTER TABLE jobs ADD memory JSON_TEXT;"
+    "ALTER TABLE jobs ADD gpus NUMERIC;"
+    "ALTER TABLE jobs ADD uses JSON_TEXT;"
+    "ALTER TABLE jobs ADD program INTEGER;"
+    "ALTER TABLE jobs ADD memory_floor REAL;"
+    "ALTER TABLE jobs ADD holding JSON_TEXT;"
+    "ALTER TABLE jobs ADD peak_memory INTEGER;"
+    "ALTER TABLE jobs ADD out_of_memory INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE lessons (uid INTEGER, kind INTEGER, at REAL, usage REAL, last_run REAL, earlier_run REAL,"
+    " peak REAL, earlier_peak REAL, peak_count INTEGER, PRIMARY KEY (uid, kind)) WITHOUT ROWID;"
+    "CREATE TABLE limits (uid INTEGER, label TEXT, most INTEGER NOT NULL, PRIMARY KEY (uid, label)) WITHOUT ROWID;"
     "ALTER TABLE jobs ADD leftovers INTEGER NOT NULL DEFAULT 0;"
     /* The output of attempts up to this one has been deleted. */
     "ALTER TABLE jobs ADD deleted_attempts INTEGER NOT NULL DEFAULT 0;"

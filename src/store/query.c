@@ -27,8 +27,10 @@ static size_t add_records(struct query *query, struct db *db, size_t most)
 {
     size_t taken = 0;
     for (; taken < query->matches.count && taken < most && query->json.size < query->max_bytes;
-         taken++)
+         taken++) {
         record_add(db, query->matches.items[taken].id, &query->json);
+        *APPEND(query->ends, query->record_count) = query->json.size;
+    }
     return taken;
 }
 
@@ -110,4 +112,5 @@ void query_free(struct query *query)
     refusal_clear(&query->refusal);
     matches_free(&query->matches);
     buffer_free(&query->json);
+    free(TAKE(query->ends));
 }

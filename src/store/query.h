@@ -37,6 +37,8 @@ struct query {
     struct matches matches;
     struct job_summary job;
     struct buffer json; /* the elements of a list */
+    size_t *ends;       /* where each match's record ends in it */
+    size_t record_count;
     bool more;
     int64_t last_id;
 

@@ -7,6 +7,9 @@
 #define ATTEMPT_COLUMNS                                                                            \
     "state, attempt, queued_at, started_at, finished_at, exit_code, signal,"                       \
     " json_quote(error) AS error, result, cpu_user, cpu_system, max_rss, stdout_bytes,"            \
+    " peak_memory, iif(out_of_memory, 'true', 'false') AS out_of_memory,"                          \
+    " ifnull(json_extract(holding, '$.devices'), '[]') AS devices,"                                \
+    " ifnull(json_extract(holding, '$.granted'), '{}') AS granted,"                                \
     " stderr_bytes, leftovers, iif(truncated, 'true', 'false') AS truncated"
 
 static void write_field(struct buffer *sql, enum field field)
@@ -79,7 +82,8 @@ int64_t record_add_history(struct db *db, const char *pool, double since, int64_
     sqlite3_stmt *row = db_query(
         db,
         "SELECT id, queued_at * 1e6, (started_at - queued_at) * 1e6, (finished_at - started_at) * 1e6,"
-        "  (ifnull(cpu_user, 0) + ifnull(cpu_system, 0)) * 1e6, max_rss, uid, priority"
+        "  (ifnull(cpu_user, 0) + ifnull(cpu_system, 0)) * 1e6, max_rss, uid, priority,"
+        " program, timeout * 1e6, json_extract(holding, '$.granted')"
         " FROM jobs WHERE id > ? AND pool = lower(?) AND queued_at >= ? AND +state > 2"
         " AND started_at IS NOT NULL ORDER BY id LIMIT ?",
         SQL_INT(after_id), SQL_TEXT(pool), SQL_REAL(since), SQL_INT(limit));
@@ -88,8 +92,10 @@ int64_t record_add_history(struct db *db, const char *pool, double since, int64_
     for (; db_next(db, row); count++) {
         after_id = sqlite3_column_int64(row, 0);
         json_open_list(out, NULL);
-        for (int column = 1; column < sqlite3_column_count(row); column++)
+        int last = sqlite3_column_count(row) - 1;
+        for (int column = 1; column < last; column++)
             json_put_integer(out, NULL, sqlite3_column_int64(row, column));
+        json_put_stored(out, NULL, db_text(row, last));
         json_close_list(out);
     }
     return count == limit ? after_id : 0;

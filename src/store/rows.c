@@ -4,7 +4,7 @@
 
 #include "store/store.h"
 
-#define ROW_COLUMNS 11
+#define ROW_COLUMNS 12
 
 static void write_fields(struct buffer *sql, unsigned flags)
 {
@@ -45,9 +45,9 @@ static void read_fields(sqlite3_stmt *row, int column, unsigned flags, struct sp
 
 static void write_select(struct buffer *sql, const char *condition)
 {
-    buffer_add_text(sql,
-                    "SELECT id, uid, state, attempt, retried, due_at, queued_at, due_at = at, held,"
-                    " cancelling | ((typeof(payload) = 'text') << 1), started_at > 0");
+    buffer_add_text(
+        sql, "SELECT id, uid, state, attempt, retried, due_at, queued_at, due_at = at, held,"
+             " cancelling | ((typeof(payload) = 'text') << 1), started_at > 0, memory_floor");
     write_fields(sql, FOR_SCHEDULING);
     buffer_printf(sql, " FROM jobs WHERE %s", condition);
 }
@@ -76,6 +76,7 @@ static void read_job(sqlite3_stmt *row, struct job_row *job)
     job->cancelling = sqlite3_column_int(row, 9) & 1;
     job->is_payload = sqlite3_column_int(row, 9) & 2;
     job->ran = sqlite3_column_int(row, 10);
+    job->memory_floor = sqlite3_column_double(row, 11);
     read_fields(row, ROW_COLUMNS, FOR_SCHEDULING, &job->spec);
 }
 

@@ -15,6 +15,7 @@ struct job_row {
     uint32_t retried;
     double due_at; /* these two are NAN when there is none */
     double queued_at;
+    double memory_floor;
     bool due_by_wall_clock;
     bool held;
     bool cancelling;

@@ -195,6 +195,24 @@ int64_t search_last_id(struct db *db)
                   "SELECT max(last_deleted_id, ifnull((SELECT max(id) FROM jobs), 0)) FROM meta");
 }
 
+size_t search_lessons(struct db *db, struct lesson **lessons)
+{
+    sqlite3_stmt *row = db_query(db, "SELECT * FROM lessons ORDER BY at");
+    size_t count = 0;
+
+    while (db_next(db, row))
+        *APPEND(*lessons, count) = (struct lesson){
+            (uint32_t)sqlite3_column_int64(row, 0),
+            (uint64_t)sqlite3_column_int64(row, 1),
+            db_real(row, 2),
+            db_real(row, 3),
+            {db_real(row, 4), db_real(row, 5)},
+            {db_real(row, 6), db_real(row, 7)},
+            (unsigned)sqlite3_column_int64(row, 8),
+        };
+    return count;
+}
+
 bool search_same_boot(struct db *db, const char *boot_id)
 {
     return db_run(db, "SELECT boot_id = ? FROM meta", SQL_TEXT(boot_id));

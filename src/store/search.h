@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "store/db.h"
 #include "store/filter.h"
+#include "wire/lesson.h"
 #include "wire/state.h"
 
 /* Adds to the matches. */
@@ -41,6 +42,8 @@ void search_expired(struct db *db, const struct retention *limits, struct matche
 int64_t search_last_id(struct db *db);
 /* Adds a uint32_t for each user who has ever had a job. */
 void search_users(struct db *db, struct buffer *uids);
+/* Oldest first, for the caller to free. */
+size_t search_lessons(struct db *db, struct lesson **lessons);
 bool search_same_boot(struct db *db, const char *boot_id);
 /* Adds the pool's stored settings, and tells whether it is paused. */
 bool search_pool(struct db *db, const char *name, struct buffer *settings);

@@ -3,6 +3,8 @@
 
 #include "base/util.h"
 
+#include "base/json.h"
+
 struct run {
     double arrival;
     double wait;
@@ -11,7 +13,10 @@ struct run {
     double memory;
     uint32_t owner;
     int32_t priority;
-    double alone; /* its duration without other jobs competing for the CPUs */
+    uint64_t program;
+    double timeout;  /* or 0 */
+    json_t *granted; /* amounts by name, or NULL */
+    double alone;    /* its duration without other jobs competing for the CPUs */
 };
 
 struct history {
@@ -19,6 +24,7 @@ struct history {
     size_t count;
     double cpus;
     double tick;
+    const json_t *resources; /* as in `status` */
 };
 
 /* Sorts the runs by arrival, counts time from the first, and works out `alone`. */

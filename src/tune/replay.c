@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "pool/pool.h"
+#include "sched/sched.h"
 
 /* A job that needs less of a CPU than this is not slowed by others. */
 #define SLEEPER_SHARE 0.05
@@ -23,11 +24,13 @@ struct replayed_job {
     struct task task;
     RB_ENTRY(replayed_job) link;
     double end; /* on its track's clock */
+    struct grant *grant;
 };
 
 struct simulation {
     const struct history *history;
     struct pool *pool;
+    struct sched sched;
     struct replayed_job *replayed_jobs; /* one for each run */
     RB_HEAD(track_tree, replayed_job) tracks[TRACKS];
     double clocks[TRACKS];
@@ -108,6 +111,34 @@ static void advance_to(struct simulation *sim, double time)
         sim->clocks[track] += elapsed / slowdown(sim, track);
 }
 
+static enum readiness readiness(void *host, struct task *task, bool has_promise)
+{
+    return pool_has_worker_for(((struct simulation *)host)->pool, task, !has_promise)
+               ? READY
+               : READY_BUT_FOR_WORKER;
+}
+
+static void schedule(struct simulation *sim)
+{
+    for (struct grant *grant; (grant = sched_next(&sim->sched, sim->clocks[SLEEPING]));) {
+        CONTAINER_OF(grant->task, struct replayed_job, task)->grant = grant;
+        pool_start(sim->pool, grant->task, sim->clocks[SLEEPING]);
+    }
+}
+
+static void set_budget(struct budget *budget, const json_t *resources)
+{
+    size_t i, j;
+    json_t *resource, *device;
+
+    json_array_foreach(resources, i, resource) {
+        if (!json_get(resource, "devices"))
+            budget_set(budget, json_get_text(resource, "name"), json_get_number(resource, "total"));
+        json_array_foreach(json_get(resource, "devices"), j, device)
+            budget_add_device(budget, json_get_text(device, "name"));
+    }
+}
+
 static void finish_first(struct simulation *sim, enum track track)
 {
     struct replayed_job *replayed_job = RB_MIN(track_tree, &sim->tracks[track]);
@@ -115,7 +146,15 @@ static void finish_first(struct simulation *sim, enum track track)
     RB_REMOVE(track_tree, &sim->tracks[track], replayed_job);
     sim->demand -= run->cpu / run->alone;
     sim->memory -= run->memory;
-    pool_release(sim->pool, &replayed_job->task, sim->clocks[SLEEPING]);
+    double now = sim->clocks[SLEEPING];
+    if (replayed_job->grant) {
+        sched_learn(&sim->sched, replayed_job->grant, now - replayed_job->grant->started_at, 0,
+                    now);
+        sched_release(&sim->sched, replayed_job->grant, now);
+    }
+    pool_vacate(sim->pool, &replayed_job->task, now);
+    schedule(sim);
+    pool_refill(sim->pool, now);
 }
 
 /* A blocked submitter is taken to wait its turn, like a queued job. */
@@ -123,12 +162,35 @@ static void arrive(struct simulation *sim, const struct policy *policy, size_t i
 {
     const struct run *run = &sim->history->runs[index];
     struct task *task = &sim->replayed_jobs[index].task;
-    *task = (struct task){.id = (int64_t)index, .priority = run->priority, .owner = run->owner};
+    *task = (struct task){.id = (int64_t)index,
+                          .priority = run->priority,
+                          .owner = run->owner,
+                          .queued_at = run->arrival};
+    struct demand demands[DEMANDS_MAX];
+    struct description description = {{demands, .count = 0},
+                                      .program = run->program,
+                                      .timeout = run->timeout > 0 ? run->timeout : INFINITY};
+    const char *name;
+    json_t *amount;
 
-    bool full = pool_is_full(sim->pool) && policy->when_full != FULL_BLOCK;
-    sim->forecast.rejections += full;
-    if (!full || pool_evict(sim->pool, run->owner))
-        pool_submit(sim->pool, task, sim->clocks[SLEEPING]);
+    json_object_foreach(run->granted, name, amount)
+        request_add(&description.request, budget_resource(&sim->sched.budget, name),
+                    json_number_value(amount));
+    bool too_large = request_excess(&description.request);
+    bool full =
+        (budget_fits(&sim->sched.budget, &description.request) ? pool_is_full(sim->pool)
+                                                               : pool_queue_is_full(sim->pool)) &&
+        policy->when_full != FULL_BLOCK;
+    struct task *evicted = full && !too_large ? pool_evict(sim->pool, run->owner) : NULL;
+    sim->forecast.rejections += full || too_large;
+    if (evicted && evicted->class)
+        backlog_remove(&sim->sched.backlog, evicted);
+    if (too_large || (full && !evicted))
+        return;
+    if (run->granted)
+        backlog_add(&sim->sched.backlog, task, &description);
+    pool_submit(sim->pool, task, sim->clocks[SLEEPING]);
+    schedule(sim);
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -166,7 +228,10 @@ struct forecast replay(const struct history *history, const struct policy *polic
     double step = tick_step(history, policy), tick = step;
 
     sim.pool = pool_new(policy, &hooks, &sim, 0);
-    pool_set_paused(sim.pool, false, 0);
+    sched_init(&sim.sched, readiness, &sim);
+    set_budget(&sim.sched.budget, history->resources);
+    pool_set_paused(sim.pool, false);
+    pool_dispatch(sim.pool, 0);
     for (size_t next = 0;;) {
         double arrival = next < history->count ? history->runs[next].arrival : INFINITY;
         enum track track =
@@ -185,6 +250,7 @@ struct forecast replay(const struct history *history, const struct policy *polic
         }
     }
     pool_free(sim.pool);
+    sched_free(&sim.sched);
     sim.forecast.average_workers = sim.worker_seconds / fmax(sim.clocks[SLEEPING], 1e-9);
     summarize(waits, sim.wait_count, &sim.forecast);
     return sim.forecast;

@@ -35,7 +35,10 @@ struct boot_id {
 /* What version 1 lacks. A new member takes from `spare`, and 0 must mean that it is not known. */
 struct note_extras {
     int32_t leftovers;
-    int32_t spare[15];
+    int32_t out_of_memory;
+    int64_t peak_memory;
+    int64_t memory_limit;
+    int64_t spare[5];
 };
 
 #define NOTE_TEXT_SIZE 288

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/moment.h"
+#include "base/text.h"
 #include "base/units.h"
 
 json_t *option_bytes(const char *text, char **why UNUSED)
@@ -89,4 +90,42 @@ json_t *option_json(const char *text, char **why)
     json_t *value = NULL;
     json_parse(text, strlen(text), &value, why);
     return value;
+}
+
+json_t *option_cpus(const char *text, char **why UNUSED)
+{
+    double number;
+    return parse_number(text, &number) < 0 ? NULL : json_real(number);
+}
+
+json_t *option_gpus(const char *text, char **why)
+{
+    AUTO_JSON json_t *number = option_cpus(text, why);
+    double gpus = json_number_value(number);
+    return gpus < 1 || gpus == floor(gpus) ? TAKE(number) : NULL;
+}
+
+json_t *option_memory(const char *text, char **why UNUSED)
+{
+    int64_t bytes;
+
+    if (strcasecmp(text, "auto") == 0)
+        return json_string("auto");
+    return parse_size(text, &bytes) < 0 || bytes == 0 ? NULL : json_integer(bytes);
+}
+
+/* A name alone stands for one of it. */
+json_t *option_uses(const char *text, char **why)
+{
+    AUTO_FREE char *copy = text_lowered(text);
+    AUTO_JSON json_t *uses = json_object();
+    char *rest = copy;
+
+    for (char *count; (count = strtok_r(rest, ", \t", &rest));) {
+        const char *name = strsep(&count, "=");
+        if (!*name || json_object_get(uses, name) ||
+            json_object_set_new(uses, name, option_id(count ? count : "1", why)) < 0)
+            return NULL;
+    }
+    return json_object_size(uses) > 0 ? TAKE(uses) : NULL;
 }

@@ -33,9 +33,10 @@ enum order_part {
     PART_ARGV, /* strings, each with its NUL */
     PART_ENV,  /* the same */
     PART_CWD,
-    PART_GROUPS, /* gid_t */
-    PART_INPUT,
+    PART_GROUPS,  /* gid_t */
     PART_OPTIONS, /* struct order_options */
+    PART_CGROUP,  /* the path of a cgroup to make for it, if it needs and can have one */
+    PART_INPUT,
     PART_COUNT,
 };
 
@@ -44,6 +45,9 @@ enum order_part {
 
 struct order_options {
     double linger;
+    int64_t memory_limit; /* these two are 0 for none */
+    int32_t cpu_weight;
+    uint32_t holds_resources;
 };
 
 struct order_process {

@@ -157,6 +157,33 @@ static bool is_settings(const struct value_type *type UNUSED, const json_t *valu
     return valid;
 }
 
+static bool is_gpus(const struct value_type *type, const json_t *value)
+{
+    double gpus = json_number_value(value);
+    return is_in_range(type, value) && (gpus < 1 || gpus == (double)(int64_t)gpus);
+}
+
+static bool is_memory(const struct value_type *type UNUSED, const json_t *value)
+{
+    return json_c_string(value)
+               ? strcmp(json_c_string(value), "auto") == 0
+               : json_integer_value(value) > 0 && json_integer_value(value) <= INT64_C(1) << 60;
+}
+
+static bool is_uses(const struct value_type *type UNUSED, const json_t *value)
+{
+    bool valid = json_is_object(value) && json_object_size(value) <= USES_MAX;
+    const char *name;
+    json_t *count;
+
+    json_object_foreach((json_t *)value, name, count) {
+        int64_t number;
+        valid = valid && strlen(name) <= RESOURCE_NAME_MAX && json_to_whole(count, &number) &&
+                number > 0 && number <= INT64_C(1) << 50;
+    }
+    return valid;
+}
+
 static json_t *as_whole(json_t *value)
 {
     int64_t number;
@@ -222,6 +249,13 @@ const struct value_type
     value_states = {option_words, "words with commas between", true, is_states,
                     .must_be = "waiting, queued, running, succeeded, failed, timed_out, cancelled, "
                                "discarded, skipped or lost, or a list of those"},
+    value_cpus = {option_cpus, "a number such as 4 or 0.5", false, is_in_range, "a number from 0 to a million", .max = 1e6},
+    value_gpus = {option_gpus, "a whole number, or a share below 1", false, is_gpus,
+                  "a whole number up to a million, or a share below 1", .max = 1e6},
+    value_memory = {option_memory, "a size such as 8G, or auto", false, is_memory, "a number of bytes from 1, or \"auto\"",
+                    .whole = true, .storage = STORED_AS_JSON},
+    value_uses = {option_uses, "NAME=N, such as database=1", true, is_uses,
+                  "an object of at most 8 resources' names, and whole numbers from 1", .storage = STORED_AS_JSON},
     value_stream = {.accepts = is_stream, .must_be = "\"stdout\" or \"stderr\""},
     value_order = {.accepts = is_order, .must_be = "\"id\", \"newest\" or \"finished\""},
     value_signal = {.accepts = is_signal, .must_be = "a signal's name, such as \"STOP\", or its number",

@@ -4,6 +4,8 @@
 #include "base/json.h"
 
 #define TEXT_BYTES_MAX 1024
+#define USES_MAX 8
+#define RESOURCE_NAME_MAX 32
 
 /* The form in which a job field is kept, in a spec and in its column. */
 enum storage {
@@ -43,7 +45,7 @@ extern const struct value_type value_bool, value_count, value_id, value_ids, val
     value_priority, value_retries, value_duration, value_timeout, value_linger, value_time,
     value_text, value_labels, value_bytes, value_input, value_word, value_words, value_argv,
     value_directory, value_env, value_umask, value_json, value_states, value_stream, value_order,
-    value_signal, value_settings;
+    value_signal, value_settings, value_cpus, value_gpus, value_memory, value_uses;
 
 /* The value in its usual form, for the caller to release; or NULL if the type does not accept it.
  */

@@ -1,6 +1,7 @@
 #include "worker/attempt.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/log.h"
@@ -138,7 +139,33 @@ static int ensure_runner(struct attempt *attempt, char **why)
     if (attempt->runner.name[0])
         return 0;
     attempt->sequence = 0;
+    free(TAKE(attempt->noted_holding));
     return runner_start(attempt->composer.context, &attempt->runner, why);
+}
+
+/* Before the order, so that the next daemon knows what any job that it adopts holds. */
+static int note_holding(struct attempt *attempt, char **why)
+{
+    const char *holding =
+        attempt->composer.assignment.holding ? attempt->composer.assignment.holding : "";
+    if (strcmp(holding, attempt->noted_holding ? attempt->noted_holding : "") == 0)
+        return 0;
+
+    int r = runner_write_holding(attempt->composer.context, &attempt->runner, holding);
+    explain(&attempt->noted_holding, 0, "%s", r < 0 ? "?" : holding);
+    return r < 0 ? explain(why, r, "cannot write a runner's file: %s", strerror(-r)) : 0;
+}
+
+/* The cgroup is named for the runner, which is not known when the order is composed. */
+static int prepare_runner(struct attempt *attempt, struct order *order, char **why)
+{
+    const struct order_options *options = order_options(order);
+    const char *parent = attempt->composer.context->jobs_cgroup;
+    int r = ensure_runner(attempt, why);
+
+    if (parent && (options->memory_limit || options->cpu_weight))
+        buffer_printf_string(&order->parts[PART_CGROUP], "%s/%s", parent, attempt->runner.name);
+    return r < 0 ? r : note_holding(attempt, why);
 }
 
 void attempt_run(struct attempt *attempt)
@@ -152,7 +179,7 @@ void attempt_run(struct attempt *attempt)
         attempt->outcome = outcome_plain(JOB_FAILED, why);
         return;
     }
-    if (r < 0 || ensure_runner(attempt, &why) < 0) {
+    if (r < 0 || prepare_runner(attempt, &order, &why) < 0) {
         hand_back(attempt, why);
         attempt->ending = r == -ESRCH ? ENDING_NO_USER : ENDING_UNSTARTED;
         return;
@@ -171,7 +198,8 @@ void attempt_warm(struct attempt *attempt)
     char *why = NULL;
     struct note note = {0};
 
-    if (compose_warm_up(&attempt->composer, &order, &why) == 0 && ensure_runner(attempt, &why) == 0)
+    if (compose_warm_up(&attempt->composer, &order, &why) == 0 &&
+        prepare_runner(attempt, &order, &why) == 0)
         attempt->spent = order_send(attempt->runner.control, &order) < 0 ||
                          note_receive(attempt->runner.control, &note) < 0;
     attempt->outcome = outcome_plain(JOB_QUEUED, !why && note.text[0] ? xstrdup(note.text) : why);
@@ -180,5 +208,6 @@ void attempt_warm(struct attempt *attempt)
 void attempt_end(struct attempt *attempt)
 {
     runner_remove(attempt->composer.context, &attempt->runner);
+    free(attempt->noted_holding);
     identity_free(&attempt->composer.identity);
 }

@@ -20,7 +20,8 @@ struct attempt {
     struct composer composer;
     struct runner_handle runner;
     uint64_t sequence;
-    bool spent; /* the runner is dead, or an older daemon's: it gets no other job */
+    char *noted_holding; /* what the runner's file says that it holds */
+    bool spent;          /* the runner is dead, or an older daemon's: it gets no other job */
     void (*wrote_output)(struct attempt *attempt);
 
     /* What came of the attempt in hand. */

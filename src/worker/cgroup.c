@@ -6,40 +6,62 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
+#include "base/machine.h"
 
 #define REMOVAL_TRIES 1000
 #define REMOVAL_PAUSE_US 5000
 
-static bool marked(int fd, const char *attribute)
+static bool marked(const char *path, const char *attribute)
 {
     char value;
-    return fgetxattr(fd, attribute, &value, 1) == 1 && value == '1';
+    return getxattr(path, attribute, &value, 1) == 1 && value == '1';
 }
 
-int cgroup_open_delegated(void)
+/* The path of the service whose name is the daemon's own with this suffix, if it is delegated. */
+static char *find_delegated(const char *suffix)
 {
     AUTO_BUFFER struct buffer own = {0};
     if (buffer_read_file(&own, AT_FDCWD, "/proc/self/cgroup", MIB) < 0 ||
         strncmp(buffer_text(&own), "0::", 3) != 0)
-        return -1;
+        return NULL;
 
     /* A terminal's scope may be delegated too, but it is the terminal's. */
     own.data[strcspn(own.data, "\n")] = '\0';
-    const char *suffix = strrchr(own.data, '.');
-    AUTO_FREE char *path = xasprintf("/sys/fs/cgroup%s", own.data + 3);
-    int fd = suffix && strcmp(suffix, ".service") == 0 ? open(path, O_DIRECTORY | O_CLOEXEC) : -1;
-    if (fd >= 0 && !marked(fd, "user.delegate") && !marked(fd, "trusted.delegate"))
-        close_fd(&fd);
-    return fd;
+    char *type = strrchr(own.data, '.');
+    if (!type || strcmp(type, ".service") != 0)
+        return NULL;
+    *type = '\0';
+    AUTO_FREE char *path = xasprintf("/sys/fs/cgroup%s%s.service", own.data + 3, suffix);
+    return marked(path, "user.delegate") || marked(path, "trusted.delegate") ? TAKE(path) : NULL;
+}
+
+int cgroup_open_delegated(void)
+{
+    AUTO_FREE char *path = find_delegated("");
+    return path ? open(path, O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
 static void write_control(int parent, const char *name, const char *file, int value)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", name, file);
-    AUTO_FREE char *text = xasprintf("%d", value);
-    AUTO_CLOSE int fd = openat(parent, path, O_WRONLY | O_CLOEXEC);
-    write_all(fd, text, strlen(text));
+    write_file(parent, path, "%d", value);
+}
+
+/* A cgroup that has controllers for its children may have no process, so the unit's own moves down.
+ */
+char *cgroup_prepare_for_jobs(void)
+{
+    AUTO_FREE char *path = find_delegated("-jobs");
+    AUTO_CLOSE int unit = path ? open(path, O_DIRECTORY | O_CLOEXEC) : -1;
+    if (unit < 0)
+        return NULL;
+
+    double pid = read_number(unit, "cgroup.procs", "");
+    mkdirat(unit, "keeper", 0755);
+    if (pid > 0)
+        write_control(unit, "keeper", "cgroup.procs", (int)pid);
+    write_file(unit, "cgroup.subtree_control", "+cpu");
+    return write_file(unit, "cgroup.subtree_control", "+memory") < 0 ? NULL : TAKE(path);
 }
 
 void cgroup_enter(int parent, const char *name, pid_t pid)

@@ -52,6 +52,14 @@ static int add_arguments(const struct pool_config *pool, const struct spec *spec
     return 0;
 }
 
+/* A cgroup's weight replaces the effect of nice, so it has that in it: a step is a factor of 1.25.
+ */
+static int32_t cpu_weight(double cpus, int64_t nice)
+{
+    double weight = 100 * cpus * (nice == NICE_UNCHANGED ? 1 : pow(1.25, (double)-nice));
+    return cpus > 0 ? (int32_t)fmin(fmax(weight, 1), 10000) : 0;
+}
+
 static int describe_process(struct composer *composer, const struct launch *job,
                             struct order *order, char **why)
 {
@@ -77,12 +85,18 @@ static int describe_process(struct composer *composer, const struct launch *job,
         .nice = (int32_t)pool->nice,
         .cwd_is_optional = !spec_has(spec, FIELD_CWD),
     };
+    AUTO_JSON json_t *holding =
+        assignment->holding ? json_loads(assignment->holding, 0, NULL) : NULL;
+    const json_t *granted = json_get(holding, "granted");
     struct order_options options = {
         .linger = spec_number_or(spec, FIELD_LINGER, isinf(pool->linger) ? 0 : pool->linger),
+        .memory_limit = json_get_integer(granted, "memory"),
+        .cpu_weight = cpu_weight(json_get_number(granted, "cpus"), pool->nice),
+        .holds_resources = holding != NULL,
     };
     buffer_add(&order->parts[PART_OPTIONS], &options, sizeof(options));
     buffer_add(&order->parts[PART_GROUPS], identity->groups.data, identity->groups.size);
-    environment_compose(composer, spec, &order->parts[PART_ENV]);
+    environment_compose(composer, spec, holding, &order->parts[PART_ENV]);
     if (!spec_has(spec, FIELD_CWD))
         buffer_add_string(&order->parts[PART_CWD], identity->home);
     if ((spec_has(spec, FIELD_CWD) && add_words(spec, FIELD_CWD, &order->parts[PART_CWD]) < 0) ||

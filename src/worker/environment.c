@@ -1,14 +1,16 @@
 #include "worker/environment.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "worker/launcher.h"
 
 /* They are about the submitter's own service or job, and would mislead this one. */
 static const char *const not_inherited[] = {
-    "TPOOL_JOB_ID=", "TPOOL_ATTEMPT=",  "NOTIFY_SOCKET=", "WATCHDOG_PID=",   "WATCHDOG_USEC=",
-    "LISTEN_PID=",   "LISTEN_PIDFDID=", "LISTEN_FDS=",    "LISTEN_FDNAMES=", "INVOCATION_ID=",
+    "TPOOL_JOB_ID=",  "TPOOL_ATTEMPT=",  "TPOOL_CPUS=",    "TPOOL_MEMORY=", "TPOOL_GPUS=",
+    "NOTIFY_SOCKET=", "WATCHDOG_PID=",   "WATCHDOG_USEC=", "LISTEN_PID=",   "LISTEN_PIDFDID=",
+    "LISTEN_FDS=",    "LISTEN_FDNAMES=", "INVOCATION_ID=",
 };
 
 static bool starts(const char *text, const char *start)
@@ -48,8 +50,45 @@ static void add_own(const struct composer *composer, struct buffer *env)
     buffer_printf_string(env, "TPOOL_ATTEMPT=%" PRIu32, assignment->attempt);
 }
 
+static void add_devices(const struct assignment *assignment, const json_t *holding,
+                        struct buffer *env)
+{
+    const char *variable = assignment->config->machine.gpu_variable;
+    size_t i;
+    json_t *name;
+
+    buffer_printf(env, "%s=", variable);
+    json_array_foreach(json_get(holding, "devices"), i, name)
+        buffer_printf(env, "%s%s", i ? "," : "", json_string_value(name));
+    buffer_add(env, "", 1);
+    /* Otherwise CUDA counts from the fastest, and an index could name another job's GPU. */
+    if (strcmp(variable, "CUDA_VISIBLE_DEVICES") == 0)
+        buffer_add_string(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
+}
+
+static void add_needs(const struct assignment *assignment, const struct spec *job,
+                      const json_t *holding, const struct buffer *given, struct buffer *env)
+{
+    AUTO_NEEDS struct needs own = needs_of(job);
+    AUTO_NEEDS struct needs needs = needs_with_defaults(&own, &assignment->pool->needs);
+    double memory = needs.memory == MEMORY_AUTO
+                        ? json_get_number(json_get(holding, "granted"), "memory")
+                        : needs.memory;
+
+    if (needs.cpus > 0)
+        buffer_printf_string(env, "TPOOL_CPUS=%.10g", needs.cpus);
+    if (needs.cpus > 0 && !has(given, "OMP_NUM_THREADS="))
+        buffer_printf_string(env, "OMP_NUM_THREADS=%.0f", ceil(needs.cpus));
+    if (memory > 0)
+        buffer_printf_string(env, "TPOOL_MEMORY=%.0f", memory);
+    if (needs.gpus >= 0)
+        buffer_printf_string(env, "TPOOL_GPUS=%.10g", needs.gpus);
+    if (needs.gpus >= 0 && !assignment->pool->launcher)
+        add_devices(assignment, holding, env);
+}
+
 void environment_compose(const struct composer *composer, const struct spec *job,
-                         struct buffer *env)
+                         const json_t *holding, struct buffer *env)
 {
     struct shared_text *submitted = job->fields[FIELD_ENV].text;
     const struct buffer given =
@@ -60,6 +99,7 @@ void environment_compose(const struct composer *composer, const struct spec *job
     AUTO_BUFFER struct buffer own = {0};
 
     add_own(composer, &own);
+    add_needs(&composer->assignment, job, holding, &given, &own);
     FOR_EACH_STRING(variable, &given)
         if (is_inherited(variable, leaves_allocation) && !has(&own, variable))
             buffer_add_string(env, variable);

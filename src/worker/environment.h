@@ -6,4 +6,4 @@
 
 /* Adds the variables as strings. */
 void environment_compose(const struct composer *composer, const struct spec *job,
-                         struct buffer *env);
+                         const json_t *holding, struct buffer *env);

@@ -24,6 +24,7 @@
 #define JOURNAL ".journal"
 #define SOCKET ".sock"
 #define DRAFT ".new"
+#define HOLDING ".holding"
 
 /* An idle runner exits as its daemon dies. One that has not after so long is stuck. */
 #define STUCK_AFTER 5.0
@@ -213,10 +214,38 @@ int runner_read_journal(const struct worker_context *context, const struct runne
     return fd < 0 ? -errno : journal_read(fd, journal);
 }
 
+/* It is written over and never cut short, because ext4 would flush a file that is truncated and
+ * then closed. */
+int runner_write_holding(const struct worker_context *context, const struct runner_handle *runner,
+                         const char *holding)
+{
+    AUTO_CLOSE int fd = openat(context->directories->runners, file_name(runner, HOLDING).text,
+                               O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 ? -errno : write_all(fd, holding, strlen(holding) + 1);
+}
+
+json_t *runner_read_holding(const struct worker_context *context,
+                            const struct runner_handle *runner)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_read_file(&text, context->directories->runners, file_name(runner, HOLDING).text, MIB);
+    return json_loads(buffer_text(&text), 0, NULL);
+}
+
+static void destroy_cgroups(const struct worker_context *context,
+                            const struct runner_handle *runner)
+{
+    AUTO_CLOSE int jobs =
+        context->jobs_cgroup ? open(context->jobs_cgroup, O_DIRECTORY | O_CLOEXEC) : -1;
+
+    cgroup_destroy(context->cgroup, runner->name);
+    cgroup_destroy(jobs, runner->name);
+}
+
 void runner_clear_orphans(const struct worker_context *context, const struct runner_handle *runner,
                           const struct note *started, bool just_now)
 {
-    cgroup_destroy(context->cgroup, runner->name);
+    destroy_cgroups(context, runner);
     orphans_kill(started, just_now);
 }
 
@@ -273,7 +302,11 @@ struct outcome runner_outcome(const struct worker_context *context, const struct
     outcome.cpu_user = note->cpu_user;
     outcome.cpu_system = note->cpu_system;
     outcome.max_rss = note->max_rss;
-    outcome.leftovers = note_extras(note).leftovers;
+    struct note_extras extras = note_extras(note);
+    outcome.leftovers = extras.leftovers;
+    outcome.peak_memory = extras.peak_memory;
+    outcome.memory_limit = extras.memory_limit;
+    outcome.out_of_memory = extras.out_of_memory;
     outcome.truncated = note->flags & NOTE_TRUNCATED;
     memcpy(outcome.bytes, note->bytes, sizeof(outcome.bytes));
     read_text(context, note, &outcome);
@@ -282,7 +315,7 @@ struct outcome runner_outcome(const struct worker_context *context, const struct
 
 void runner_remove(const struct worker_context *context, struct runner_handle *runner)
 {
-    static const char *const suffixes[] = {JOURNAL, DRAFT, SOCKET};
+    static const char *const suffixes[] = {JOURNAL, DRAFT, SOCKET, HOLDING};
     if (!runner->name[0])
         return;
 
@@ -293,7 +326,7 @@ void runner_remove(const struct worker_context *context, struct runner_handle *r
     close_fd(&runner->control);
     if (runner->child > 0)
         TEMP_FAILURE_RETRY(waitpid(runner->child, NULL, 0));
-    cgroup_destroy(context->cgroup, runner->name);
+    destroy_cgroups(context, runner);
     for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
         unlinkat(context->directories->runners, file_name(runner, suffixes[i]).text, 0);
     *runner = NO_RUNNER;

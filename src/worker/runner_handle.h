@@ -30,6 +30,12 @@ int runner_take_over(const struct worker_context *context, struct runner_handle 
 
 int runner_read_journal(const struct worker_context *context, const struct runner_handle *runner,
                         struct journal *journal);
+/* What the runner's job or handler holds, as in struct assignment. Reading gives NULL if it is
+ * nothing. */
+int runner_write_holding(const struct worker_context *context, const struct runner_handle *runner,
+                         const char *holding);
+json_t *runner_read_holding(const struct worker_context *context,
+                            const struct runner_handle *runner);
 /* Ends the processes of the attempt that a dead runner left open. */
 void runner_clear_orphans(const struct worker_context *context, const struct runner_handle *runner,
                           const struct note *started, bool just_now);

@@ -90,7 +90,9 @@ static void assign(struct worker *worker, const struct assignment *assignment)
         thread_rename(worker->thread, name);
     }
     config_unref(&held->config);
+    free(held->holding);
     *held = *assignment;
+    held->holding = assignment->holding ? xstrdup(assignment->holding) : NULL;
     config_ref(held->config);
 }
 
@@ -104,6 +106,7 @@ static void ended_for_good(struct chore *chore)
     struct worker *worker = worker_of(chore);
     thread_join(worker->thread);
     config_unref(&worker->attempt.composer.assignment.config);
+    free(worker->attempt.composer.assignment.holding);
     worker->hooks->gone(worker->owner);
     free(worker);
 }

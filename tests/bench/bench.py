@@ -52,6 +52,32 @@ def batch():
               "pueue (10 jobs)": (lambda: peers.pueue(10, width, then="pueue wait"), 1)})
 
 
+def budget():
+    race("10,000 `true` jobs with --cpus 1, width 2", lambda: shell("seq 10000 | tpool map --cpus 1 true", 10000, "max = 2"),
+         {"the same without": (lambda: shell("seq 10000 | tpool map true", 10000, "max = 2"), 1.1)})
+    print("\n1,000,000 queued jobs of mixed sizes and 20 users, beside 100,000")
+    if os.geteuid() != 0:
+        return print("  it needs root, and is left out")
+    few, many = queue_mixed(100_000), queue_mixed(1_000_000)
+    for work, cost, base in zip(("submitting", "running"), many, few):
+        verdict(f"cost of {work}, over that at 100,000", cost / base, 1.3)
+    report_latency()
+
+
+def queue_mixed(count):
+    """Seconds to submit a job, and to run one."""
+    with daemon("max = 4\n[machine]\ncpus = 4\nmemory = 8G", socket_group=0) as d, probed(d):
+        d.dir.chmod(0o755)
+        d.ok("pause")
+        chance, submitting = random.Random(1), 0
+        for share in range(200):
+            request = {"op": "submit", "argv": ["true"], "cpus": chance.randint(1, 4), "memory": chance.randint(1, 6) << 30}
+            submitting += load(d.socket, 1, 512, count // 200, json.dumps(request) + "\n", OK, user=50000 + share % 20) / 200
+        d.ok("resume")
+        time.sleep(5)
+        return submitting, 5 / d.pool()["finished"]
+
+
 def calls():
     loop = "for i in $(seq 1000); do tpool {} true; done"
     race("1,000 `tpool submit` calls, sync = normal", lambda: shell(loop.format("submit"), 1000, "max = 2", sync="normal"),
@@ -225,6 +251,6 @@ def describe_machine():
 
 if __name__ == "__main__":
     describe_machine()
-    benchmarks = {f.__name__: f for f in (pipelined, batch, calls, durable, handlers, backlog, graphs, workers, streaming, tune)}
+    benchmarks = {f.__name__: f for f in (pipelined, batch, budget, calls, durable, handlers, backlog, graphs, workers, streaming, tune)}
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()

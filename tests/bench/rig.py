@@ -72,10 +72,10 @@ def timed(script, env):
     return time.perf_counter() - start
 
 
-def load(socket, clients, depth, count, request, mark):
+def load(socket, clients, depth, count, request, mark, **options):
     """Seconds for each request."""
     arguments = [BUILD / "tests/load", socket, clients, depth, count, request, mark]
-    return float(subprocess.check_output([str(a) for a in arguments])) / count
+    return float(subprocess.check_output([str(a) for a in arguments], **options)) / count
 
 
 def succeeded(d, count):

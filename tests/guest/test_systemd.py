@@ -18,8 +18,8 @@ def show(guest, id):
     return json.loads(guest(f"tpool show --json {id}"))
 
 
-def start_job(guest, command):
-    id = guest(f"rm -f /tmp/go /tmp/started; tpool submit -c 'touch /tmp/started; {command}'")
+def start_job(guest, command, options=""):
+    id = guest(f"rm -f /tmp/go /tmp/started; tpool submit {options} -c 'touch /tmp/started; {command}'")
     guest.until("test -e /tmp/started")
     return id
 
@@ -44,8 +44,9 @@ def test_reload_with_a_good_and_a_bad_file(guest):
 
 @pytest.mark.parametrize("upset", ["systemctl restart tpoold", "dpkg -i /tpoold.deb", f"kill -KILL {MAIN_PID}",
                                    f"kill -STOP {MAIN_PID}"], ids=["restart", "upgrade", "kill", "watchdog"])
-def test_a_running_job_outlives_the_daemon(guest, upset):
-    id = start_job(guest, "echo before; until [ -e /tmp/go ]; do sleep 0.2; done; echo after; exit 7")
+@pytest.mark.parametrize("options", ["", "--memory 50M --cpus 1"], ids=["plain", "limited"])
+def test_a_running_job_outlives_the_daemon(guest, upset, options):
+    id = start_job(guest, "echo before; until [ -e /tmp/go ]; do sleep 0.2; done; echo after; exit 7", options)
     old = guest(f"echo {MAIN_PID}")
     guest(upset)
     guest.until(f"systemctl is-active tpoold && [ {MAIN_PID} != {old} ]")
@@ -59,6 +60,17 @@ def test_a_job_killed_for_memory_leaves_the_service_up(guest):
     guest("tpool run tail /dev/zero", status=137)
     assert "Out of memory" in guest("dmesg | tail")
     assert guest(f"tpool run true; echo {MAIN_PID}") == before
+
+
+def check_memory_limit(guest, tpool):
+    runner, limit = guest(f"""{tpool} run --memory 40M -c 'echo $PPID $(cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max)
+                              tail /dev/zero' 2>/dev/null""", status=137).split()
+    job = json.loads(guest(f"kill -0 {runner}; {tpool} show --json"))
+    assert (int(limit), job["state"], job["out_of_memory"]) == (40 << 20, "failed", True)
+
+
+def test_the_kernel_keeps_a_job_to_its_memory(guest):
+    check_memory_limit(guest, "tpool")
 
 
 def test_nothing_escapes_a_killed_runner(guest):
@@ -82,6 +94,11 @@ def test_the_user_unit(guest):
     guest.until(f"{as_loner} systemctl --user start tpoold")
     assert guest(f"{as_loner} tpool run id -un; {as_loner} systemctl --user reload tpoold") == "loner"
     guest("test -e ~loner/.local/state/tpoold/tpoold.db")
+    tpool = f"{as_loner} tpool"
+    check_memory_limit(guest, tpool)
+    id = guest(f"rm -f /tmp/go; {tpool} submit --memory 50M -c 'echo started; until [ -e /tmp/go ]; do sleep 0.2; done'")
+    guest.until(f"{tpool} log {id} | grep started")
+    guest(f"{as_loner} systemctl --user restart tpoold; touch /tmp/go; {tpool} wait {id}")
 
 
 def test_the_manuals_timer_submits(guest):

@@ -25,8 +25,8 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-NodeName=a NodeHostname=localhost NodeAddr=127.0.0.1 Port=7001 CPUs=2
-NodeName=b NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=2
+NodeName=a NodeHostname=localhost NodeAddr=127.0.0.1 Port=7001 CPUs=2 RealMemory=1000
+NodeName=b NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=2 RealMemory=1000
 PartitionName=all Nodes=a,b Default=YES State=UP
 """
 

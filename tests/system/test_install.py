@@ -73,4 +73,4 @@ def test_an_installed_tree_works_and_its_units_verify(d):
             unit.write_text(unit.read_text().replace("=/usr/local", f"={prefix}"))
         result = subprocess.run(["systemd-analyze", scope, "verify", *units], capture_output=True, text=True,
                                 env={**os.environ, "XDG_RUNTIME_DIR": str(d.dir), "MANPATH": str(prefix / "share/man")})
-        assert (len(units), result.returncode, result.stderr) == (2, 0, "")
+        assert (len(units), result.returncode, result.stderr) == (3, 0, "")

@@ -59,9 +59,9 @@ def test_the_readmes_examples_run(d):
 def test_one_job_per_gpu(d):
     gate = d.gate()
     provide(d, "train", f'echo "$CUDA_VISIBLE_DEVICES" >> busy; {gate.shell}')
-    d.start(example(page("tpool.1"), "[pool gpu]")).shell("touch a.yaml b.yaml c.yaml busy")
-    batch = subprocess.Popen(["sh", "-c", example(page("tpool.1"), "CUDA")], env=d.env, cwd=d.dir)
-    until(lambda: len((d.dir / "busy").read_text().split()) == 2 and d.pool("gpu")["queued"] == 1)
+    d.start("[machine]\ngpus = 0,1").shell("touch a.yaml b.yaml c.yaml busy")
+    batch = subprocess.Popen(["sh", "-c", example(page("tpoold-resources.7"), "*.yaml")], env=d.env, cwd=d.dir)
+    until(lambda: len((d.dir / "busy").read_text().split()) == 2 and d.pool()["queued"] == 1)
     assert sorted((d.dir / "busy").read_text().split()) == ["0", "1"]
     gate.open()
     assert batch.wait() == 0 and (d.dir / "busy").read_text().split()[2] in ("0", "1")

@@ -198,3 +198,19 @@ def test_a_users_own_daemon_needs_no_config_and_serves_only_them(d):
         assert d.tpool("run", "id", "-un", **them)[0] == ONE.pw_name + "\n"
         assert "only" in d.tpool("--socket", home / ".local/state/tpoold/tpoold.sock", "status", status=1)[1]
         daemon.terminate()
+
+
+def test_the_budget_names_no_job_of_another_user_and_remembers_usage(d):
+    one, two = start(d, "[machine]\ncpus = 1")
+    gate = d.gate()
+    one.ok("submit", argv=gate.argv, cpus=1)
+    until(lambda: d.show(1)["state"] == "running")
+    heavy, light = one.ok("submit", argv=["true"], cpus=1)["id"], two.ok("submit", argv=["true"], cpus=1)["id"]
+    assert "held by 1 job of other users" in two.ok("show", id=light)["job"]["reason"]
+    assert [resource["jobs"] for resource in two.ok("status")["resources"]] == [[], [], []]
+    d.ok("pause")
+    gate.open()
+    d.wait(1)
+    d.stop()
+    d.start().ok("resume")
+    assert d.wait(light)["started_at"] < d.wait(heavy)["started_at"]

@@ -108,7 +108,7 @@ struct config *rig_config(const char *text)
     AUTO_BUFFER struct buffer file = {0};
     AUTO_BUFFER struct buffer problems = {0};
 
-    buffer_printf(&file, "[daemon]\nsync = normal\ntick = 10ms\n%s", text);
+    buffer_printf(&file, "[machine]\ncpus = 1\n[daemon]\nsync = normal\ntick = 10ms\n%s", text);
     struct config *config = config_parse("test", &file, &problems);
     assert(config);
     return config;

@@ -70,6 +70,8 @@ static const struct {
     {"priority", "priority", as_unless_zero},
     {"after", "after", as_plain},
     {"after any", "after_any", as_plain},
+    {"granted", "granted", format_amounts},
+    {"GPUs", "devices", as_plain},
     {"timeout", "timeout", as_duration},
     {"retries", "retries", as_unless_zero},
     {"submitted", "submitted_at", as_time},
@@ -81,7 +83,8 @@ static const struct {
     {"result", "result", as_json},
     {"user time", "cpu_user", as_duration},
     {"system time", "cpu_system", as_duration},
-    {"peak memory", "max_rss", as_size},
+    {"peak memory", "peak_memory", as_size},
+    {"largest RSS", "max_rss", as_size},
     {"stdout", "stdout_bytes", as_size},
     {"stderr", "stderr_bytes", as_size},
     {"truncated", "truncated", as_yes},
@@ -97,11 +100,21 @@ static void print_line(const char *heading, char *text)
     free(text);
 }
 
+static char *needs_text(const json_t *job)
+{
+    AUTO_JSON json_t *needs = json_pack("{sO*sO*sO*}", "cpus", json_get(job, "cpus"), "memory",
+                                        json_get(job, "memory"), "gpus", json_get(job, "gpus"));
+
+    json_object_update(needs, json_get(job, "uses"));
+    return format_amounts(needs);
+}
+
 static void print_job(const json_t *job)
 {
     print_line("job", as_plain(json_get(job, "id")));
     print_line("command", record_command(job));
     print_line("state", record_ending(job));
+    print_line("needs", needs_text(job));
     for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
         if (json_get(job, lines[i].member))
             print_line(lines[i].heading, lines[i].format(json_get(job, lines[i].member)));

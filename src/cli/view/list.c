@@ -39,6 +39,10 @@ static void add_job(struct table *table, const json_t *job)
     AUTO_FREE char *time = record_run_time(job);
     AUTO_FREE char *title = record_title(job);
     const char *signal = sigabbrev_np((int)json_get_integer(job, "signal"));
+    /* A job that waits only for a worker needs no telling. */
+    bool plain =
+        !record_is(job, "queued") || strncmp(json_get_text(job, "reason"), "every worker", 12) == 0;
+    AUTO_FREE char *reason = text_escaped(plain ? "" : json_get_text(job, "reason"));
     size_t size = text_prefix_size(title, COMMAND_BYTES_MAX);
 
     table_add(table, "%" PRId64, json_get_integer(job, "id"));
@@ -51,7 +55,8 @@ static void add_job(struct table *table, const json_t *job)
     else
         table_add(table, "%s", signal ? signal : "");
     table_add(table, "%s", time);
-    table_add(table, "%.*s%s", (int)size, title, title[size] ? "..." : "");
+    table_add(table, "%.*s%s%s%s", (int)size, title, title[size] ? "..." : "",
+              *reason ? "  # " : "", reason);
 }
 
 static void add_every_page(struct client *client, json_t *request, struct table *table)

@@ -40,6 +40,18 @@ static void print_trouble(const char *subject, const char *trouble)
         printf("\n%s: %s\n", subject, escaped);
 }
 
+static void print_resources(const json_t *resources)
+{
+    size_t i;
+    json_t *resource;
+
+    json_array_foreach(resources, i, resource) {
+        AUTO_FREE char *line = format_resource(resource);
+        if (json_get_number(resource, "total") + json_get_number(resource, "used") > 0)
+            printf("%s%s\n", i ? "" : "\nRESOURCE      USED    BUDGET  HELD BY\n", line);
+    }
+}
+
 int view_status(struct invocation *invocation)
 {
     expect_no_words(invocation);
@@ -49,8 +61,10 @@ int view_status(struct invocation *invocation)
     json_t *pool;
 
     if (wants(invocation, "json")) {
-        json_array_foreach(json_get(reply, "pools"), i, pool)
+        json_array_foreach(json_get(reply, "pools"), i, pool) {
+            json_object_set(pool, "resources", json_get(reply, "resources"));
             print_json(pool);
+        }
         return EXIT_SUCCESS;
     }
     struct table table = table_new(columns);
@@ -58,8 +72,10 @@ int view_status(struct invocation *invocation)
         add_pool(&table, pool);
     table_print(&table);
 
+    print_resources(json_get(reply, "resources"));
     json_array_foreach(json_get(reply, "pools"), i, pool)
-        print_trouble(json_get_text(pool, "name"), json_get_text(pool, "error"));
+        print_trouble(json_get_text(pool, "name"),
+                      json_get_text(pool, json_get(pool, "error") ? "error" : "overload"));
     print_trouble("the store", json_get_text(reply, "storage_error"));
     return EXIT_SUCCESS;
 }

@@ -22,7 +22,7 @@
 struct top {
     struct client client;
     json_t *samples; /* for each pool's name, its entries from `status`, each with an "at" */
-    json_t *pools;
+    json_t *status;
     json_t *running;
     bool unicode;
     int row;
@@ -105,10 +105,16 @@ static void draw_screen(struct top *top)
     draw(top, A_NORMAL, "tpool top: %s (q quits)",
          top->client.lost ? "the daemon is away" : top->client.path);
     top->row++;
-    json_array_foreach(top->pools, i, item)
+    json_array_foreach(json_get(top->status, "pools"), i, item)
         draw_pool(top, item);
+    json_array_foreach(json_get(top->status, "resources"), i, item) {
+        AUTO_FREE char *line = format_resource(item);
+        if (json_get_number(item, "total") + json_get_number(item, "used") > 0)
+            draw(top, A_NORMAL, "%s", line);
+    }
+    top->row++;
     draw(top, A_REVERSE, "%8s  %-12s %7s  %-*s", "ID", "POOL", "TIME", COLS, "RUNNING");
-    json_array_foreach(top->running, i, item) {
+    json_array_foreach(json_get(top->running, "jobs"), i, item) {
         AUTO_FREE char *time = record_run_time(item);
         AUTO_FREE char *title = record_title(item);
         draw(top, A_NORMAL, "%8" PRId64 "  %-12.12s %7s  %s", json_get_integer(item, "id"),
@@ -117,30 +123,29 @@ static void draw_screen(struct top *top)
     refresh();
 }
 
-/* Gives one member of the reply, or NULL while the daemon is away. */
-static json_t *ask(struct top *top, json_t *request, const char *member)
+/* Gives NULL while the daemon is away. */
+static json_t *ask(struct top *top, json_t *request)
 {
     client_send(&top->client, request);
     json_decref(request);
-    AUTO_JSON json_t *reply = client_receive(&top->client);
-    return json_incref(json_get(reply, member));
+    return client_receive(&top->client);
 }
 
 static void sample(struct top *top)
 {
     if (top->client.lost)
         client_try_reconnect(&top->client);
-    json_decref(TAKE(top->pools));
+    json_decref(TAKE(top->status));
     json_decref(TAKE(top->running));
     if (top->client.lost)
         return;
-    top->pools = ask(top, json_pack("{ss}", "op", "status"), "pools");
+    top->status = ask(top, json_pack("{ss}", "op", "status"));
     top->running =
-        ask(top, json_pack("{sssssi}", "op", "list", "state", "running", "limit", LINES), "jobs");
+        ask(top, json_pack("{sssssi}", "op", "list", "state", "running", "limit", LINES));
 
     size_t i;
     json_t *pool;
-    json_array_foreach(top->pools, i, pool) {
+    json_array_foreach(json_get(top->status, "pools"), i, pool) {
         const char *name = json_get_text(pool, "name");
         if (!json_get(top->samples, name))
             json_object_set_new(top->samples, name, json_array());
@@ -190,7 +195,7 @@ int view_top(struct invocation *invocation)
 
     client_close(&top.client);
     json_decref(top.samples);
-    json_decref(top.pools);
+    json_decref(top.status);
     json_decref(top.running);
     return EXIT_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/client.h"
@@ -13,23 +14,31 @@
 #define WEEK (7 * 86400.0)
 #define ENOUGH_RUNS 100
 
-static void add_runs(struct history *history, const json_t *rows)
+static void add_runs(struct history *history, const json_t *rows, bool with_needs)
 {
     for (size_t i = 0; i < json_array_size(rows); i++) {
-        double cell[7];
+        double cell[9];
+        json_t *granted =
+            with_needs ? json_array_get(json_array_get(rows, i), ARRAY_SIZE(cell)) : NULL;
         for (size_t j = 0; j < ARRAY_SIZE(cell); j++)
             cell[j] = json_number_value(json_array_get(json_array_get(rows, i), j));
         *APPEND(history->runs, history->count) = (struct run){
-            cell[0] / 1e6, cell[1] / 1e6,     cell[2] / 1e6,    cell[3] / 1e6,
-            cell[4],       (uint32_t)cell[5], (int32_t)cell[6], .alone = 0,
+            cell[0] / 1e6,    cell[1] / 1e6,
+            cell[2] / 1e6,    cell[3] / 1e6,
+            cell[4],          (uint32_t)cell[5],
+            (int32_t)cell[6], (uint64_t)cell[7],
+            cell[8] / 1e6,    json_is_object(granted) ? json_incref(granted) : NULL,
+            .alone = 0,
         };
     }
 }
 
-static void fetch_history(struct client *client, struct history *history)
+/* What a handler holds is its worker's, and not its jobs'. */
+static void fetch_history(struct client *client, const json_t *status, bool with_needs,
+                          struct history *history)
 {
     AUTO_JSON json_t *request = json_copy(client->invocation->request);
-    AUTO_JSON json_t *status = client_call(client, "status", NULL, 0);
+    history->resources = json_get(status, "resources");
     history->cpus = json_get_number(status, "cpus");
     history->tick = json_get_number(status, "tick");
     if (!json_get(request, "since"))
@@ -37,7 +46,7 @@ static void fetch_history(struct client *client, struct history *history)
 
     for (bool more = true; more;) {
         AUTO_JSON json_t *reply = client_call(client, "history", request, 0);
-        add_runs(history, json_get(reply, "runs"));
+        add_runs(history, json_get(reply, "runs"), with_needs);
         json_object_set(request, "after_id", json_get(reply, "last_id"));
         more = json_get_bool(reply, "more");
     }
@@ -97,11 +106,6 @@ static json_t *trial_json(const struct trial *trial)
     return json;
 }
 
-static double machine_memory(void)
-{
-    return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-}
-
 static json_t *caveats(const struct history *history, const json_t *pool,
                        const struct forecast *real, const struct forecast *replayed)
 {
@@ -122,6 +126,15 @@ static json_t *caveats(const struct history *history, const json_t *pool,
             notes, json_sprintf("These jobs are CPU-bound: with more than %.0f workers they start "
                                 "sooner but run slower.",
                                 history->cpus));
+    for (size_t i = 0; i < history->count; i++)
+        if (history->runs[i].granted) {
+            json_array_append_new(
+                notes,
+                json_string(
+                    "Jobs wait for resources too. The replay has today's budget all to this pool, "
+                    "and counts a job that no longer fits as rejected."));
+            break;
+        }
     if (json_get(pool, "queue"))
         json_array_append_new(
             notes, json_string("Jobs that a full queue turned away are not in the history."));
@@ -164,8 +177,9 @@ int view_tune(struct invocation *invocation)
     expect_no_words(invocation);
     AUTO_CLIENT struct client client = client_open(invocation);
     struct history history = {0};
-    fetch_history(&client, &history);
+    AUTO_JSON json_t *status = client_call(&client, "status", NULL, 0);
     AUTO_JSON json_t *pool = fetch_settings(&client, NULL);
+    fetch_history(&client, status, !json_get_bool(pool, "handler"), &history);
     if (history.count == 0)
         fail(invocation, EXIT_REFUSED,
              "the history is too short: pool %s has run no jobs in that time",
@@ -181,6 +195,8 @@ int view_tune(struct invocation *invocation)
                   "memory", (json_int_t)machine_memory(), "observed", waits_json(&real), "present",
                   trial_json(&present), "notes", caveats(&history, pool, &real, &present.forecast));
     add_answers(report, &client, &history, &present.policy);
+    for (size_t i = 0; i < history.count; i++)
+        json_decref(history.runs[i].granted);
     free(history.runs);
 
     if (wants(invocation, "json"))

@@ -7,15 +7,24 @@
 #include "server/ops/ops.h"
 #include "wire/fields.h"
 
+void record_put_reason(struct buffer *out, const struct request *request, int64_t id)
+{
+    struct explanation explanation =
+        jobs_explain(request->connection->server->jobs, id, request_visible_user(request));
+
+    json_reopen_object(out);
+    json_put_text(out, "reason", explanation.reason);
+    json_put_number(out, "expected_at", explanation.expected_at);
+    json_close_object(out);
+    free(explanation.reason);
+}
+
 static void show(struct request *request, const struct job_summary *job, const char *record)
 {
-    AUTO_FREE char *reason = jobs_explain(request->connection->server->jobs, job->id);
     struct buffer *out = request_begin_reply(request);
 
     json_put_stored(out, "job", record);
-    json_reopen_object(out);
-    json_put_text(out, "reason", reason);
-    json_close_object(out);
+    record_put_reason(out, request, job->id);
     request_reply(request);
 }
 

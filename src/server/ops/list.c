@@ -7,6 +7,7 @@
 
 #define PAGE_JOBS_MAX 1000
 #define PAGE_BYTES_MAX (4 * MIB)
+#define REASONS_MAX 100
 #define HISTORY_PAGE 20000
 
 static struct buffer *begin_page(const struct selection *selection, const char *key, bool more)
@@ -36,8 +37,31 @@ static struct selection *page_new(struct request *request, int64_t limit)
     return selection;
 }
 
+/* Only the first so many get one, because each may take a look at every running job. */
+static void add_reasons(struct selection *selection)
+{
+    struct query *query = &selection->query;
+    struct buffer explained = {0};
+    size_t copied = 0;
+
+    for (size_t i = 0, reasons = 0; i < query->record_count && reasons < REASONS_MAX; i++) {
+        if (query->matches.items[i].state >= JOB_RUNNING)
+            continue;
+        buffer_add(&explained, query->json.data + copied, query->ends[i] - copied);
+        copied = query->ends[i];
+        record_put_reason(&explained, selection->request, query->matches.items[i].id);
+        reasons++;
+    }
+    if (copied == 0)
+        return;
+    buffer_add(&explained, query->json.data + copied, query->json.size - copied);
+    buffer_free(&query->json);
+    query->json = explained;
+}
+
 static void send_jobs(struct selection *selection)
 {
+    add_reasons(selection);
     begin_page(selection, "jobs", selection->query.more);
     request_reply(selection->request);
 }

@@ -97,6 +97,42 @@ static const struct {
     {"job_run_seconds", "histogram", "Time that an attempt ran.", add_runs},
 };
 
+/* The config keeps the names of resources and devices to characters that need no escape. */
+static void add_resources(struct buffer *out, const json_t *resources)
+{
+    static const char *const members[][2] = {{"total", "The budget of each resource."},
+                                             {"used", "How much of it is held."}};
+    size_t i, j, k;
+    json_t *resource, *device, *id;
+
+    for (size_t m = 0; m < ARRAY_SIZE(members); m++) {
+        const char *metric = m == 0 ? "budget" : "used";
+        buffer_printf(out, "# HELP tpoold_resource_%s %s\n# TYPE tpoold_resource_%s gauge\n",
+                      metric, members[m][1], metric);
+        json_array_foreach(resources, i, resource)
+            buffer_printf(out, "tpoold_resource_%s{resource=\"%s\"} %.15g\n", metric,
+                          json_get_text(resource, "name"),
+                          json_get_number(resource, members[m][0]));
+    }
+    for (int by_job = 0; by_job < 2; by_job++) {
+        buffer_add_text(
+            out,
+            by_job
+                ? "# HELP tpoold_gpu_job A job that has the GPU.\n# TYPE tpoold_gpu_job gauge\n"
+                : "# HELP tpoold_gpu_used The share of each GPU that is held.\n# TYPE tpoold_gpu_used gauge\n");
+        json_array_foreach(resources, i, resource)
+            json_array_foreach(json_get(resource, "devices"), j, device) {
+                const char *name = json_get_text(device, "name");
+                if (!by_job)
+                    buffer_printf(out, "tpoold_gpu_used{device=\"%s\"} %g\n", name,
+                                  json_get_number(device, "used"));
+                json_array_foreach(by_job ? json_get(device, "jobs") : NULL, k, id)
+                    buffer_printf(out, "tpoold_gpu_job{device=\"%s\",id=\"%lld\"} 1\n", name,
+                                  json_integer_value(id));
+            }
+    }
+}
+
 void op_metrics(struct request *request)
 {
     AUTO_FREE struct pool_report *reports = NULL;
@@ -109,6 +145,9 @@ void op_metrics(struct request *request)
         for (size_t i = 0; i < count; i++)
             metrics[m].add(&(struct sample){&text, metrics[m].name, &reports[i]});
     }
+    AUTO_JSON json_t *resources =
+        jobs_report_resources(request->connection->server->jobs, request_visible_user(request));
+    add_resources(&text, resources);
     json_put_text(request_begin_reply(request), "text", text.data);
     request_reply(request);
 }

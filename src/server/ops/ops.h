@@ -41,5 +41,7 @@ void submit_prepare(struct request *request);
 
 /* The configured pool that the request names. If there is none, the request is refused. */
 const struct pool_config *request_pool(struct request *request);
+/* Adds to the record that was written last why its job is not running yet. */
+void record_put_reason(struct buffer *out, const struct request *request, int64_t id);
 /* The members that describe a pool's settings, as in `status`. */
 void pool_put_settings(struct buffer *out, const struct pool_config *pool);

@@ -47,6 +47,7 @@ static void put_pool(struct buffer *out, const struct pool_report *report)
     json_put_bool(out, "paused", report->paused);
     json_put_bool(out, "removed", report->removed);
     json_put_text(out, "error", report->fault);
+    json_put_text(out, "overload", report->overload);
     json_put_integer(out, "started", (int64_t)report->stats->wait.count);
     json_put_integer(out, "finished", (int64_t)finished);
     json_put_number(out, "waited", report->stats->wait.sum);
@@ -64,6 +65,8 @@ void op_status(struct request *request)
     for (size_t i = 0; i < count; i++)
         put_pool(out, &reports[i]);
     json_close_list(out);
+    json_put_new(out, "resources",
+                 jobs_report_resources(server->jobs, request_visible_user(request)));
     json_put_number(out, "tick", jobs_config(server->jobs)->daemon.tick);
     json_put_integer(out, "cpus", usable_cpus());
     json_put_text(out, "storage_error", store_trouble(server->store));

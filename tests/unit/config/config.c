@@ -40,6 +40,16 @@ START_TEST(each_file_says_what_it_should)
     static const char *const cases[][2] = {
         {"[pool]\nmax = 1", "min = 1\nmax = 1\n"},
         {"[pool]\nmin = 4000", "min = 4000\nmax = 4000\n"},
+        {"[machine]\ncpus = 2.5\nmemory = 8 GiB\ngpus = 0, GPU-a1",
+         "cpus = 2.5\nmemory = 8G\ngpus = 0,GPU-a1\n"},
+        {"[resources]\nDB = 4\n[pool]\nuses = db=2\nstart_rate = 30/m", "uses = db=2\n"},
+        {"[machine]\ngpus = 0,0", "f:2: gpus (\"0,0\") names GPU 0 twice"},
+        {"[machine]\nmemory = lots", "f:2: memory (\"lots\") must be an amount"},
+        {"[resources]\ndb = -1", "f:2: db (\"-1\") must be a whole number"},
+        {"[resources]\ncpus = 1", "f:2: cpus belongs in [machine]"},
+        {"[pool]\nuses = db=1", "f:2: there is no resource \"db\""},
+        {"[pool]\ngpus = 1.5", "f:2: gpus"},
+        {"[pool]\nstart_rate = 10", "must be a rate"},
         {"[pool]\npolicy = Queue-First\nqueue = 0", "trim_interval = never\nkeep_alive = 1m\n"},
         {"[pool]\nmax = 4 ; quatre\xc2\xa0!", "max = 4\n"},
         {"[pool]\nlauncher = 'my tool' -x", "launcher = 'my tool' -x\n"},
@@ -77,4 +87,18 @@ START_TEST(each_file_says_what_it_should)
 }
 END_TEST
 
-SUITE(files_as_people_save_them, each_file_says_what_it_should)
+START_TEST(gpus_are_counted_in_pci_order)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    machine_gpus(FIXTURES, &names);
+    ck_assert_uint_eq(names.size, 0);
+    machine_gpus(FIXTURES "/proc", &names);
+    ck_assert_uint_eq(names.size, 4);
+    ck_assert_mem_eq(names.data,
+                     "0\0"
+                     "1",
+                     4);
+}
+END_TEST
+
+SUITE(gpus_are_counted_in_pci_order, files_as_people_save_them, each_file_says_what_it_should)

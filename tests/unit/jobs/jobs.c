@@ -48,6 +48,8 @@ static void fill(struct spec *spec)
     spec_set_number(spec, FIELD_PRIORITY, pick(3));
     spec_set_number(spec, FIELD_RETRIES, pick(2));
     spec_set_number(spec, FIELD_RETRY_DELAY, 0.001 * pick(2));
+    if (!pick(3))
+        spec_set_number(spec, FIELD_CPUS, 0.25 * pick(5));
     if (!pick(8))
         spec_set_number(spec, FIELD_DELAY, 0.002);
     if (!pick(3))
@@ -199,6 +201,8 @@ static void check_counts(void)
     FOR_EACH_JOB(job, rig.jobs)
         running += job->phase == PHASE_RUNNING || job->phase == PHASE_CANCELLING;
     assert(by_user == by_pool);
+    assert(rig.jobs->sched.grant_count <= rig.jobs->workers);
+    assert(rig.jobs->sched.budget.cpus->used <= rig.jobs->sched.budget.cpus->total);
     assert(rig.jobs->running == running);
 }
 

@@ -52,7 +52,8 @@ static void start(struct fixture *b, struct policy policy)
 {
     *b = (struct fixture){.policy = policy};
     b->pool = pool_new(&policy, &hooks, b, 0);
-    pool_set_paused(b->pool, false, 0);
+    pool_set_paused(b->pool, false);
+    pool_dispatch(b->pool, 0);
 }
 
 static struct task *submit(struct fixture *b, uint32_t owner, int32_t priority)
@@ -141,11 +142,13 @@ START_TEST(queue_first_grows_for_a_backlog_only_past_its_bound)
 {
     struct fixture b;
     start(&b, queue_first(1, 9, 3));
-    pool_set_paused(b.pool, true, 0);
+    pool_set_paused(b.pool, true);
+    pool_dispatch(b.pool, 0);
     for (int i = 0; i < 6; i++)
         submit(&b, 0, 0);
     ck_assert_uint_eq(workers(&b), 0);
-    pool_set_paused(b.pool, false, 0);
+    pool_set_paused(b.pool, false);
+    pool_dispatch(b.pool, 0);
     ck_assert_uint_eq(workers(&b), 3);
     stop(&b);
 }
@@ -229,7 +232,8 @@ static void act_at_random(struct fixture *b, unsigned *seed, bool *paused, doubl
         b->policy = any_policy(seed);
         pool_configure(b->pool, &b->policy, now);
     } else if (action == 91) {
-        pool_set_paused(b->pool, *paused = !*paused, now);
+        pool_set_paused(b->pool, *paused = !*paused);
+        pool_dispatch(b->pool, now);
     } else if (action > 91) {
         pool_tick(b->pool, now);
     }
@@ -249,7 +253,8 @@ START_TEST(nothing_is_lost_doubled_or_left_waiting)
                 ck_abort_msg("seed %u: an idle worker above max, or beside a queued job",
                              first_seed);
         }
-        pool_set_paused(b.pool, false, 100);
+        pool_set_paused(b.pool, false);
+        pool_dispatch(b.pool, 100);
         for (size_t i = 0; pool_counts(b.pool).busy > 0; i = (i + 1) % TASKS)
             if (b.tasks[i].worker)
                 pool_release(b.pool, &b.tasks[i], 100);

@@ -10,7 +10,7 @@ static struct history burst(struct run *runs, double duration, double cpu)
 {
     for (size_t i = 0; i < 8; i++)
         runs[i] = (struct run){.arrival = 100, .duration = duration, .cpu = cpu, .memory = 10};
-    struct history history = {runs, 8, 2, 1};
+    struct history history = {runs, 8, 2, 1, NULL};
     history_prepare(&history);
     return history;
 }

@@ -1,0 +1,118 @@
+#include "base/machine.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <math.h>
+#include <sched.h>
+#include <string.h>
+
+double read_number(int directory, const char *path, const char *label)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    const char *start = buffer_read_file(&text, directory, path, MIB) < 0
+                            ? NULL
+                            : strstr(buffer_text(&text), label);
+    char *end = NULL;
+    double number = start ? strtod(start + strlen(label), &end) : NAN;
+
+    return start && end > start + strlen(label) ? number : NAN;
+}
+
+unsigned usable_cpus(void)
+{
+    cpu_set_t set[8];
+    return sched_getaffinity(0, sizeof(set), set) < 0 ? 1 : (unsigned)CPU_COUNT_S(sizeof(set), set);
+}
+
+/* The least that `measure` gives for this process's cgroup and those above it. It gives NAN for no
+ * limit. */
+static double least_of_cgroups(const char *controller, double (*measure)(int cgroup), double least)
+{
+    AUTO_BUFFER struct buffer list = {0};
+
+    buffer_read_file(&list, AT_FDCWD, "/proc/self/cgroup", MIB);
+    for (char *rest = list.data, *line; rest && (line = strtok_r(rest, "\n", &rest));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (!line || (*controllers && !strstr(controllers, controller)))
+            continue;
+        for (char *end = line + strlen(line); end; end = strrchr(line, '/')) {
+            *end = '\0';
+            AUTO_FREE char *path = xasprintf("/sys/fs/cgroup/%s%s", controllers, line);
+            AUTO_CLOSE int cgroup = open(path, O_DIRECTORY | O_CLOEXEC);
+            least = cgroup < 0 ? least : fmin(least, measure(cgroup));
+        }
+    }
+    return least;
+}
+
+/* Each of these knows the files of both versions of cgroups. */
+static double cpu_limit(int cgroup)
+{
+    double quota =
+        fmax(read_number(cgroup, "cpu.max", ""), read_number(cgroup, "cpu.cfs_quota_us", ""));
+    return quota > 0 ? quota / fmax(read_number(cgroup, "cpu.max", " "),
+                                    read_number(cgroup, "cpu.cfs_period_us", ""))
+                     : NAN;
+}
+
+static double memory_limit(int cgroup)
+{
+    return fmin(read_number(cgroup, "memory.max", ""),
+                read_number(cgroup, "memory.limit_in_bytes", ""));
+}
+
+static double memory_left(int cgroup)
+{
+    double limit = memory_limit(cgroup);
+    if (!(limit < 0x1p60))
+        return NAN;
+    double used = fmin(read_number(cgroup, "memory.current", ""),
+                       read_number(cgroup, "memory.usage_in_bytes", ""));
+    double cache = fmax(read_number(cgroup, "memory.stat", "\ninactive_file ") +
+                            read_number(cgroup, "memory.stat", "\nactive_file "),
+                        read_number(cgroup, "memory.stat", "total_inactive_file ") +
+                            read_number(cgroup, "memory.stat", "total_active_file "));
+    return limit - used + fmax(cache, 0);
+}
+
+double machine_cpus(void)
+{
+    return least_of_cgroups("cpu", cpu_limit, usable_cpus());
+}
+
+double machine_memory(void)
+{
+    return least_of_cgroups("memory", memory_limit,
+                            read_number(AT_FDCWD, "/proc/meminfo", "MemTotal:") * KIB);
+}
+
+double machine_free_memory(void)
+{
+    return least_of_cgroups("memory", memory_left,
+                            read_number(AT_FDCWD, "/proc/meminfo", "MemAvailable:") * KIB);
+}
+
+double machine_load(void)
+{
+    return read_number(AT_FDCWD, "/proc/loadavg", "");
+}
+
+/* Each has a directory that is named for its PCI address. CUDA does not count one that is excluded.
+ */
+void machine_gpus(const char *proc, struct buffer *names)
+{
+    AUTO_FREE char *pattern = xasprintf("%s/driver/nvidia/gpus/*/information", proc);
+    glob_t found = {0};
+    unsigned index = 0;
+
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        AUTO_BUFFER struct buffer text = {0};
+        buffer_read_file(&text, AT_FDCWD, found.gl_pathv[i], MIB);
+        const char *excluded = strstr(buffer_text(&text), "Excluded:");
+        if (!excluded || excluded[9 + strspn(excluded + 9, " \t")] != 'Y')
+            buffer_printf_string(names, "%u", index++);
+    }
+    globfree(&found);
+}

@@ -1,0 +1,169 @@
+#include "config/amounts.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "config/config.h"
+
+#define WORD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
+static bool is_about_memory(const struct key *key)
+{
+    return key->type == &type_memory || key->type == &type_free_memory ||
+           key->option == &value_memory;
+}
+
+static bool may_be_off(const struct key *key)
+{
+    return key->fallback && strcmp(key->fallback, "off") == 0;
+}
+
+static int read_amount(const struct key *key, const char *text, void *field, char **why)
+{
+    bool memory = is_about_memory(key), share = text[strlen(text) - 1] == '%';
+    AUTO_FREE char *number = xstrndup(text, strlen(text) - share);
+    double amount = 0;
+    int64_t bytes = 0;
+
+    if (may_be_off(key) && strcasecmp(text, "off") == 0)
+        return 0;
+    int r = memory && !share ? parse_size(text, &bytes) : parse_number(number, &amount);
+    if (share)
+        amount = memory ? floor(amount / 100 * machine_memory() / MIB) * MIB
+                        : round(amount * 10 * machine_cpus()) / 1000;
+    amount += (double)bytes;
+    if (r < 0 || amount < key->min || amount > key->max)
+        return explain(why, -EINVAL,
+                       "must be an amount above 0 such as %s, or a share such as 50%%%s",
+                       memory ? "8G" : "4", may_be_off(key) ? ", or off" : "");
+    *(double *)field = amount;
+    return 0;
+}
+
+static void print_amount(const struct key *key, const void *field, struct buffer *out)
+{
+    double amount = *(const double *)field;
+
+    if (isnan(amount))
+        return;
+    if (amount == MEMORY_AUTO || (amount == 0 && may_be_off(key)))
+        buffer_add_text(out, amount == 0 ? "off" : "auto");
+    else if (is_about_memory(key))
+        buffer_add_text(out, format_size((int64_t)amount).text);
+    else
+        buffer_printf(out, "%.10g", amount);
+}
+
+/* `10/s`, `30/m` or `1/5s`. */
+static int read_rate(const struct key *key UNUSED, const char *text, void *field, char **why)
+{
+    const char *slash = strchr(text, '/'), *unit = slash ? slash + 1 + strspn(slash + 1, " ") : "";
+    AUTO_FREE char *count_text = xstrndup(text, strcspn(text, "/"));
+    AUTO_FREE char *period_text = xasprintf("%s%s", isalpha((unsigned char)*unit) ? "1" : "", unit);
+    double count, period;
+
+    if (strcasecmp(text, "off") == 0)
+        return 0;
+    if (parse_number(count_text, &count) < 0 || parse_duration(period_text, &period) < 0 ||
+        !(period / count >= 1e-6 && period / count <= 86400))
+        return explain(why, -EINVAL,
+                       "must be a rate such as 10/s or 30/m, of at least one a day, or off");
+    *(double *)field = period / count;
+    return 0;
+}
+
+static void print_rate(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    double interval = *(const double *)field;
+
+    if (interval == 0)
+        buffer_add_text(out, "off");
+    else if (interval <= 1)
+        buffer_printf(out, "%.10g/s", 1 / interval);
+    else
+        buffer_printf(out, "1/%s", format_duration(interval).text);
+}
+
+static int read_devices(const struct key *key UNUSED, const char *text, void *field, char **why)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    struct buffer *names = field;
+    char *rest = copy;
+    size_t count = 0;
+
+    if (strcasecmp(text, "auto") == 0)
+        machine_gpus("/proc", names);
+    if (strcasecmp(text, "auto") == 0 || strcasecmp(text, "none") == 0)
+        return 0;
+    for (const char *name; (name = strtok_r(rest, ", \t", &rest));) {
+        bool is_index = !name[strspn(name, "0123456789")];
+        bool is_uuid = (strncmp(name, "GPU-", 4) == 0 || strncmp(name, "MIG-", 4) == 0) &&
+                       !name[strspn(name, WORD_CHARACTERS "-/")];
+        if ((!is_index && !is_uuid) || ++count > GPUS_MAX)
+            return explain(
+                why, -EINVAL,
+                "must be auto, none, or a list of at most %d indexes or UUIDs, such as 0,1",
+                GPUS_MAX);
+        FOR_EACH_STRING(earlier, names)
+            if (strcmp(earlier, name) == 0)
+                return explain(why, -EINVAL, "names GPU %s twice", name);
+        buffer_add_string(names, name);
+    }
+    return 0;
+}
+
+static void print_devices(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    FOR_EACH_STRING(name, (const struct buffer *)field)
+        buffer_printf(out, "%s%s", out->size ? "," : "", name);
+    buffer_add_text(out, out->size ? "" : "none");
+}
+
+static int read_variable(const struct key *key UNUSED, const char *text, void *field, char **why)
+{
+    if (text[strspn(text, WORD_CHARACTERS)] || isdigit((unsigned char)*text))
+        return explain(why, -EINVAL, "must be the name of a variable");
+    *(const char **)field = text;
+    return 0;
+}
+
+static void print_variable(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    buffer_add_text(out, *(const char *const *)field);
+}
+
+static int read_need(const struct key *key, const char *text, void *field, char **why)
+{
+    AUTO_JSON json_t *value = key->option->parse(text, why);
+
+    if (!value || !key->option->accepts(key->option, value))
+        return explain(why, -EINVAL, "must be %s",
+                       value ? key->option->must_be : key->option->expected);
+    if (key->type == &type_uses)
+        *(json_t **)field = TAKE(value);
+    else
+        *(double *)field = json_is_string(value) ? MEMORY_AUTO : json_number_value(value);
+    return 0;
+}
+
+static void print_uses(const struct key *key UNUSED, const void *field, struct buffer *out)
+{
+    const char *name;
+    json_t *count;
+
+    json_object_foreach(*(json_t *const *)field, name, count)
+        buffer_printf(out, "%s%s=%lld", out->size ? " " : "", name, json_integer_value(count));
+}
+
+const struct key_type type_cpus = {read_amount, print_amount, false};
+const struct key_type type_memory = {read_amount, print_amount, false};
+const struct key_type type_load = {read_amount, print_amount, false};
+const struct key_type type_free_memory = {read_amount, print_amount, false};
+const struct key_type type_rate = {read_rate, print_rate, false};
+const struct key_type type_devices = {read_devices, print_devices, false};
+const struct key_type type_variable = {read_variable, print_variable, false};
+const struct key_type type_need = {read_need, print_amount, false};
+const struct key_type type_uses = {read_need, print_uses, false};

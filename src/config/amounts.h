@@ -1,0 +1,14 @@
+/* The kinds of value that are about resources. Each is named with the C type of its field. */
+#pragma once
+
+#include "config/keys.h"
+
+extern const struct key_type type_cpus;        /* double: an amount, or a share of the machine's */
+extern const struct key_type type_memory;      /* the same */
+extern const struct key_type type_load;        /* as type_cpus; `off` is 0 */
+extern const struct key_type type_free_memory; /* as type_memory; `off` is 0 */
+extern const struct key_type type_rate;        /* double: the seconds between two; `off` is 0 */
+extern const struct key_type type_devices;     /* struct buffer: strings */
+extern const struct key_type type_variable;    /* const char * */
+extern const struct key_type type_need;        /* double, as in struct needs */
+extern const struct key_type type_uses;        /* json_t * */
