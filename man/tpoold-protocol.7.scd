@@ -157,6 +157,7 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 	settings *policy*, *min*, *max*, *queue*, *when_full*, *trim_interval*,
 	*keep_alive* and *overflow*; the counts *workers*, *busy*, *idle*, *queued* and
 	*waiting*; the booleans *handler*, *launcher*, *paused* and *removed*; *error*;
+	*target* and *limited_by*, if it is adaptive;
 	*overload* (why *max_load* or *min_free_memory* lets nothing start);
 	and since the daemon's start, jobs *started* and *finished* and seconds
 	*waited*.

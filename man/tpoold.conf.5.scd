@@ -98,11 +98,12 @@ Each key is a name of your choice, and its value is how many there are. With
 
 *min* = 2, *max* = 200%
 	Workers, as a count or a share of the usable CPUs, rounded up. *min* is from
-	0, and *max* from 1 to 4096. If only one is set, the other yields to it.
+	0, and *max* from 1 to 4096. An adaptive pool's *max* is 256 by default. If you
+	set one past the other's default, the other moves with it.
 	*tpool tune* works them out from the pool's history.
 
 *policy* = doubling
-	Or *queue-first*. See *HOW A POOL GROWS*.
+	Or *queue-first* or *adaptive*. See *CHOOSING A POLICY*.
 
 *queue* = unbounded
 	Or how many ready jobs may wait for a worker. The bound is on new work: a job
@@ -172,6 +173,17 @@ Each key is a name of your choice, and its value is how many there are. With
 	*when_full* applies; or a job that is too large for this machine. Its *allow*
 	still holds. A cycle is an error.
 
+# CHOOSING A POLICY
+
+- Use *doubling* when you know how many jobs should run at once, or when a burst
+  must start without delay.
+- Use *adaptive* for batches whose best width you do not know, or when the work
+  changes. It takes a few seconds to find its size.
+- Use *queue-first* when workers are costly and jobs can wait, or to get the
+  behaviour of Java's ThreadPoolExecutor.
+
+*tpoold-performance*(7) compares adaptive with doubling.
+
 # HOW A POOL GROWS
 
 A worker runs one job at a time, and takes the next as soon as it finishes. A
@@ -190,14 +202,36 @@ queue full gets a new worker, up to *max*, and so starts ahead of the queue. Wit
 *queue* = 0 jobs go straight to workers. With an unbounded queue the pool never
 grows past *min*, or 1.
 
+An *adaptive* pool has a *target* between *min* and *max*, and starts a job only
+while fewer workers than that are busy. It never interrupts a job. While jobs are
+queued it looks at them and at the machine 20 times a second:
+
+- It doubles the target for as long as that raises the number of jobs that end
+  in a second. Until the first job has ended, it doubles three times a second.
+- After that it tries a little more and a little less, and keeps what helps. So
+  it finds where a database that the jobs share slows down, and follows it.
+- It stops when its own jobs keep all the cores busy. Other programs' use of the
+  cores does not count, so jobs that only wait still get their workers.
+- It keeps within the memory that is free, in the machine and in the daemon's
+  cgroup, going by what its jobs have used so far. A job that takes much memory
+  only late in its life should say so with *--memory*.
+- Before any job has ended, it stops when the jobs are stalled on a disk.
+
+A handler's start-up does not count as a slow job. Two seconds after the queue
+has emptied, the target starts to fall back. Jobs that find a bounded queue full
+count as demand, but *when_full* applies to them while the target catches up.
+
+*tpool status* says what keeps the target from being larger: *demand* (no job
+could use another worker), *cpu*, *memory*, *io*, *throughput* or *max*.
+
 # HOW A POOL SHRINKS
 
 Only idle workers are retired, longest idle first. The one that went idle last
 is used next, so a few stay warm and the rest age.
 
-Every *trim_interval* (10s under doubling, otherwise never), a quarter of the
+Every *trim_interval* (never under queue-first, otherwise 10s), a quarter of the
 workers, rounded down, are retired if the queue is empty, more than half are
-idle, and *min* would be left. An idle pool of 10 with min 2 goes 10, 8, 6, 5, 4,
+idle, and *min* would be left. An adaptive pool is trimmed even with a queue. An idle pool of 10 with min 2 goes 10, 8, 6, 5, 4,
 3 and rests there, because a quarter of 3 rounds to 0. A pool of 8 with min 7
 stays at 8. A trim looks at one instant, so it may retire a worker that the next
 burst will want.

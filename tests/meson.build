@@ -10,12 +10,12 @@ executable('replay', 'bench/replay.c', dependencies: layer['sched'])
 test('no-circles', find_program('no-circles.sh'), args: libraries['base'].full_path())
 
 check = dependency('check')
-foreach name : ['base', 'cli', 'config', 'jobs', 'pool', 'runner', 'sched', 'store', 'tune', 'wire']
+foreach name : ['adaptive', 'base', 'cli', 'config', 'jobs', 'pool', 'runner', 'sched', 'store', 'tune', 'wire']
   sources = ['unit' / name / name + '.c'] + (name == 'cli' ? ['../src/cli/delegate.c'] : [])
   sources += name == 'jobs' ? ['unit/rig.c'] : []
   test(name, executable('test-' + name, sources, include_directories: 'unit',
     c_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
-    dependencies: [layer[name], layer['wire'], check]), timeout: 300)
+    dependencies: [layer.get(name, layer['pool']), layer['wire'], check]), timeout: 300)
 endforeach
 
 fuzzers = {'answer': 'runner', 'config': 'config', 'journal': 'worker', 'request': 'server', 'template': 'cli'}

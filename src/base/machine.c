@@ -93,6 +93,12 @@ double machine_free_memory(void)
                             read_number(AT_FDCWD, "/proc/meminfo", "MemAvailable:") * KIB);
 }
 
+double machine_stall(const char *resource)
+{
+    AUTO_FREE char *path = xasprintf("/proc/pressure/%s", resource);
+    return read_number(AT_FDCWD, path, "total=") / 1e6;
+}
+
 double machine_load(void)
 {
     return read_number(AT_FDCWD, "/proc/loadavg", "");

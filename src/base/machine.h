@@ -12,6 +12,8 @@ double machine_memory(void);
 double machine_free_memory(void);
 /* The mean over the last minute. */
 double machine_load(void);
+/* For how many seconds, since the boot, some process has waited for "memory" or "io"; or NAN. */
+double machine_stall(const char *resource);
 
 /* Adds NVIDIA's GPUs, each as a string with its index by PCI order. `proc` is where /proc is. */
 void machine_gpus(const char *proc, struct buffer *names);

@@ -32,6 +32,7 @@ bool process_inspect(int directory, struct process *process)
         .state = *state,
         .parent = (pid_t)fields[4],
         .session = (pid_t)fields[6],
+        .threads = (int)fields[20],
         .cpu = (fields[14] + fields[15] + fields[16] + fields[17]) / ticks,
         .started_at = fields[22] / ticks,
         .resident = (int64_t)fields[24] * sysconf(_SC_PAGESIZE),
@@ -83,4 +84,48 @@ struct pids process_descendants(pid_t pid)
 bool pids_have(const struct pids *pids, pid_t pid)
 {
     return pids->count > 0 && bsearch(&pid, pids->items, pids->count, sizeof(pid), compare_pids);
+}
+
+static void count_state(struct activity *activity, const struct process *thread)
+{
+    activity->runnable += thread->state == 'R';
+    activity->on_disk += thread->state == 'D';
+}
+
+static void count_threads(struct activity *activity, pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return;
+
+    for (struct dirent *entry; (entry = readdir(threads));) {
+        AUTO_CLOSE int directory =
+            *entry->d_name == '.' ? -1
+                                  : openat(dirfd(threads), entry->d_name, O_DIRECTORY | O_CLOEXEC);
+        struct process thread;
+        if (process_inspect(directory, &thread))
+            count_state(activity, &thread);
+    }
+    closedir(threads);
+}
+
+struct activity process_activity(pid_t pid)
+{
+    struct pids pids = process_descendants(pid);
+    struct activity activity = {0};
+
+    for (size_t i = 0; i < pids.count; i++) {
+        AUTO_CLOSE int directory = process_open(pids.items[i]);
+        struct process process;
+        if (!process_inspect(directory, &process))
+            continue;
+        activity.resident += process.resident;
+        if (process.threads > 1)
+            count_threads(&activity, pids.items[i]);
+        else
+            count_state(&activity, &process);
+    }
+    free(pids.items);
+    return activity;
 }

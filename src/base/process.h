@@ -9,6 +9,7 @@ struct process {
     char state; /* as in proc(5): R, S, D, Z... */
     pid_t parent;
     pid_t session;
+    int threads;
     double cpu;        /* seconds, with those of the children that it has waited for */
     double started_at; /* on CLOCK_BOOTTIME, rounded down to a tick */
     int64_t resident;  /* bytes */
@@ -28,3 +29,12 @@ bool process_signal(int directory, int signal);
 /* All that descend from it, sorted. The caller frees `items`. */
 struct pids process_descendants(pid_t pid);
 bool pids_have(const struct pids *pids, pid_t pid);
+
+/* What some processes are doing at this moment. */
+struct activity {
+    unsigned runnable, on_disk; /* threads */
+    int64_t resident;
+};
+
+/* Of all that descend from it. */
+struct activity process_activity(pid_t pid);

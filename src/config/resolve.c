@@ -8,6 +8,8 @@
 #include "config/values.h"
 #include "wire/order.h"
 
+#define ADAPTIVE_MAX 256
+
 static const struct setting *setting(const struct pool_config *pool, const char *key)
 {
     return &pool->settings[key_find(pool_keys, key)];
@@ -56,6 +58,8 @@ static void resolve_size(struct draft *draft, struct pool_config *pool)
     const struct setting *min = setting(pool, "min");
     const struct setting *max = setting(pool, "max");
 
+    if (!max->text && policy->kind == POLICY_ADAPTIVE)
+        policy->max = ADAPTIVE_MAX;
     if (!min->text)
         policy->min = MIN(policy->min, policy->max);
     else if (!max->text)
@@ -64,13 +68,12 @@ static void resolve_size(struct draft *draft, struct pool_config *pool)
         draft_error(draft, min->line ? max->line : 0, "max (%u) is below min (%u)", policy->max,
                     policy->min);
 
-    bool doubling = policy->kind == POLICY_DOUBLING;
+    bool queue_first = policy->kind == POLICY_QUEUE_FIRST;
     if (!setting(pool, "trim_interval")->text)
-        policy->trim_interval = doubling ? 10 : INFINITY;
+        policy->trim_interval = queue_first ? INFINITY : 10;
     if (!setting(pool, "keep_alive")->text)
-        policy->keep_alive = doubling ? INFINITY : 60;
-
-    if (!doubling && policy->queue == QUEUE_UNBOUNDED && policy->max > MAX(policy->min, 1))
+        policy->keep_alive = queue_first ? 60 : INFINITY;
+    if (queue_first && policy->queue == QUEUE_UNBOUNDED && policy->max > MAX(policy->min, 1))
         draft_warning(draft, (max->text ? max : setting(pool, "policy"))->line,
                       "pool %s never grows past %u to its max (%u): queue-first grows only when "
                       "the queue is full, and this one is unbounded",

@@ -101,6 +101,11 @@ static char *explain_turn(const struct job *job)
                          counts.queued);
     if (job->task.class && pool_has_worker_for(pool->lists, &job->task, false))
         return xstrdup("what it needs is being kept for a job that goes before it");
+    if (pool->settings->policy.kind == POLICY_ADAPTIVE && counts.busy < pool->settings->policy.max)
+        return xasprintf(
+            "every worker that pool %s may use is busy (its target is %u, limited by %s; %zu queued)",
+            pool->settings->name, pool->adaptive.target, limit_names[pool->adaptive.limited_by],
+            counts.queued);
     return xasprintf("every worker of pool %s is busy (%u busy, %zu queued)", pool->settings->name,
                      counts.busy, counts.queued);
 }

@@ -6,6 +6,7 @@
 #include "jobs/permit.h"
 #include "jobs/phase.h"
 #include "loop/alarm.h"
+#include "pool/adaptive.h"
 #include "sched/sched.h"
 #include "store/changes.h"
 #include "worker/worker.h"
@@ -94,6 +95,12 @@ struct job_pool {
     char *overload;    /* why max_load or min_free_memory lets nothing start, or NULL */
     double next_start; /* by start_rate */
     struct deferred *unthrottle;
+
+    struct adaptive adaptive;
+    struct deferred *adapt;
+    struct sampling *sampling;     /* while its jobs are being looked at */
+    bool turned_away;              /* a job has found it full since the last time */
+    double memory_stall, io_stall; /* as they were then */
 };
 
 /* A real worker, with its entry in its pool's lists. */
@@ -104,6 +111,8 @@ struct job_worker {
     struct worker *thread;
     struct grant *grant; /* its job's; or its own, if that is `lasting` */
     char *holding;       /* the same as text, if it is not empty */
+    struct start start;  /* of its job, in an adaptive pool */
+    bool has_served;     /* so its runner and its handler have started */
 };
 
 /* A job for which a parent's end has settled something: it is to be skipped, or may be ready. */
@@ -126,7 +135,7 @@ struct jobs {
     double usage_saved_at;
     TAILQ_HEAD(, job_pool) pools;
     SLIST_HEAD(, user) users;
-    struct thread *lookups;
+    struct thread *lookups, *sampler;
     int64_t last_id;
     size_t running;
     size_t workers; /* with those that are still ending */
@@ -296,6 +305,12 @@ void jobs_requeue(struct jobs *jobs, const struct job_pool *pool, const struct j
 enum readiness jobs_readiness(void *jobs, struct task *task, bool has_promise);
 /* Starts what the scheduler chooses. */
 void jobs_schedule(struct jobs *jobs);
+
+/* adapt.c: the adaptive policy. These do nothing in any other pool. */
+void adapt_init(struct job_pool *pool);
+void adapt_now(void *pool);
+void adapt_note_start(struct job_worker *worker);
+void adapt_note_end(struct job_worker *worker, const struct outcome *outcome);
 
 /* purge.c */
 void purge_expired(struct jobs *jobs);

@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "jobs/stats.h"
+#include "pool/adaptive.h"
 #include "pool/pool.h"
 #include "store/filter.h"
 #include "wire/refusal.h"
@@ -99,6 +100,7 @@ struct pool_report {
     const char *fault;    /* why it cannot start jobs, or NULL */
     const char *overload; /* why it will not, or NULL */
     const struct pool_stats *stats;
+    const struct adaptive *adaptive; /* if that is its policy */
 };
 
 /* As `resources` in `status`. */

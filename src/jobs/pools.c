@@ -32,6 +32,8 @@ struct job_pool *job_pool_new(struct jobs *jobs, struct config *config,
     pool->settings = settings;
     pool->lists = pool_new(&settings->policy, &job_pool_hooks, pool, monotonic_now());
     pool->unthrottle = deferred_new(jobs->context->loop, unthrottle, pool);
+    pool->adapt = deferred_new(jobs->context->loop, adapt_now, pool);
+    adapt_init(pool);
     TAILQ_INIT(&pool->blocked);
     TAILQ_INSERT_TAIL(&jobs->pools, pool, link);
     return pool;
@@ -73,6 +75,7 @@ static void apply_pause(struct job_pool *pool)
     jobs_schedule(pool->jobs);
     pool_dispatch(pool->lists, monotonic_now());
     deferred_soon(jobs->follow_up);
+    deferred_after(pool->adapt, ADAPTIVE_INTERVAL);
 }
 
 bool jobs_pause(struct jobs *jobs, const char *name, bool paused)
@@ -110,6 +113,8 @@ static void take_settings(struct job_pool *pool, struct config *config,
     pool->config = config_ref(config);
     pool->settings = settings;
     save(pool);
+    if (old->policy.kind != settings->policy.kind)
+        adapt_init(pool);
     if (!needs_changed)
         return;
     pool_set_paused(pool->lists, true);
@@ -162,6 +167,7 @@ static void forget(struct job_pool *pool)
     TAILQ_REMOVE(&pool->jobs->pools, pool, link);
     job_pool_drop_request(pool);
     deferred_free(pool->unthrottle);
+    deferred_free(pool->adapt);
     free(pool->overload);
     pool_free(pool->lists);
     config_unref(&pool->config);
@@ -185,6 +191,8 @@ static void tick(struct job_pool *pool, double now)
     if (may_retry)
         pool_recover(pool->lists);
     pool_tick(pool->lists, now);
+    if (pool->settings->policy.kind == POLICY_ADAPTIVE)
+        deferred_after(pool->adapt, 0);
     if (may_retry)
         workers_warm_idle(pool);
 }
@@ -213,10 +221,11 @@ size_t jobs_report(const struct jobs *jobs, struct pool_report **reports)
     TAILQ_FOREACH(pool, &jobs->pools, link)
         if (!pool->removed || pool->unfinished > 0)
             *APPEND(*reports, count) = (struct pool_report){
-                pool->settings, pool_counts(pool->lists),
-                pool->waiting,  pool->paused,
-                pool->removed,  pool->fault,
-                pool->overload, &pool->stats,
+                pool->settings,  pool_counts(pool->lists),
+                pool->waiting,   pool->paused,
+                pool->removed,   pool->fault,
+                pool->overload,  &pool->stats,
+                &pool->adaptive,
             };
     return count;
 }

@@ -6,6 +6,12 @@
 
 #include <unistd.h>
 
+static void note_backlog(const struct job_pool *pool)
+{
+    if (pool->settings->policy.kind == POLICY_ADAPTIVE && !pool->sampling)
+        deferred_after(pool->adapt, ADAPTIVE_INTERVAL);
+}
+
 void job_enqueue(struct job *job)
 {
     struct job_pool *pool = job->pool;
@@ -17,6 +23,8 @@ void job_enqueue(struct job *job)
         deferred_soon(pool->jobs->follow_up);
     }
     pool_submit(pool->lists, &job->task, monotonic_now());
+    if (job_is_enqueued(job))
+        note_backlog(pool);
 }
 
 bool job_is_enqueued(const struct job *job)
@@ -29,6 +37,10 @@ static void leave_worker(struct job *job)
     struct job_worker *worker = job_worker(job);
 
     labels_count(job->profile, SIZE_MAX);
+    if (worker->start.at > 0)
+        adaptive_note_end(&job->pool->adaptive, worker->start, monotonic_now() - worker->start.at,
+                          0, monotonic_now());
+    worker->start.at = 0;
     if (worker->grant && !worker->grant->lasting)
         resources_release(worker);
 }
@@ -72,7 +84,11 @@ bool job_pool_has_room(struct job_pool *pool, const struct job_row *row)
                      (budget_fits(&pool->jobs->sched.budget, &description.request) &&
                       !labels_at_limit(profile) && pool_counts(pool->lists).scheduled == 0);
     profile_put(pool->jobs, profile);
-    return !pool_queue_is_full(pool->lists) || (can_start && !pool_is_full(pool->lists));
+    if (!pool_queue_is_full(pool->lists) || (can_start && !pool_is_full(pool->lists)))
+        return true;
+    pool->turned_away = true;
+    note_backlog(pool);
+    return false;
 }
 
 void job_pool_request_worker(struct job_pool *pool)

@@ -305,7 +305,8 @@ int jobs_start(const struct worker_context *context, struct config *config,
     TAILQ_INIT(&jobs->pools);
     sched_init(&jobs->sched, jobs_readiness, jobs);
     int r = due_init(jobs, on_due);
-    if (r < 0 || (r = thread_start(context->loop, "lookups", &jobs->lookups)) < 0)
+    if (r < 0 || (r = thread_start(context->loop, "lookups", &jobs->lookups)) < 0 ||
+        (r = thread_start(context->loop, "sampler", &jobs->sampler)) < 0)
         return explain(why, r, "cannot create a timer or a thread: %s", strerror(-r));
 
     struct recovery *recovery = xmalloc(sizeof(*recovery));

@@ -55,6 +55,7 @@ static void on_ended(void *owner, enum ending ending, struct outcome *outcome)
                                     : pool_counts(pool->lists).queued == 0)
             backoff_clear(pool);
         free(TAKE(job->profile->user->lookup_failure));
+        adapt_note_end(worker, outcome);
         job_conclude(job, outcome, worker);
     } else if (ending == ENDING_LEFT) {
         job_apply(job, ON_LEAVE);
@@ -190,6 +191,7 @@ static void on_assign(void *host, struct pool_worker *entry)
         resources_hold(job_worker(job), TAKE(pool->next_grant));
     labels_count(job->profile, 1);
     throttle_note_start(pool);
+    adapt_note_start(job_worker(job));
     job_try_start(job);
 }
 

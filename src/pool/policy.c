@@ -1,6 +1,6 @@
 #include "pool/policy.h"
 
-const char *const policy_names[] = {"doubling", "queue-first", NULL};
+const char *const policy_names[] = {"doubling", "queue-first", "adaptive", NULL};
 const char *const when_full_names[] = {
     "abort", "discard", "discard-oldest", "discard-newest", "caller-runs", "block", NULL,
 };
@@ -19,22 +19,31 @@ static struct decision grow(unsigned growth, enum resize_reason reason)
     return (struct decision){ACTION_GROW, growth, reason};
 }
 
-static bool has_idle(struct load load)
+static bool may_start(const struct policy *policy, struct load load)
 {
-    return load.idle > 0 && !load.paused;
+    return !load.paused &&
+           (policy->kind != POLICY_ADAPTIVE || load.total - load.idle < load.target);
+}
+
+static bool has_idle(const struct policy *policy, struct load load)
+{
+    return load.idle > 0 && may_start(policy, load);
 }
 
 static bool may_grow(const struct policy *policy, struct load load)
 {
-    return load.total < policy->max && !load.paused && !load.starved;
+    return load.total < policy->max && !load.starved && may_start(policy, load);
 }
 
-static struct decision doubling(const struct policy *policy, struct load load)
+/* The adaptive policy's target does its doubling, so that pool grows by single steps. */
+static struct decision grow_first(const struct policy *policy, struct load load)
 {
-    if (has_idle(load))
+    if (has_idle(policy, load))
         return act(ACTION_USE_IDLE);
     if (!may_grow(policy, load))
         return act(load.queued < policy->queue ? ACTION_QUEUE : ACTION_FULL);
+    if (policy->kind == POLICY_ADAPTIVE)
+        return grow(1, RESIZE_ADAPT);
     if (load.total > 0 && 2 * load.total <= policy->max)
         return grow(load.total, RESIZE_DOUBLE);
     return grow(1, RESIZE_STEP);
@@ -45,7 +54,7 @@ static struct decision queue_first(const struct policy *policy, struct load load
     bool growable = may_grow(policy, load);
     if (growable && load.total < policy->min)
         return grow(1, RESIZE_CORE);
-    if (has_idle(load))
+    if (has_idle(policy, load))
         return act(ACTION_USE_IDLE);
     if (load.queued < policy->queue)
         return growable && load.total == 0 ? grow(1, RESIZE_CORE) : act(ACTION_QUEUE);
@@ -54,13 +63,14 @@ static struct decision queue_first(const struct policy *policy, struct load load
 
 struct decision policy_arrival(const struct policy *policy, struct load load)
 {
-    return policy->kind == POLICY_DOUBLING ? doubling(policy, load) : queue_first(policy, load);
+    return policy->kind == POLICY_QUEUE_FIRST ? queue_first(policy, load)
+                                              : grow_first(policy, load);
 }
 
 /* A queued job takes an idle worker. Failing that, it arrives again behind the rest. */
 struct decision policy_backlog(const struct policy *policy, struct load load)
 {
-    if (has_idle(load))
+    if (has_idle(policy, load))
         return act(ACTION_USE_IDLE);
     load.queued--;
     struct decision decision = policy_arrival(policy, load);
@@ -69,14 +79,16 @@ struct decision policy_backlog(const struct policy *policy, struct load load)
 
 unsigned policy_shortfall(const struct policy *policy, struct load load)
 {
-    bool eager = policy->kind == POLICY_DOUBLING && may_grow(policy, load);
+    bool eager = policy->kind != POLICY_QUEUE_FIRST && may_grow(policy, load);
     return eager && load.total < policy->min ? policy->min - load.total : 0;
 }
 
 unsigned policy_trim(const struct policy *policy, struct load load)
 {
     unsigned cut = load.total / 4;
-    bool slack = load.queued == 0 && 2 * load.idle > load.total;
+    /* Under the adaptive policy, jobs that are queued beside idle workers may not use them. */
+    bool slack =
+        (load.queued == 0 || policy->kind == POLICY_ADAPTIVE) && 2 * load.idle > load.total;
     return slack && load.total - cut >= policy->min ? cut : 0;
 }
 

@@ -14,6 +14,7 @@
 enum policy_kind {
     POLICY_DOUBLING,
     POLICY_QUEUE_FIRST,
+    POLICY_ADAPTIVE,
 };
 
 enum when_full {
@@ -58,7 +59,8 @@ struct load {
     unsigned idle;
     size_t queued;
     bool paused;
-    bool starved; /* workers cannot be had at present */
+    bool starved;    /* workers cannot be had at present */
+    unsigned target; /* how many workers may be busy, under the adaptive policy */
 };
 
 enum action {

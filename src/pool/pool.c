@@ -18,6 +18,7 @@ struct pool {
     unsigned total, busy_count, idle_count;
     uint16_t slot_users[POOL_WORKERS_MAX];
 
+    unsigned target;
     bool paused;
     bool throttled;
     bool starved;
@@ -27,8 +28,9 @@ struct pool {
 
 static struct load load_of(const struct pool *pool)
 {
-    return (struct load){pool->total, pool->idle_count, pool->queue.length,
-                         pool->paused || pool->throttled, pool->starved};
+    return (struct load){pool->total,        pool->idle_count,
+                         pool->queue.length, pool->paused || pool->throttled,
+                         pool->starved,      MAX(pool->target, MAX(pool->policy.min, 1))};
 }
 
 /* How many queued tasks wait for nothing but a worker. */
@@ -168,6 +170,13 @@ void pool_dispatch(struct pool *pool, double now)
 void pool_throttle(struct pool *pool, bool throttled)
 {
     pool->throttled = throttled;
+}
+
+void pool_set_target(struct pool *pool, unsigned target, bool retire_rest)
+{
+    pool->target = target;
+    if (retire_rest)
+        shrink_to(pool, target, RESIZE_ADAPT);
 }
 
 struct pool *pool_new(const struct policy *policy, const struct pool_hooks *hooks, void *host,

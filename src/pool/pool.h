@@ -49,6 +49,8 @@ struct pool_counts pool_counts(const struct pool *pool);
 /* While it is throttled it starts nothing, as if it were paused. Follow a `false` with
  * pool_dispatch(). */
 void pool_throttle(struct pool *pool, bool throttled);
+/* For the adaptive policy. Follow with pool_dispatch(). */
+void pool_set_target(struct pool *pool, unsigned target, bool retire_rest);
 /* Makes the workers that are due, and gives them to queued tasks. */
 void pool_dispatch(struct pool *pool, double now);
 

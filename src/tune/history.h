@@ -25,6 +25,7 @@ struct history {
     double cpus;
     double tick;
     const json_t *resources; /* as in `status` */
+    double memory;           /* the machine's */
 };
 
 /* Sorts the runs by arrival, counts time from the first, and works out `alone`. */

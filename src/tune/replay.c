@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "pool/adaptive.h"
 #include "pool/pool.h"
 #include "sched/sched.h"
 
@@ -25,12 +26,14 @@ struct replayed_job {
     RB_ENTRY(replayed_job) link;
     double end; /* on its track's clock */
     struct grant *grant;
+    struct start start;
 };
 
 struct simulation {
     const struct history *history;
     struct pool *pool;
     struct sched sched;
+    struct adaptive adaptive;
     struct replayed_job *replayed_jobs; /* one for each run */
     RB_HEAD(track_tree, replayed_job) tracks[TRACKS];
     double clocks[TRACKS];
@@ -73,6 +76,7 @@ static void on_assign(void *host, struct pool_worker *worker)
     sim->demand += run->cpu / run->alone;
     sim->memory += run->memory;
     sim->forecast.peak_memory = fmax(sim->forecast.peak_memory, sim->memory);
+    replayed_job->start = adaptive_note_start(&sim->adaptive, sim->clocks[SLEEPING]);
     replayed_job->end = sim->clocks[track] + run->alone;
     RB_INSERT(track_tree, &sim->tracks[track], replayed_job);
 }
@@ -147,6 +151,8 @@ static void finish_first(struct simulation *sim, enum track track)
     sim->demand -= run->cpu / run->alone;
     sim->memory -= run->memory;
     double now = sim->clocks[SLEEPING];
+    adaptive_note_end(&sim->adaptive, replayed_job->start, now - replayed_job->start.at,
+                      run->memory, now);
     if (replayed_job->grant) {
         sched_learn(&sim->sched, replayed_job->grant, now - replayed_job->grant->started_at, 0,
                     now);
@@ -193,6 +199,35 @@ static void arrive(struct simulation *sim, const struct policy *policy, size_t i
     schedule(sim);
 }
 
+/* Jobs that have to share the cores spend longer wanting one. */
+static void adapt(struct simulation *sim, const struct policy *policy)
+{
+    struct pool_counts counts = pool_counts(sim->pool);
+    const struct readings readings = {
+        .backlog = counts.queued > 0,
+        .busy = counts.busy,
+        .runnable = fmin(sim->demand * slowdown(sim, COMPUTING), counts.busy),
+        .memory = sim->memory,
+        .largest_memory = sim->memory / MAX(counts.busy, 1),
+        .cpus = sim->history->cpus,
+        .free_memory = sim->history->memory - sim->memory,
+    };
+
+    adaptive_update(&sim->adaptive, policy, &readings, sim->clocks[SLEEPING]);
+    pool_set_target(sim->pool, sim->adaptive.target, false);
+    schedule(sim);
+    pool_dispatch(sim->pool, sim->clocks[SLEEPING]);
+}
+
+/* A long history is read less often, to bound the time that its replay takes. */
+static double next_reading(const struct simulation *sim, const struct policy *policy, double span)
+{
+    if (policy->kind != POLICY_ADAPTIVE || pool_counts(sim->pool).queued == 0)
+        return INFINITY;
+    return fmax(sim->adaptive.read_at + fmax(ADAPTIVE_INTERVAL, span / TICKS_MAX),
+                sim->clocks[SLEEPING]);
+}
+
 static int compare_doubles(const void *a, const void *b)
 {
     return COMPARE(*(const double *)a, *(const double *)b);
@@ -209,15 +244,13 @@ static void summarize(double *waits, size_t count, struct forecast *forecast)
     forecast->p95_wait = waits[(count * 95 + 99) / 100 - 1];
 }
 
-/* Ticks at which nothing could be trimmed or expire are skipped. */
-static double tick_step(const struct history *history, const struct policy *policy)
+/* How long it could take at the most. */
+static double longest_span(const struct history *history)
 {
-    double span = 0;
+    double span = history->count ? history->runs[history->count - 1].arrival : 0;
     for (size_t i = 0; i < history->count; i++)
         span += history->runs[i].alone;
-    span += history->count ? history->runs[history->count - 1].arrival : 0;
-    return fmax(fmax(history->tick, span / TICKS_MAX),
-                fmin(policy->trim_interval, policy->keep_alive / 10));
+    return span;
 }
 
 struct forecast replay(const struct history *history, const struct policy *policy)
@@ -225,7 +258,13 @@ struct forecast replay(const struct history *history, const struct policy *polic
     AUTO_FREE struct replayed_job *replayed_jobs = xcalloc(history->count, sizeof(*replayed_jobs));
     AUTO_FREE double *waits = xcalloc(history->count, sizeof(*waits));
     struct simulation sim = {.history = history, .replayed_jobs = replayed_jobs, .waits = waits};
-    double step = tick_step(history, policy), tick = step;
+    double span = longest_span(history);
+    /* Ticks at which nothing could be trimmed or expire are skipped. */
+    double step = fmax(fmax(history->tick, span / TICKS_MAX),
+                       fmin(policy->trim_interval, policy->keep_alive / 10)),
+           tick = step;
+
+    adaptive_init(&sim.adaptive, policy, 0);
 
     sim.pool = pool_new(policy, &hooks, &sim, 0);
     sched_init(&sim.sched, readiness, &sim);
@@ -239,8 +278,13 @@ struct forecast replay(const struct history *history, const struct policy *polic
         double end = next_end(&sim, track);
         if (isinf(arrival) && isinf(end))
             break;
-        advance_to(&sim, fmin(fmin(arrival, end), tick));
-        if (tick < fmin(arrival, end)) {
+        double reading = next_reading(&sim, policy, span);
+        advance_to(&sim, fmin(fmin(arrival, end), fmin(tick, reading)));
+        if (reading < fmin(fmin(arrival, end), tick)) {
+            adapt(&sim, policy);
+        } else if (tick < fmin(arrival, end)) {
+            if (policy->kind == POLICY_ADAPTIVE)
+                adapt(&sim, policy);
             pool_tick(sim.pool, tick);
             tick += step;
         } else if (end <= arrival) {

@@ -114,6 +114,8 @@ void attempt_watch(struct attempt *attempt)
     struct note note;
     int r;
 
+    if (!attempt->runner_pid)
+        attempt->runner_pid = runner_pid(&attempt->runner);
     set_live(attempt, attempt->runner.control);
     while ((r = note_receive(attempt->runner.control, &note)) == 0 && note.kind == NOTE_OUTPUT)
         attempt->wrote_output(attempt);
@@ -139,6 +141,7 @@ static int ensure_runner(struct attempt *attempt, char **why)
     if (attempt->runner.name[0])
         return 0;
     attempt->sequence = 0;
+    attempt->runner_pid = 0;
     free(TAKE(attempt->noted_holding));
     return runner_start(attempt->composer.context, &attempt->runner, why);
 }

@@ -28,6 +28,8 @@ struct attempt {
     enum ending ending;
     struct outcome outcome;
 
+    _Atomic pid_t runner_pid; /* or 0 */
+
     pthread_mutex_t lock;        /* guards what follows */
     int live_control;            /* the socket, once the runner has the whole job; else -1 */
     struct interruption pending; /* it waits for that moment */

@@ -17,6 +17,14 @@ static bool marked(const char *path, const char *attribute)
     return getxattr(path, attribute, &value, 1) == 1 && value == '1';
 }
 
+/* A user's systemd sets no mark before version 255, but tpoold's own units all delegate. */
+static bool is_delegated(const char *path)
+{
+    return marked(path, "user.delegate") || marked(path, "trusted.delegate") ||
+           (geteuid() != 0 && strncmp(strrchr(path, '/'), "/tpoold", 7) == 0 &&
+            access(path, W_OK) == 0);
+}
+
 /* The path of the service whose name is the daemon's own with this suffix, if it is delegated. */
 static char *find_delegated(const char *suffix)
 {
@@ -32,7 +40,7 @@ static char *find_delegated(const char *suffix)
         return NULL;
     *type = '\0';
     AUTO_FREE char *path = xasprintf("/sys/fs/cgroup%s%s.service", own.data + 3, suffix);
-    return marked(path, "user.delegate") || marked(path, "trusted.delegate") ? TAKE(path) : NULL;
+    return is_delegated(path) ? TAKE(path) : NULL;
 }
 
 int cgroup_open_delegated(void)

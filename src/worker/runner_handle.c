@@ -157,16 +157,20 @@ static int open_journal(const struct worker_context *context, const struct runne
                   O_RDWR | O_CLOEXEC);
 }
 
+pid_t runner_pid(const struct runner_handle *runner)
+{
+    struct ucred peer = {.pid = runner->child};
+    if (!peer.pid)
+        getsockopt(runner->control, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    return peer.pid;
+}
+
 /* If the runner's socket is open after the pid was taken hold of, that pid is still the runner's.
  */
 static void kill_stuck(const struct runner_handle *runner)
 {
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
     log_warning("%s neither works nor exits, and is being killed", runner->name);
-    if (getsockopt(runner->control, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return;
-    AUTO_CLOSE int process = process_open(peer.pid);
+    AUTO_CLOSE int process = process_open(runner_pid(runner));
     if (poll(&(struct pollfd){.fd = runner->control}, 1, 0) == 0)
         process_signal(process, SIGKILL);
 }

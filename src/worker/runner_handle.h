@@ -28,6 +28,8 @@ int runner_list(const struct worker_context *context, struct runner_handle **run
 int runner_take_over(const struct worker_context *context, struct runner_handle *runner,
                      struct journal *journal);
 
+/* Gives 0 if it cannot be told. */
+pid_t runner_pid(const struct runner_handle *runner);
 int runner_read_journal(const struct worker_context *context, const struct runner_handle *runner,
                         struct journal *journal);
 /* What the runner's job or handler holds, as in struct assignment. Reading gives NULL if it is

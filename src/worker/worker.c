@@ -130,6 +130,11 @@ bool worker_needs_commit(const struct worker *worker)
     return worker->attempt.spent || worker->unsettled >= JOURNAL_SLOTS / 2;
 }
 
+pid_t worker_runner_pid(const struct worker *worker)
+{
+    return worker->attempt.runner_pid;
+}
+
 static void attempt_ended(struct chore *chore)
 {
     struct worker *worker = worker_of(chore);

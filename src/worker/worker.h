@@ -29,6 +29,9 @@ int worker_new(const struct worker_context *context, const char *pool, unsigned 
 bool worker_can_take(const struct worker *worker);
 /* Whether it will soon have to wait for the store. */
 bool worker_needs_commit(const struct worker *worker);
+/* The parent of its job's processes, or 0 while it has none. */
+pid_t worker_runner_pid(const struct worker *worker);
+
 void worker_run(struct worker *worker, const struct assignment *assignment);
 /* Takes over a runner that is at work on the attempt in this note. */
 void worker_adopt(struct worker *worker, const struct runner_handle *runner,

@@ -8,6 +8,7 @@ import statistics
 import sys
 import time
 
+import adaptive
 import peers
 from peers import ENV
 from rig import (BUILD, ROUNDS, daemon, kibibytes, latencies, load, probed, race, report_latency, scratch,
@@ -252,5 +253,7 @@ def describe_machine():
 if __name__ == "__main__":
     describe_machine()
     benchmarks = {f.__name__: f for f in (pipelined, batch, budget, calls, durable, handlers, backlog, graphs, workers, streaming, tune)}
-    for name in sys.argv[1:] or benchmarks:
-        benchmarks[name]()
+    benchmarks.update({f"adaptive-{name}": row for name, row in adaptive.ROWS.items()})
+    for wanted in sys.argv[1:] or benchmarks:
+        for name in [name for name in benchmarks if wanted in (name, name.split("-")[0])] or sys.exit(f"choose from: {' '.join(benchmarks)}"):
+            benchmarks[name]()

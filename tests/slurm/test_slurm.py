@@ -57,5 +57,5 @@ def test_a_job_on_the_cluster_outlives_the_daemon(d):
 
 def test_a_job_too_large_for_this_machine_reaches_slurm_with_its_request(d):
     d.start(RECIPE + "[machine]\ncpus = 1\nmemory = 64M")
-    out = d.tpool("run", "--cpus", "2", "--memory", "100M", "-c", "echo $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE")[0]
-    assert (out, d.show(1)["pool"]) == ("2 100\n", "cluster")
+    out = d.tpool("run", "--cpus", "2", "--memory", "100M", "-c", "squeue -h -j $SLURM_JOB_ID -o '%C %m'")[0]
+    assert (out, d.show(1)["pool"]) == ("2 100M\n", "cluster")

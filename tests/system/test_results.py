@@ -120,7 +120,7 @@ def test_a_launcher_is_the_daemons_and_gets_words_that_srun_cannot_misread(d):
     d.program("theirs/srun", "echo theirs")
     d.program("theirs/own", 'echo "$@" "$SLURM_JOB_ID"')
     d.program("srun", 'for word; do [ "$word" != : ] || exit 9; done; exec "$@"')
-    d.env["PATH"] += f":{d.dir}"
+    d.env["PATH"] = f"{d.dir}:" + d.env["PATH"]
     env = {**d.env, "PATH": f"{d.dir}/theirs:/bin", "SLURM_JOB_ID": "5"}
     assert d.start("launcher = srun").tpool("run", "own", "a", ":", "b", env=env)[0] == "a : b \n"
 

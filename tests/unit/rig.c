@@ -35,6 +35,11 @@ bool worker_needs_commit(const struct worker *worker)
     return worker->unsettled > 1;
 }
 
+pid_t worker_runner_pid(const struct worker *worker UNUSED)
+{
+    return 0;
+}
+
 void worker_run(struct worker *worker, const struct assignment *assignment)
 {
     assert(worker_can_take(worker) && assignment->id > 0);

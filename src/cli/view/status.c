@@ -29,7 +29,11 @@ static void add_pool(struct table *table, const json_t *pool)
     table_add(table, "%s", json_get_text(pool, "policy"));
     for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
         table_add(table, "%" PRId64, json_get_integer(pool, counts[i]));
-    table_add(table, "%s", pool_condition(pool));
+    if (json_get(pool, "target"))
+        table_add(table, "%s, target %" PRId64 ", limited by %s", pool_condition(pool),
+                  json_get_integer(pool, "target"), json_get_text(pool, "limited_by"));
+    else
+        table_add(table, "%s", pool_condition(pool));
     table_colour(table, json_get(pool, "error") ? "red" : NULL);
 }
 

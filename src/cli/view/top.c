@@ -85,11 +85,18 @@ static void draw_pool(struct top *top, const json_t *pool)
     double started = recent_growth(samples, "started");
     double max = json_get_number(pool, "max");
 
-    draw(top, A_BOLD, "%s  %s %" PRId64 "-%.0f, %s  %.1f jobs/s  wait %s",
+    draw(top, A_BOLD, "%s  %s %" PRId64 "-%.0f, %s  %.1f jobs/s  wait %s%s%s",
          json_get_text(pool, "name"), json_get_text(pool, "policy"), json_get_integer(pool, "min"),
          max, pool_condition(pool),
          recent_growth(samples, "finished") / fmax(recent_growth(samples, "at"), 1e-3),
-         started > 0 ? approximate_duration(recent_growth(samples, "waited") / started).text : "-");
+         started > 0 ? approximate_duration(recent_growth(samples, "waited") / started).text : "-",
+         json_get(pool, "target") ? "  limited by " : "", json_get_text(pool, "limited_by"));
+    /* An adaptive pool is usually far below its max. */
+    for (size_t i = 0; json_get(pool, "target") && i < json_array_size(samples); i++)
+        max = fmax(i ? max : 1, fmax(json_get_number(json_array_get(samples, i), "target"),
+                                     json_get_number(json_array_get(samples, i), "workers")));
+    if (json_get(pool, "target"))
+        draw_chart(top, samples, "target", max, COLOR_MAGENTA);
     draw_chart(top, samples, "workers", max, COLOR_BLUE);
     draw_chart(top, samples, "busy", max, COLOR_GREEN);
     draw_chart(top, samples, "queued", 1, COLOR_YELLOW);

@@ -40,6 +40,7 @@ static void fetch_history(struct client *client, const json_t *status, bool with
     AUTO_JSON json_t *request = json_copy(client->invocation->request);
     history->resources = json_get(status, "resources");
     history->cpus = json_get_number(status, "cpus");
+    history->memory = machine_memory();
     history->tick = json_get_number(status, "tick");
     if (!json_get(request, "since"))
         json_object_set_new(request, "since", json_real(WEEK));
@@ -144,16 +145,29 @@ static json_t *caveats(const struct history *history, const json_t *pool,
     return notes;
 }
 
+static void note_policy(json_t *report, const struct policy *policy)
+{
+    json_t *notes = json_get(report, "notes");
+    AUTO_JSON json_t *note = json_string(
+        "The replay of the adaptive policy knows only CPUs and memory. It cannot know where a server or a disk that the jobs share would slow down, so the real pool may stay smaller.");
+
+    if (policy->kind == POLICY_ADAPTIVE &&
+        !json_equal(note, json_array_get(notes, json_array_size(notes) - 1)))
+        json_array_append(notes, note);
+}
+
 static void add_answers(json_t *report, struct client *client, const struct history *history,
                         const struct policy *present)
 {
     const json_t *own = client->invocation->own;
     struct trial trial;
+    note_policy(report, present);
     if (json_get(own, "try")) {
         AUTO_JSON json_t *settings = fetch_settings(client, json_get(own, "try"));
         trial.policy = policy_of(settings);
         trial.forecast = replay(history, &trial.policy);
         json_object_set_new(report, "tried", trial_json(&trial));
+        note_policy(report, &trial.policy);
     }
     if (json_get(own, "wait")) {
         bool met = advise_for_goal(history, present, json_get_number(own, "wait"), machine_memory(),

@@ -68,6 +68,8 @@ PLAIN(add_workers, pool->counts.workers)
 PLAIN(add_busy, pool->counts.busy)
 PLAIN(add_min, pool->config->policy.min)
 PLAIN(add_max, pool->config->policy.max)
+PLAIN(add_target, pool->config->policy.kind == POLICY_ADAPTIVE ? pool->adaptive->target
+                                                               : pool->config->policy.max)
 PLAIN(add_queued, pool->counts.queued)
 PLAIN(add_waiting, pool->waiting)
 PLAIN(add_paused, pool->paused)
@@ -84,6 +86,7 @@ static const struct {
     {"workers_busy", "gauge", "Workers that have a job.", add_busy},
     {"workers_min", "gauge", "The pool's min.", add_min},
     {"workers_max", "gauge", "The pool's max.", add_max},
+    {"workers_target", "gauge", "How many workers may be busy.", add_target},
     {"jobs_queued", "gauge", "Jobs that are ready but have no worker.", add_queued},
     {"jobs_waiting", "gauge", "Jobs that wait for a time, a job or a release.", add_waiting},
     {"pool_paused", "gauge", "Whether the pool is paused.", add_paused},

@@ -33,6 +33,7 @@ void pool_put_settings(struct buffer *out, const struct pool_config *pool)
 
 static void put_pool(struct buffer *out, const struct pool_report *report)
 {
+    bool adaptive = report->config->policy.kind == POLICY_ADAPTIVE;
     uint64_t finished = 0;
 
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
@@ -44,6 +45,8 @@ static void put_pool(struct buffer *out, const struct pool_report *report)
     json_put_integer(out, "idle", report->counts.workers - report->counts.busy);
     json_put_integer(out, "queued", (int64_t)report->counts.queued);
     json_put_integer(out, "waiting", (int64_t)report->waiting);
+    json_put_new(out, "target", adaptive ? json_integer(report->adaptive->target) : NULL);
+    json_put_text(out, "limited_by", adaptive ? limit_names[report->adaptive->limited_by] : NULL);
     json_put_bool(out, "paused", report->paused);
     json_put_bool(out, "removed", report->removed);
     json_put_text(out, "error", report->fault);

@@ -33,6 +33,7 @@ static const char *const configs[] = {
     "max_finished = 5\n[pool]\nmin = 0\nmax = 1\nqueue = 1\nwhen_full = block",
     "max_jobs_per_user = 9\n[pool]\nmax = 4\nqueue = 0\nwhen_full = discard\noverflow = b\n[pool b]\nallow = 4001\nmax = 1",
     "[pool]\npolicy = queue-first\nmax = 3\nqueue = 1\n[pool b]\nmax = 2",
+    "[pool]\npolicy = adaptive\nmin = 0\nmax = 3\nqueue = 2\n[pool b]\npolicy = adaptive",
 };
 
 static void set_json(struct spec *spec, enum field field, json_t *value)

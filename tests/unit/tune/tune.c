@@ -10,7 +10,7 @@ static struct history burst(struct run *runs, double duration, double cpu)
 {
     for (size_t i = 0; i < 8; i++)
         runs[i] = (struct run){.arrival = 100, .duration = duration, .cpu = cpu, .memory = 10};
-    struct history history = {runs, 8, 2, 1, NULL};
+    struct history history = {runs, 8, 2, 1, NULL, 1000};
     history_prepare(&history);
     return history;
 }
@@ -50,4 +50,16 @@ START_TEST(a_bounded_queue_rejects)
 }
 END_TEST
 
-SUITE(sleepers_wait_only_for_workers, cpu_bound_jobs_share_the_cores, a_bounded_queue_rejects)
+START_TEST(the_adaptive_policy_is_replayed)
+{
+    struct run runs[8];
+    struct history history = burst(runs, 4, 0);
+    struct policy adaptive = {POLICY_ADAPTIVE, 1, 256, QUEUE_UNBOUNDED, FULL_ABORT, 10, INFINITY};
+    ck_assert_uint_eq(replay(&history, &adaptive).peak_workers, 8);
+    history = burst(runs, 4, 1);
+    ck_assert_uint_le(replay(&history, &adaptive).peak_workers, 4);
+}
+END_TEST
+
+SUITE(the_adaptive_policy_is_replayed, sleepers_wait_only_for_workers,
+      cpu_bound_jobs_share_the_cores, a_bounded_queue_rejects)
