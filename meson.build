@@ -37,6 +37,7 @@ libbsd_headers = dependency('libbsd').partial_dependency(compile_args: true)
 smartcols = dependency('smartcols')
 ncurses = dependency('ncursesw')
 threads = dependency('threads')
+libcsv = cc.find_library('csv', has_headers: 'csv.h')
 libm = cc.find_library('m')
 libresolv = cc.find_library('resolv')
 

@@ -38,9 +38,12 @@ commas between them.
 	may never start.
 
 *map* [_OPTIONS_] [_CMD_ [_ARG_...]]
-	Run a job for each line of standard input. See *BATCHES*.
+	Run a job for each line of standard input. See *tpool-map*(1).
 
-These three and *edit* take the following options.
+*sweep* [_OPTIONS_] [_CMD_ [_ARG_...]] *:::* _VALUE_...
+	Run a job for each combination of values. See *tpool-map*(1).
+
+These four and *edit* take the following options.
 
 *-c*, *--command* _TEXT_
 	Run _TEXT_ in /bin/sh, or in the shell that *--shell* _PATH_ names.
@@ -97,57 +100,6 @@ These are for a single job.
 *--hold*
 	Do not start until *release*.
 
-# BATCHES
-
-*map* puts each item in place of these, or else appends it:
-
-```
-{}    a/b.c.wav     {/}   b.c.wav     {//}  a
-{.}   a/b.c         {/.}  b.c         {#}   its number, from 1
-```
-
-With no command, each line is a shell command; on a handler's pool, a payload.
-Empty items are passed over, and so are a BOM and the CR of CRLF. A lone CR is an
-error. An item may be 3 MiB long, and the input any length.
-
-With *-c*, an item reaches the shell as a parameter ($1), so that shell does not
-read it as code, however *{}* is quoted. Where the shell would evaluate an item
-as arithmetic, only a number is run. In a here-document, write $1. Exported
-functions work with *--shell bash*. Without *--name*, each job is named for the
-text with its item filled in.
-
-A second shell does read the item as code: that is so in *map sh -c 'echo {}'*,
-which draws a warning, and for *eval*, *ssh* or *sh -c* inside the text of *-c*.
-
-Each job's output is printed whole when it ends. At the end come the failures
-and the command that retries them. A full queue slows the batch, and Ctrl-C
-cancels the rest of it. Its jobs get a label, map-_XXXX_, beside any of yours.
-
-*-0*, *--null*
-	Items end with NUL, and every other byte counts.
-
-*-j*, *--jobs* _N_
-	At most _N_ at once. The pool's *max* still holds.
-
-*-k*, *--keep-order*
-	Print output in the order of the input.
-
-*--halt-on-error*
-	Start no more after the first failure.
-
-*--dry-run*
-	Print the commands, and run none.
-
-*--detach*
-	Submit all of it, print the label, and return. Without this, *tpool* submits
-	a few hundred jobs ahead, and the rest end with it if it is killed.
-
-*--key* _TEXT_
-	Under one key, the same command with the same item makes no second job, in
-	whatever order the items come. So a batch that was cut off can be given
-	again: finished items print their old output, and cancelled ones run. An item
-	that comes twice in the input has two jobs.
-
 # LOOKING
 
 *list*
@@ -157,10 +109,19 @@ cancels the rest of it. Its jobs get a label, map-_XXXX_, beside any of yours.
 *show* [_ID_]
 	One job, and why it is not running yet. Without an id, your latest.
 
-*log* [_ID_]
-	Write the job's two streams to these two. *-f* (*--follow*) goes on until the
-	job ends. *-n* (*--tail*) _N_ starts with the last lines. *--attempt* _N_
-	chooses an earlier attempt, and *--stream* stdout or stderr.
+*log* [_ID_...]
+	Write a job's two streams to these two, in the order in which they were read
+	from the job. *-f* (*--follow*) goes on until the job ends. *-n* (*--tail*) _N_
+	starts with the last lines. *--attempt* _N_ chooses an earlier attempt, and
+	*--stream* stdout or stderr. Several jobs are printed one after another, or
+	with *-f* line by line as they write. *--tag* puts each job's item, name or id
+	before its lines.
+
+*results* [*--csv*]
+	A row for each selected job, with its last line of output. See *tpool-map*(1).
+
+*batches*
+	A row for each label, with its jobs by state and an estimate of the time left.
 
 *status*
 	Each pool's workers and queue, and anything that keeps it from working.
@@ -188,7 +149,8 @@ An unknown pool is an error, and a label that no job has draws a warning.
 
 *wait*
 	Wait for jobs to finish, by default for all of yours, for at most *--timeout*
-	_DURATION_. Inside a job it leaves that job out.
+	_DURATION_. Inside a job it leaves that job out. With *--label*, on a terminal,
+	it shows progress and the time left.
 
 *cancel*
 	End jobs. Their processes get SIGTERM, and SIGKILL after *kill_grace*.
@@ -210,6 +172,11 @@ An unknown pool is an error, and a label that no job has draws a warning.
 
 *edit* _ID_ [_OPTIONS_] [*--* _CMD_ [_ARG_...]]
 	Change a job that is not running. It can depend only on older jobs.
+
+*limit* _LABEL_ _N_|none
+	At most _N_ of your jobs with this label run at once, in all pools together.
+	The limit is stored, and replaces the *-j* of a batch that has the label. Jobs
+	that wait for it do not count against a pool's *queue* when they are submitted.
 
 # ADMINISTERING
 
@@ -237,61 +204,6 @@ These are for root and the daemon's own user. They take *--pool* _NAME_.
 	memory. Disks, networks, other programs and a handler's start-up time are not
 	modelled, and jobs that a full queue refused are not in the history.
 
-# RECIPES
-
-## A notification when a job fails
-
-```
-tpool events --json |
-    jq --unbuffered 'select(.job.state == "failed") | .job.id' |
-    while read -r id; do notify-send "Job $id failed"; done
-```
-
-## A systemd timer that submits
-
-With *--unique*, a slow backup is not joined by the next. Save these as
-backup.service and backup.timer, and enable the timer.
-
-```
-[Service]
-Type=oneshot
-ExecStart=tpool submit --unique backup --retries 3 backup-home
-```
-
-```
-[Timer]
-OnCalendar=daily
-
-[Install]
-WantedBy=timers.target
-```
-
-## Coming from other tools
-
-```
-task-spooler   pueue              parallel       tpool
-tsp CMD        add CMD            --bg CMD       submit CMD
-tsp -nf CMD    -                  --fg CMD       run CMD
--              -                  CMD {}         map CMD {}
-tsp            status             -              list
-tsp -c 1       follow 1           -              log -f 1
-tsp -w 1       wait 1             --wait         wait 1
-tsp -k 1       kill 1             -              cancel 1
-tsp -D 1 CMD   add -a 1 CMD       -              submit --after 1 CMD
-tsp -u 1       switch 1 2         -              edit 1 --priority 9
--              stash 1            -              hold 1
--              restart -i 1       --retry-failed retry 1
-tsp -S 8       parallel 8         -j 8           set max=8
--              pause --wait       -              pause
-tsp -C         clean              -              clean --all
-```
-
-What *tpool* lacks: jobs that take several slots, mail, and a daemon that starts
-by itself without systemd (task-spooler); sending input to a running job,
-callbacks, remote clients, macOS and Windows (pueue); several input sources or
-many items to one command, *--pipe*, limits by load or memory, and ssh
-(parallel). A job has no terminal.
-
 # EXIT STATUS
 
 *run* exits with the job's code, 128 plus the signal that ended it, 124 on a
@@ -303,4 +215,5 @@ queue.
 
 # SEE ALSO
 
-*tpoold*(8), *tpoold.conf*(5), *tpoold-protocol*(7)
+*tpool-map*(1), *tpool-recipes*(7), *tpoold-resources*(7), *tpoold*(8),
+*tpoold.conf*(5), *tpoold-protocol*(7)

@@ -65,6 +65,9 @@ under the options of the same names.
 	up to 2 MiB. The defaults are the user's home (or / if it cannot be
 	entered), a login's minimum, 022, and nothing.
 
+*columns*
+	An object of strings: the values that a batch gave this job.
+
 *timeout*, *linger*, *delay*, *at*, *retry_delay*
 	Seconds; *at* is a time.
 
@@ -108,11 +111,15 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 
 *hello*
 	Gives *version*, *protocol* (1) and *store_id*. While that is the same, so
-	are the ids.
+	are the ids. With *descriptors* true, a large *output* event on this connection
+	has *size* instead of *data*, and the output's file is passed with it, or
+	before it, as SCM_RIGHTS. Read so many bytes from *offset*.
 
 *submit*
 	Takes job fields. Gives *id*, *state* and *pool*; *duplicate* if a *key* or
 	*unique* matched; and *discarded*, the id of a job that had to make room.
+	With *stdin_size*, so many plain bytes follow the line's newline, up to 32 MiB,
+	and are the job's input.
 
 *defaults*
 	Takes job fields for this connection's later submissions, in place of any
@@ -125,7 +132,17 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 *list*
 	Takes an optional selector, *key_prefix*, *after_id*, *limit* (at most 1000)
 	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at
-	4 MiB. Its first 100 jobs that have not started have a *reason*.
+	4 MiB. Its first 100 jobs that have not started have a *reason*. With
+	*last_line* true, each job has its last line of standard output.
+
+*batches*
+	Takes an optional *label*. Gives *more* and *batches*, newest first, each with
+	*label*, *user*, *counts* by state, *limit* and *time_left*.
+
+*limit*
+	Takes *label* and *most*; without *most* it removes the limit. With *for_batch*
+	true, the limit is forgotten after a day once no job has the label. A user may
+	have 100,000 limits.
 
 *log*
 	Takes *id*, *attempt*, *stream*, *follow*, and *offset* or *tail* (lines).

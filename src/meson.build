@@ -16,7 +16,7 @@ layers = {
   'daemon': [['base', 'wire', 'config', 'worker', 'jobs', 'server'], [libsystemd]],
   'runner': [['base', 'wire'], []],
   'tune': [['base', 'pool', 'sched'], []],
-  'cli': [['base', 'wire'], [libbsd_headers]],
+  'cli': [['base', 'wire'], [libbsd_headers, libcsv]],
   'cli/view': [['base', 'wire', 'cli', 'tune'], [smartcols, ncurses]],
 }
 

@@ -18,7 +18,8 @@ foreach name : ['adaptive', 'base', 'cli', 'config', 'jobs', 'pool', 'runner', '
     dependencies: [layer.get(name, layer['pool']), layer['wire'], check]), timeout: 300)
 endforeach
 
-fuzzers = {'answer': 'runner', 'config': 'config', 'journal': 'worker', 'request': 'server', 'template': 'cli'}
+fuzzers = {'answer': 'runner', 'config': 'config', 'csv': 'cli', 'journal': 'worker', 'moment': 'base',
+   'request': 'server', 'template': 'cli'}
 foreach name, home : fuzzers
   sources = ['fuzz' / name + '.c'] + (get_option('fuzz') ? [] : ['fuzz/replay.c'])
   sources += name == 'request' ? ['unit/rig.c'] : []

@@ -10,6 +10,8 @@
 #define JSON_LINE_MAX (4 * MIB)
 #define JSON_VALUES_MAX 200000
 #define JSON_STDIN_MAX (2 * MIB)
+/* Input that follows its line as plain bytes may be larger. */
+#define RAW_STDIN_MAX (32 * MIB)
 /* Replies wrap a payload or a result in a few more levels, and Jansson reads 2048. */
 #define JSON_DEPTH_MAX 2000
 

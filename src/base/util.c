@@ -154,6 +154,18 @@ int memfd_holding(const void *data, size_t size)
     return fd;
 }
 
+int temporary_file(void)
+{
+    const char *directory = getenv("TMPDIR");
+    AUTO_FREE char *path =
+        xasprintf("%s/tpool-XXXXXX", directory && *directory ? directory : "/tmp");
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    unlink(path);
+    return fd;
+}
+
 size_t raise_fd_limit(void)
 {
     struct rlimit limit;

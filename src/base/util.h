@@ -68,6 +68,8 @@ int write_file(int directory, const char *path, const char *format, ...) PRINTF(
 int read_all(int fd, void *data, size_t size);
 /* A file in memory, which a job can read at its own pace. Gives -1 and errno on failure. */
 int memfd_holding(const void *data, size_t size);
+/* A file without a name, in $TMPDIR. Gives a negative errno on failure. */
+int temporary_file(void);
 /* Raises the soft limit on descriptors to the hard one, and returns it. */
 size_t raise_fd_limit(void);
 

@@ -18,6 +18,7 @@
 #define RECONNECT_PATIENCE 120.0
 #define RECONNECT_NOTICE 3.0
 #define RECONNECT_PAUSE 0.02
+#define READ_SIZE (64 * KIB)
 
 static bool connect_to(struct client *client, const char *path)
 {
@@ -69,7 +70,9 @@ struct client client_beside(const struct client *other)
 {
     struct client client = {.invocation = other->invocation, .signals = -1};
     client.store_id = other->store_id ? xstrdup(other->store_id) : NULL;
-    if (!connect_to(&client, other->path))
+    if (connect_to(&client, other->path))
+        client_greet(&client);
+    else
         client_reconnect(&client);
     return client;
 }
@@ -78,6 +81,7 @@ void client_close(struct client *client)
 {
     close_fd(&client->fd);
     close_fd(&client->signals);
+    descriptors_close(&client->files);
     buffer_free(&client->input);
     buffer_free(&client->output);
     free(TAKE(client->path));
@@ -88,6 +92,8 @@ void client_greet(struct client *client)
 {
     json_open_object(&client->output, NULL);
     json_put_text(&client->output, "op", "hello");
+    if (!wants(client->invocation, "json"))
+        json_put_bool(&client->output, "descriptors", true);
     json_end_line(&client->output);
     client->greeting = true;
 }
@@ -137,6 +143,9 @@ static json_t *next_line(struct client *client)
     struct buffer *input = &client->input;
     const char *text = buffer_text(input);
     const char *newline = memchr(text + client->scanned, '\n', input->size - client->scanned);
+    AUTO_CLOSE int used UNUSED = client->file_in_use ? descriptors_take(&client->files) : -1;
+
+    client->file_in_use = false;
     if (!newline) {
         buffer_drop(input, client->consumed);
         client->consumed = 0;
@@ -149,6 +158,10 @@ static json_t *next_line(struct client *client)
     if (!json)
         fail(client->invocation, EXIT_REFUSED, "cannot read what the daemon sent: %s", error.text);
     client->consumed = client->scanned = (size_t)(newline - text) + 1;
+    client->file_in_use = json_get(json, "size") && json_get(json, "event");
+    if (client->file_in_use && client->files.count == 0)
+        fail(client->invocation, EXIT_REFUSED,
+             "cannot receive a job's output file: too many files are open");
     return json;
 }
 
@@ -180,6 +193,16 @@ static void flush(struct client *client)
         buffer_resize(&client->output, 0);
 }
 
+static void receive(struct client *client)
+{
+    struct buffer *input = &client->input;
+    ssize_t n = descriptors_receive(&client->files, client->fd, buffer_reserve(input, READ_SIZE),
+                                    READ_SIZE);
+
+    buffer_resize(input, input->size + (size_t)MAX(n, 0));
+    client->lost = n <= 0;
+}
+
 bool client_wait(struct client *client, int other, double until)
 {
     flush(client);
@@ -192,8 +215,8 @@ bool client_wait(struct client *client, int other, double until)
 
     if (fds[1].revents)
         client_take_signal(client);
-    if ((fds[0].revents & ~POLLOUT) && buffer_read(&client->input, client->fd, 64 * KIB) <= 0)
-        client->lost = true;
+    if (fds[0].revents & ~POLLOUT)
+        receive(client);
     return fds[2].revents;
 }
 
@@ -211,6 +234,8 @@ bool client_try_reconnect(struct client *client)
     buffer_free(&client->input);
     buffer_free(&client->output);
     client->consumed = client->scanned = 0;
+    descriptors_close(&client->files);
+    client->file_in_use = false;
     client->fd = socket_connect(client->path, 0);
     client->lost = client->fd < 0;
     return !client->lost;

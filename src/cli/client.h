@@ -1,6 +1,7 @@
 /* A connection to the daemon that can ride out its restart. What cannot be ridden out exits. */
 #pragma once
 
+#include "base/descriptors.h"
 #include "cli/command.h"
 
 struct client {
@@ -11,6 +12,8 @@ struct client {
     size_t consumed; /* of the input */
     size_t scanned;
     bool lost;
+    struct descriptors files; /* one for each output event that has `size`, in order */
+    bool file_in_use;         /* the first is that of the last line that was given out */
 
     char *store_id;
     bool greeting; /* the next reply is to `hello` */

@@ -5,11 +5,35 @@
 #include "base/text.h"
 
 const struct command *const commands[] = {
-    &command_submit, &command_run,     &command_map,     &command_list,     &command_show,
-    &command_log,    &command_wait,    &command_cancel,  &command_retry,    &command_clean,
-    &command_hold,   &command_release, &command_signal,  &command_edit,     &command_status,
-    &command_top,    &command_events,  &command_metrics, &command_pause,    &command_resume,
-    &command_set,    &command_reload,  &command_tune,    &command_complete, NULL,
+    &command_submit,
+    &command_run,
+    &command_map,
+    &command_sweep,
+    &command_list,
+    &command_batches,
+    &command_results,
+    &command_show,
+    &command_log,
+    &command_wait,
+    &command_cancel,
+    &command_retry,
+    &command_clean,
+    &command_hold,
+    &command_release,
+    &command_signal,
+    &command_edit,
+    &command_limit,
+    &command_status,
+    &command_top,
+    &command_events,
+    &command_metrics,
+    &command_pause,
+    &command_resume,
+    &command_set,
+    &command_reload,
+    &command_tune,
+    &command_complete,
+    NULL,
 };
 
 const struct command *command_find(const char *name)
@@ -71,4 +95,13 @@ void print_json(const json_t *value)
     AUTO_BUFFER struct buffer text = {0};
     json_print(&text, value);
     puts(text.data);
+}
+
+FILE *open_spool(const struct invocation *invocation)
+{
+    int fd = temporary_file();
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w+");
+    if (!file)
+        fail(invocation, EXIT_REFUSED, "cannot make a temporary file: %s", strerror(errno));
+    return file;
 }

@@ -1,6 +1,10 @@
 /* What a command of tpool is, and what it is given. The whole program has one thread. */
 #pragma once
 
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/json.h"
 #include "wire/fields.h"
 
@@ -23,7 +27,7 @@ struct command {
     const char *summary; /* NULL for a command that is not for people */
     const char *usage;
     const char *examples;
-    const struct flag *flags[3]; /* lists that each end with an empty flag */
+    const struct flag *flags[4]; /* lists that each end with an empty flag */
     bool takes_command;          /* its options end at the first word */
     int (*run)(struct invocation *invocation);
     int failure_status; /* if not 0, it replaces every other */
@@ -46,7 +50,7 @@ extern const struct command command_submit, command_run, command_map, command_li
     command_log, command_wait, command_cancel, command_retry, command_clean, command_hold,
     command_release, command_signal, command_edit, command_status, command_top, command_events,
     command_metrics, command_pause, command_resume, command_set, command_reload, command_tune,
-    command_complete;
+    command_complete, command_sweep, command_results, command_batches, command_limit;
 
 const struct command *command_find(const char *name);
 
@@ -59,3 +63,5 @@ bool wants(const struct invocation *invocation, const char *flag);
 /* The text of one of tpool's own flags, or NULL. */
 const char *flag_text(const struct invocation *invocation, const char *flag);
 void print_json(const json_t *value);
+/* A temporary file, for what must not grow in memory. */
+FILE *open_spool(const struct invocation *invocation);

@@ -15,3 +15,5 @@ int view_list(struct invocation *invocation) __attribute__((alias("delegate")));
 int view_status(struct invocation *invocation) __attribute__((alias("delegate")));
 int view_top(struct invocation *invocation) __attribute__((alias("delegate")));
 int view_tune(struct invocation *invocation) __attribute__((alias("delegate")));
+int view_results(struct invocation *invocation) __attribute__((alias("delegate")));
+int view_batches(struct invocation *invocation) __attribute__((alias("delegate")));

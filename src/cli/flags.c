@@ -136,3 +136,16 @@ void parse_setting(const struct invocation *invocation, json_t *values, const ch
     if (!equals || json_object_set_new(values, key, json_string(equals + 1)) < 0)
         fail(invocation, EXIT_USAGE, "expected KEY=VALUE, not \"%s\"", word);
 }
+
+bool parse_selector(struct invocation *invocation, int first_word)
+{
+    json_t *request = invocation->request;
+
+    if (invocation->word_count > first_word)
+        json_object_set_new(request, "ids", json_array());
+    for (int i = first_word; i < invocation->word_count; i++)
+        json_array_append_new(json_get(request, "ids"),
+                              json_integer(parse_job_id(invocation, invocation->words[i])));
+    return json_get(request, "ids") || json_get(request, "pool") || json_get(request, "state") ||
+           json_get(request, "label") || json_get(request, "all");
+}

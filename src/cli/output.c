@@ -1,63 +1,150 @@
 #include "cli/output.h"
 
-static void take(struct output *output, const json_t *event)
+#include <errno.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#define PIECE_SIZE (128 * KIB)
+/* Between so many bytes of a file, a signal is noticed. */
+#define STRETCH_SIZE ((int64_t)16 << 20)
+/* A line that is longer goes out in parts. */
+#define PARTIAL_MAX MIB
+
+static int stream_fd(enum stream stream)
 {
-    AUTO_BUFFER struct buffer data = {0};
-    enum stream stream = position_advance(&output->position, event, &data);
-    output->error = output->write(output, stream, &data, event);
+    return stream == STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO;
 }
 
-/* After a reconnect the log starts over, and what was already written is passed over. */
-static bool is_news(const struct position *have, json_t *event)
+enum stream event_stream(const json_t *event)
 {
-    int64_t attempt = json_get_integer(event, "attempt");
-    struct position after = *have;
-    AUTO_BUFFER struct buffer data = {0};
-    int64_t offset = json_get_integer(event, "offset");
-    if (attempt != have->attempt)
-        return attempt > have->attempt;
+    return strcmp(json_get_text(event, "stream"), "stderr") == 0 ? STREAM_STDERR : STREAM_STDOUT;
+}
 
-    enum stream stream = position_advance(&after, event, &data);
-    int64_t known = have->offsets[stream] - offset;
-    if (known > 0 && known < (int64_t)data.size) {
-        json_object_set_new(event, "data",
-                            json_from_bytes(data.data + known, data.size - (size_t)known));
-        json_object_set_new(event, "offset", json_integer(have->offsets[stream]));
+static void put(struct output *output, enum stream stream, const char *data, size_t size)
+{
+    if (!output->error)
+        output->error = write_all(stream_fd(stream), data, size);
+}
+
+void output_write(struct output *output, enum stream stream, const char *data, size_t size)
+{
+    struct buffer *partial = &output->partial[stream];
+    size_t ready = 0;
+
+    if (!output->tag && !output->whole_lines) {
+        put(output, stream, data, size);
+        return;
     }
-    return known < (int64_t)data.size;
+    for (size_t taken = 0, length; taken < size; taken += length) {
+        const char *newline = memchr(data + taken, '\n', size - taken);
+        length = newline ? (size_t)(newline - data) + 1 - taken : size - taken;
+        if (output->tag && !output->in_line[stream])
+            buffer_printf(partial, "%s\t", output->tag);
+        buffer_add(partial, data + taken, length);
+        output->in_line[stream] = !newline;
+        ready = newline || partial->size > PARTIAL_MAX ? partial->size : ready;
+    }
+    put(output, stream, partial->data, ready);
+    buffer_drop(partial, ready);
 }
 
-static json_t *resume_request(const struct output *output)
+/* The kernel cannot send a file to all kinds of descriptor, such as one that appends. */
+static void copy_stretch(struct output *output, enum stream stream, int file, off_t offset,
+                         off_t end)
 {
-    json_t *request = output->request;
-    if (!output->position.attempt)
+    while (offset < end && !output->tag && !output->whole_lines &&
+           sendfile(stream_fd(stream), file, &offset, (size_t)(end - offset)) > 0)
+        continue;
+    AUTO_FREE char *piece = offset < end ? xmalloc(PIECE_SIZE) : NULL;
+    for (ssize_t n; offset < end && !output->error; offset += n) {
+        n = pread(file, piece, (size_t)MIN(end - offset, (off_t)PIECE_SIZE), offset);
+        if (n <= 0)
+            output->error = n < 0 ? -errno : -EIO;
+        else
+            output_write(output, stream, piece, (size_t)n);
+    }
+}
+
+void output_take(struct output *output, struct client *client, const json_t *event)
+{
+    AUTO_BUFFER struct buffer data = {0};
+    enum stream stream = event_stream(event);
+    int64_t attempt = json_get_integer(event, "attempt"), first = json_get_integer(event, "offset");
+
+    json_to_bytes(json_get(event, "data"), &data);
+    if (attempt > output->attempt) {
+        output->attempt = attempt;
+        memset(output->offsets, 0, sizeof(output->offsets));
+    }
+    int64_t from = MAX(first, output->offsets[stream]),
+            end = first + (int64_t)data.size + json_get_integer(event, "size");
+    if (attempt < output->attempt || from >= end)
+        return;
+    output->offsets[stream] = end;
+
+    if (output->as_events) {
+        AUTO_JSON json_t *news = json_copy((json_t *)event);
+        json_object_set_new(news, "offset", json_integer(from));
+        json_object_set_new(news, "data",
+                            json_from_bytes(data.data + (from - first), (size_t)(end - from)));
+        print_json(news);
+        fflush(stdout);
+    } else if (data.size > 0) {
+        output_write(output, stream, data.data + (from - first), (size_t)(end - from));
+    }
+    for (; client->file_in_use && from < end && !output->error; from += STRETCH_SIZE) {
+        copy_stretch(output, stream, client->files.fds[0], from, MIN(from + STRETCH_SIZE, end));
+        if (from + STRETCH_SIZE < end && client_take_signal(client))
+            return;
+    }
+}
+
+void output_end(struct output *output)
+{
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+        put(output, stream, output->partial[stream].data, output->partial[stream].size);
+        buffer_free(&output->partial[stream]);
+    }
+    free(TAKE(output->tag));
+}
+
+json_t *output_resume(const struct output *output, int64_t id)
+{
+    return json_pack("{sssIsIsIsI}", "op", "follow", "id", (json_int_t)id, "attempt",
+                     (json_int_t)MAX(output->attempt, 1), "stdout_offset",
+                     (json_int_t)output->offsets[STREAM_STDOUT], "stderr_offset",
+                     (json_int_t)output->offsets[STREAM_STDERR]);
+}
+
+/* Only `follow` goes on from one attempt to the next. Any other request starts over. */
+static json_t *repeated(const struct output *output, json_t *request)
+{
+    if (!output->attempt)
         return json_incref(request);
-    /* Only `follow` goes on from one attempt to the next. */
     if (json_get(request, "follow") && !json_get(request, "attempt") &&
         !json_get(request, "stream"))
-        return position_resume(&output->position, json_get_integer(request, "id"));
+        return output_resume(output, json_get_integer(request, "id"));
+
     json_t *again = json_copy(request);
     json_object_del(again, "tail");
-    json_object_set_new(again, "attempt", json_integer(output->position.attempt));
+    json_object_set_new(again, "attempt", json_integer(output->attempt));
     return again;
 }
 
-json_t *output_fetch(struct output *output)
+json_t *output_fetch(struct output *output, struct client *client, json_t *request)
 {
-    json_object_set_new(output->request, "op", json_string("log"));
-    client_send(output->client, output->request);
-
-    for (bool resumed = false; !output->error;) {
-        AUTO_JSON json_t *line = client_receive(output->client);
+    json_object_set_new(request, "op", json_string("log"));
+    client_send(client, request);
+    while (!output->error && !client->signal) {
+        AUTO_JSON json_t *line = client_receive(client);
         if (!line) {
-            AUTO_JSON json_t *request = resume_request(output);
-            client_reconnect(output->client);
-            client_send(output->client, request);
-            resumed = true;
+            AUTO_JSON json_t *again = repeated(output, request);
+            client_reconnect(client);
+            client_send(client, again);
         } else if (json_get(line, "job") || json_is_false(json_get(line, "ok"))) {
             return TAKE(line);
-        } else if (json_get(line, "data") && (!resumed || is_news(&output->position, line))) {
-            take(output, line);
+        } else if (json_get(line, "stream")) {
+            output_take(output, client, line);
         }
     }
     return NULL;

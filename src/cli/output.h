@@ -1,25 +1,35 @@
-/* Fetching a job's output, across restarts of the daemon, without losing or repeating a byte. */
+/* Writing one job's output to tpool's own streams, without losing or repeating a byte across
+ * restarts. */
 #pragma once
 
 #include "cli/client.h"
-#include "cli/record.h"
+#include "wire/output.h"
 
+/* Start from {0} and the settings. */
 struct output {
-    struct client *client;
-    json_t *request; /* the members of a `log` */
-    /* Takes the bytes of each output event. Any result but 0 ends the fetch. */
-    int (*write)(struct output *output, enum stream stream, const struct buffer *data,
-                 const json_t *event);
-    int error;
-    struct position position;
+    char *tag;        /* it goes before each line, with a tab; or NULL */
+    bool whole_lines; /* a line waits for its end, so that other jobs' cannot split it */
+    bool as_events;   /* the events are printed, and not their bytes */
+
+    int error; /* once it is set, nothing more is written */
+    int64_t attempt;
+    int64_t offsets[STREAM_COUNT];
+    struct buffer partial[STREAM_COUNT];
+    bool in_line[STREAM_COUNT];
 };
 
-/* Gives the line that ends it: one with `job`, or a refusal; or NULL if `write` ended it. */
-json_t *output_fetch(struct output *output);
+void output_write(struct output *output, enum stream stream, const char *data, size_t size);
+/* Takes the output event that the client gave last. What it has had already is passed over. */
+void output_take(struct output *output, struct client *client, const json_t *event);
+/* Writes what waits, and frees the rest. */
+void output_end(struct output *output);
+
+/* The `follow` request that goes on from where it is. */
+json_t *output_resume(const struct output *output, int64_t id);
+/* Sends a `log`. Gives the line that ends it, which has `job` or is a refusal; or NULL after an
+ * error. */
+json_t *output_fetch(struct output *output, struct client *client, json_t *request);
 /* Whether what that request asked for has been deleted, by the job's record. */
 bool output_is_deleted(const json_t *request, const json_t *job);
 
-static inline int stream_fd(enum stream stream)
-{
-    return stream == STREAM_STDERR ? 2 : 1;
-}
+enum stream event_stream(const json_t *event);

@@ -148,22 +148,29 @@ const char *pool_condition(const json_t *pool)
     return json_get_bool(pool, "removed") ? "removed" : "active";
 }
 
-enum stream position_advance(struct position *position, const json_t *event, struct buffer *data)
+char *record_tag(const json_t *job)
 {
-    enum stream stream =
-        strcmp(json_get_text(event, "stream"), "stderr") == 0 ? STREAM_STDERR : STREAM_STDOUT;
-    int64_t attempt = json_get_integer(event, "attempt");
-    if (attempt != position->attempt)
-        *position = (struct position){.attempt = attempt};
-    json_to_bytes(json_get(event, "data"), data);
-    position->offsets[stream] = json_get_integer(event, "offset") + (int64_t)data->size;
-    return stream;
+    struct buffer tag = {0};
+    const char *name;
+    json_t *value;
+
+    if (!json_get(job, "columns"))
+        return json_get(job, "name") ? record_title(job)
+                                     : xasprintf("%" PRId64, json_get_integer(job, "id"));
+    json_object_foreach(json_get(job, "columns"), name, value) {
+        buffer_add_text(&tag, tag.data ? " " : "");
+        json_to_bytes(value, &tag);
+    }
+    return buffer_take(&tag);
 }
 
-json_t *position_resume(const struct position *position, int64_t id)
+char *format_counts(const json_t *counts)
 {
-    return json_pack("{sssIsIsIsI}", "op", "follow", "id", (json_int_t)id, "attempt",
-                     (json_int_t)(position->attempt ? position->attempt : 1), "stdout_offset",
-                     (json_int_t)position->offsets[STREAM_STDOUT], "stderr_offset",
-                     (json_int_t)position->offsets[STREAM_STDERR]);
+    struct buffer text = {0};
+    const char *state;
+    json_t *count;
+
+    json_object_foreach((json_t *)counts, state, count)
+        buffer_printf(&text, "%s%lld %s", text.size ? ", " : "", json_integer_value(count), state);
+    return buffer_take(&text);
 }

@@ -1,4 +1,4 @@
-/* Reading a job's record, and the output events that lead up to it. */
+/* Putting a job's record, and the daemon's other answers, into words. */
 #pragma once
 
 #include "cli/command.h"
@@ -26,13 +26,7 @@ FRESH char *format_resource(const json_t *resource);
 /* One word for a pool in `status`. */
 const char *pool_condition(const json_t *pool);
 
-/* How much of a job's output a client has, so that it can ask for the rest. */
-struct position {
-    int64_t attempt;
-    int64_t offsets[STREAM_COUNT];
-};
-
-/* Moves past an output event, and adds its bytes to `data`. */
-enum stream position_advance(struct position *position, const json_t *event, struct buffer *data);
-/* The `follow` request that goes on from there. */
-json_t *position_resume(const struct position *position, int64_t id);
+/* What --tag puts before its lines: its columns, or else its name or its id. */
+FRESH char *record_tag(const json_t *job);
+/* Counts by state, such as "2 succeeded, 1 failed". */
+FRESH char *format_counts(const json_t *counts);

@@ -44,3 +44,23 @@ const struct command command_tune = {
     {pool_flag, tune_flags, json_flag},
     .run = view_tune,
 };
+
+static const struct flag results_flags[] = {
+    {"csv", 0, NULL, "print a table for a spreadsheet", NULL, NULL},
+    {0},
+};
+
+const struct command command_results = {
+    "results",
+    "Print a row for each job: its columns, how it ended, and its last line",
+    "[OPTIONS] [ID...]",
+    "  tpool results --label lr\n  tpool results --label lr --csv > lr.csv\n",
+    {selector_flags, results_flags, json_flag},
+    .run = view_results,
+};
+
+const struct command command_batches = {
+    "batches",   "Show each label's jobs by state, and its time left",
+    "[OPTIONS]", "  tpool batches\n",
+    {json_flag}, .run = view_batches,
+};

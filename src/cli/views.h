@@ -10,3 +10,5 @@ int view_list(struct invocation *invocation);
 int view_status(struct invocation *invocation);
 int view_top(struct invocation *invocation);
 int view_tune(struct invocation *invocation);
+int view_results(struct invocation *invocation);
+int view_batches(struct invocation *invocation);

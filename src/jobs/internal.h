@@ -16,6 +16,7 @@ struct user {
     uid_t uid;
     size_t unfinished;
     size_t dependencies;
+    size_t limits;
     char *lookup_failure; /* why their jobs are being put off, or NULL */
     double named_at;      /* when the store was last given their name, or 0 */
     struct name_lookup *lookup;
@@ -25,7 +26,8 @@ struct job_label {
     RB_ENTRY(job_label) link;
     size_t references; /* one for each profile */
     size_t running;
-    size_t limit; /* or 0 */
+    size_t limit;   /* or 0 */
+    bool for_batch; /* the limit is a batch's own */
     uid_t uid;
     char text[];
 };
@@ -163,6 +165,7 @@ struct jobs {
     int64_t lowest_watched;
     int64_t stored_watched_from;
     bool expiring;
+    double limits_swept_at;
 };
 
 /* A description that has room for its demands. */
@@ -213,6 +216,7 @@ void labels_count(const struct profile *profile, size_t step);
 /* A number for the set of its labels that have limits; 0 if none has. */
 uint64_t labels_with_limits(const struct profile *profile);
 const struct job_label *labels_at_limit(const struct profile *profile);
+bool labels_include(const struct profile *profile, const struct job_label *label);
 
 /* profile.c */
 struct profile *profile_get(struct jobs *jobs, const struct job_row *row);
@@ -311,6 +315,11 @@ void adapt_init(struct job_pool *pool);
 void adapt_now(void *pool);
 void adapt_note_start(struct job_worker *worker);
 void adapt_note_end(struct job_worker *worker, const struct outcome *outcome);
+
+/* limits.c: setting labels' limits, and storing them. */
+void limits_load(struct jobs *jobs, struct db *db);
+/* Now and then, forgets those of batches that are gone. */
+void limits_sweep(struct jobs *jobs);
 
 /* purge.c */
 void purge_expired(struct jobs *jobs);

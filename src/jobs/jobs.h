@@ -38,6 +38,10 @@ bool jobs_cancel(struct jobs *jobs, int64_t id);
 bool jobs_hold(struct jobs *jobs, int64_t id);
 bool jobs_release(struct jobs *jobs, int64_t id, struct refusal *refusal);
 bool jobs_signal(struct jobs *jobs, int64_t id, int signal, struct refusal *refusal);
+/* At most so many of the user's jobs with the label run at once; 0 is any number. It is stored. */
+bool jobs_limit(struct jobs *jobs, uid_t uid, const char *label, size_t most, bool for_batch,
+                struct refusal *refusal);
+
 /* Gives false if there is no such pool. */
 bool jobs_pause(struct jobs *jobs, const char *pool, bool paused);
 

@@ -57,3 +57,11 @@ const struct job_label *labels_at_limit(const struct profile *profile)
             return profile->labels[i];
     return NULL;
 }
+
+bool labels_include(const struct profile *profile, const struct job_label *label)
+{
+    for (size_t i = 0; i < profile->label_count; i++)
+        if (profile->labels[i] == label)
+            return true;
+    return false;
+}

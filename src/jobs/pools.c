@@ -207,6 +207,7 @@ void jobs_tick(struct jobs *jobs)
     deferred_soon(jobs->follow_up);
     resources_save_lessons(jobs);
     purge_expired(jobs);
+    limits_sweep(jobs);
 }
 
 size_t jobs_worker_count(const struct jobs *jobs)

@@ -82,9 +82,11 @@ bool job_pool_has_room(struct job_pool *pool, const struct job_row *row)
     struct profile *profile = profile_get(pool->jobs, row);
     bool can_start = !resources_describe(pool, profile, &description) ||
                      (budget_fits(&pool->jobs->sched.budget, &description.request) &&
-                      !labels_at_limit(profile) && pool_counts(pool->lists).scheduled == 0);
+                      pool_counts(pool->lists).scheduled == 0);
+    /* A job that waits for its label's limit is like one that waits for another job. */
+    bool is_limited = labels_at_limit(profile);
     profile_put(pool->jobs, profile);
-    if (!pool_queue_is_full(pool->lists) || (can_start && !pool_is_full(pool->lists)))
+    if (is_limited || !pool_queue_is_full(pool->lists) || (can_start && !pool_is_full(pool->lists)))
         return true;
     pool->turned_away = true;
     note_backlog(pool);
@@ -112,21 +114,13 @@ void job_pool_drop_request(struct job_pool *pool)
         backlog_remove(&pool->jobs->sched.backlog, &pool->worker_request);
 }
 
-static bool has_label(const struct job *job, const struct job_label *label)
-{
-    for (size_t i = 0; i < job->profile->label_count; i++)
-        if (job->profile->labels[i] == label)
-            return true;
-    return false;
-}
-
 /* All leave before any comes back, so that they keep their order. */
 void jobs_requeue(struct jobs *jobs, const struct job_pool *pool, const struct job_label *label)
 {
     struct matches moved = {0};
 
     FOR_EACH_JOB(job, jobs)
-        if (job_is_enqueued(job) && (job->pool == pool || has_label(job, label))) {
+        if (job_is_enqueued(job) && (job->pool == pool || labels_include(job->profile, label))) {
             job_withdraw(job);
             matches_add(&moved, job->task.id, JOB_QUEUED);
         }

@@ -126,6 +126,7 @@ static int read_store(struct recovery *recovery, char **why)
     load_users(recovery);
     resources_configure(jobs);
     load_lessons(jobs, db);
+    limits_load(jobs, db);
     for (size_t i = 0; i < jobs->config->pool_count; i++)
         load_pool(jobs, db, jobs->config->pools[i].name);
     rows_walk_unfinished(db, load_job, recovery, &rows);

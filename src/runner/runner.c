@@ -20,6 +20,8 @@
 /* New output is announced after so long, so that a short or a chatty job costs few messages. */
 #define ANNOUNCE_DELAY 0.01
 #define USUAL_FD_LIMIT 1024
+/* Past so many changes of stream, their order is not kept. */
+#define SWITCHES_MAX (1 << 20)
 
 /*
  * Jobs inherit what is ignored here. glibc's posix_spawn() leaves its own two signals ignored and
@@ -180,6 +182,8 @@ void runner_begin(struct runner *runner, const struct order *order)
     };
     for (enum stream s = 0; s < STREAM_COUNT; s++)
         runner->captures[s] = capture_new(header->id, header->attempt, s, header->max_output);
+    runner->switches = capture_new(header->id, header->attempt, STREAM_ORDER,
+                                   SWITCHES_MAX * sizeof(struct stream_switch));
     runner->verdict = JOB_RUNNING;
     runner->deadline = clock_seconds(CLOCK_MONOTONIC) + header->timeout;
     runner->kill_grace = header->kill_grace;
@@ -187,8 +191,16 @@ void runner_begin(struct runner *runner, const struct order *order)
 
 void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size)
 {
-    if (isinf(runner->announce_at) && !runner->captures[stream].truncated)
+    const struct stream_switch before = {
+        {runner->captures[STREAM_STDOUT].size, runner->captures[STREAM_STDERR].size}};
+
+    if (runner->captures[stream].truncated)
+        return;
+    if (isinf(runner->announce_at))
         runner->announce_at = clock_seconds(CLOCK_MONOTONIC) + ANNOUNCE_DELAY;
+    if (stream != runner->last_stream && before.sizes[runner->last_stream] > 0)
+        capture_add(&runner->switches, (const char *)&before, sizeof(before));
+    runner->last_stream = stream;
     capture_add(&runner->captures[stream], data, size);
 }
 
@@ -221,6 +233,7 @@ static void conclude(struct runner *runner, enum note_kind kind, const char *tex
         note->flags |= runner->captures[s].truncated ? NOTE_TRUNCATED : 0;
         close_fd(&runner->captures[s].file);
     }
+    close_fd(&runner->switches.file);
     runner->deadline = runner->announce_at = INFINITY;
     journal_write(RUNNER_JOURNAL, note);
     runner_tell(runner, note);

@@ -23,6 +23,8 @@ struct runner {
     /* The attempt in hand. `note.kind` is NOTE_STARTED for as long as there is one. */
     struct note note;
     struct capture captures[STREAM_COUNT];
+    struct capture switches;
+    enum stream last_stream;
     enum job_state verdict; /* JOB_RUNNING, unless it was cancelled or timed out */
     double deadline;
     double announce_at; /* when to tell the daemon of new output */

@@ -75,6 +75,7 @@ void connection_close(struct connection *c, const struct refusal *refusal)
     }
     connection_hang_up(c);
     evbuffer_drain(c->input, evbuffer_get_length(c->input));
+    descriptors_close(&c->passing);
     event_del(c->readable);
     event_del(c->writable);
     close_fd(&c->fd);

@@ -35,6 +35,7 @@ static struct request *request_parse(struct connection *connection, const char *
 
     struct request *request = xcalloc(1, sizeof(*request));
     AUTO_FREE char *why = NULL;
+    int64_t missing = 0;
     request->connection = connection;
     request->bytes = KIB;
 
@@ -46,6 +47,8 @@ static struct request *request_parse(struct connection *connection, const char *
     connection->request_count++;
     connection->request_bytes += request->bytes;
 
+    json_to_whole(json_get(request->json, "stdin_size"), &missing);
+    request->missing = (size_t)MAX(missing, 0);
     if (r == 0 && op_identify(request) && request->op->start == op_submit)
         submit_prepare(request);
     return request;
@@ -99,22 +102,49 @@ static void take_line(struct connection *c, size_t size)
     struct request *request = c->skipping ? NULL : request_parse(c, line, size);
     if (request)
         TAILQ_INSERT_TAIL(&c->queued, request, link);
+    c->incomplete = request && request->missing > 0 ? request : NULL;
     c->skipping = line[size - 1] != '\n';
     c->scanned = 0;
     evbuffer_drain(c->input, size);
+}
+
+/* The input of a request that is refused is read and dropped. */
+static void take_input(struct connection *c)
+{
+    struct request *request = c->incomplete;
+    size_t size = MIN(evbuffer_get_length(c->input), request->missing),
+           kept = request->refusal.error ? 0 : size;
+
+    evbuffer_copyout(c->input, buffer_reserve(&request->input, kept), kept);
+    buffer_resize(&request->input, request->input.size + kept);
+    evbuffer_drain(c->input, size);
+    request->bytes += kept;
+    c->request_bytes += kept;
+    request->missing -= size;
+    if (request->missing > 0 && c->input_ended) {
+        refuse(&request->refusal, ERROR_BAD_REQUEST,
+               "the input ended before \"stdin_size\" bytes had come");
+        request->missing = 0;
+    }
+    if (request->missing == 0)
+        c->incomplete = NULL;
 }
 
 /* Only submissions are read ahead: any other request may change what the next line means. */
 static bool wants_line(const struct connection *c)
 {
     const struct request *last = TAILQ_LAST(&c->queued, requests);
-    return (!last || op_is_pipelined(last->op)) && c->request_count < REQUESTS_MAX &&
-           c->request_bytes < REQUEST_BYTES_MAX && evbuffer_get_length(c->output) < UNREAD_MAX;
+    return !c->incomplete && (!last || op_is_pipelined(last->op)) &&
+           c->request_count < REQUESTS_MAX && c->request_bytes < REQUEST_BYTES_MAX &&
+           evbuffer_get_length(c->output) < UNREAD_MAX;
 }
 
 static void start_requests(struct connection *c)
 {
-    for (struct request *first; (first = TAILQ_FIRST(&c->queued)) && !first->started;) {
+    if (c->incomplete)
+        take_input(c);
+    for (struct request *first;
+         (first = TAILQ_FIRST(&c->queued)) && !first->started && !first->missing;) {
         if (!op_is_pipelined(first->op) && !TAILQ_EMPTY(&c->underway))
             return;
         request_start(first);
@@ -136,8 +166,14 @@ static bool serve(struct connection *c)
 
 static void write_output(struct connection *c)
 {
-    if (evbuffer_get_length(c->output) > 0 && evbuffer_write(c->output, c->fd) < 0 &&
-        errno != EAGAIN && errno != EINTR)
+    ssize_t sent = 0;
+
+    if (c->passing.count > 0 && evbuffer_get_length(c->output) > 0 &&
+        (sent = descriptors_send(&c->passing, c->fd, evbuffer_pullup(c->output, 1), 1)) > 0)
+        evbuffer_drain(c->output, 1);
+    if (sent >= 0 && evbuffer_get_length(c->output) > 0)
+        sent = evbuffer_write(c->output, c->fd);
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
         connection_hang_up(c);
 }
 
@@ -182,6 +218,7 @@ static void choose_events(struct connection *c)
 static void dismantle(struct connection *c)
 {
     const struct request *first = TAILQ_FIRST(&c->queued);
+    c->incomplete = NULL;
     free_requests(&c->queued, first && first->started && !first->parked ? first : NULL);
     if (!TAILQ_EMPTY(&c->queued) || !TAILQ_EMPTY(&c->underway) || c->reads_underway > 0)
         return;

@@ -115,14 +115,19 @@ static void on_news(struct watcher *watcher, struct job_view view, const char *r
     advance(follower);
 }
 
-static void take_reading(struct follower *follower, const struct follower_read *read)
+static void take_reading(struct follower *follower, struct follower_read *read)
 {
-    const struct reading *reading = &read->reading;
+    struct descriptors *passing = &follower->connection->passing;
+    struct reading *reading = &read->reading;
     struct output_position *position = &follower->follow.position;
     AUTO_REFUSAL struct refusal refusal = {0};
     bool over = reading->last && !reading->more;
 
     follower->read = NULL;
+    if (reading->file >= 0 && !follower->connection->hung_up) {
+        passing->fds[passing->count++] = reading->file;
+        reading->file = -1;
+    }
     connection_send(follower->connection, &reading->lines);
     if (reading->failure)
         refuse_for_storage(&refusal, reading->failure);
@@ -170,6 +175,7 @@ static void start_reading(struct follower *follower)
         .reading.position = follow->position,
         .reading.last = follow->snapshot || (superseded ? follow->one_attempt : follower->finished),
         .reading.most = follow->limit,
+        .reading.may_pass_file = connection->takes_descriptors,
         .connection = connection,
         .follower = follower,
         .last_attempt = follow->last_attempt,
@@ -196,7 +202,7 @@ void followers_pump(struct connection *connection)
     struct follower *follower;
 
     free_sent(connection);
-    while (connection->reads_underway < READS_MAX &&
+    while (connection->reads_underway < READS_MAX && connection->passing.count == 0 &&
            evbuffer_get_length(connection->output) < UNREAD_MAX &&
            (follower = TAILQ_FIRST(&connection->ready_followers))) {
         TAILQ_REMOVE(&connection->ready_followers, follower, line_link);

@@ -1,6 +1,7 @@
 /* What the files of this module share. Each file calls only those that come before it here. */
 #pragma once
 
+#include "base/descriptors.h"
 #include "base/json_out.h"
 #include "server/server.h"
 #include "store/query.h"
@@ -47,9 +48,12 @@ struct connection {
     int fd; /* -1 once it is closed; it is freed when nothing refers to it */
     struct event *readable, *writable;
     struct evbuffer *input, *output;
-    uint64_t bytes_queued; /* all that has ever been put in `output` */
-    size_t scanned;        /* so much input is known to hold no newline */
-    bool skipping;         /* the rest of a line that is too long */
+    uint64_t bytes_queued;      /* all that has ever been put in `output` */
+    size_t scanned;             /* so much input is known to hold no newline */
+    bool skipping;              /* the rest of a line that is too long */
+    struct request *incomplete; /* the bytes that come next are its input */
+    bool takes_descriptors;
+    struct descriptors passing; /* they go with the next bytes that are sent */
     bool input_ended;
     bool hung_up; /* the client has gone, although requests of its may be left */
     bool hangup_watched;
@@ -80,6 +84,8 @@ struct request {
     const struct op *op; /* NULL if the line could not be used */
     struct refusal refusal;
     size_t bytes;
+    struct buffer input; /* the bytes that followed its line */
+    size_t missing;      /* how many of those have yet to come */
     bool started, proceeded, answered;
     struct buffer reply;
 

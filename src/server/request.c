@@ -10,6 +10,7 @@ void request_free(struct request *request)
     json_decref(request->json);
     refusal_clear(&request->refusal);
     buffer_free(&request->reply);
+    buffer_free(&request->input);
     free(request->state);
     free(request);
 }

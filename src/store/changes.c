@@ -241,6 +241,15 @@ void change_user(struct db *db, uint32_t uid, const char *name, const char *grou
            SQL_INT(uid), SQL_TEXT(name), SQL_TEXT(groups));
 }
 
+void change_limit(struct db *db, uint32_t uid, const char *label, size_t most, bool for_batch)
+{
+    db_run(db,
+           most ? "INSERT OR REPLACE INTO limits VALUES (?, ?, ?, ?)"
+                : "DELETE FROM limits WHERE uid = ? AND label = ?",
+           SQL_INT(uid), SQL_TEXT(label), SQL_INT((int64_t)most),
+           SQL_REAL(for_batch ? clock_seconds(CLOCK_REALTIME) : NAN));
+}
+
 void change_lesson(struct db *db, const struct lesson *l)
 {
     db_run(db, "INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", SQL_INT(l->uid),

@@ -75,6 +75,8 @@ bool change_shrink(struct db *db, bool begun);
 /* Without settings, the pool is forgotten. */
 void change_pool(struct db *db, const char *name, bool paused, const char *settings);
 void change_user(struct db *db, uint32_t uid, const char *name, const char *groups);
+/* 0 removes the limit. */
+void change_limit(struct db *db, uint32_t uid, const char *label, size_t most, bool for_batch);
 void change_lesson(struct db *db, const struct lesson *lesson);
 /* Keeps the users' own, and the latest so many others. */
 void change_forget_lessons(struct db *db, int64_t kept);

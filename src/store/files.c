@@ -76,10 +76,28 @@ int64_t output_tail(int directory, struct output_name name, int64_t lines)
     return 0;
 }
 
+/* Progress bars end their lines with CR alone. */
+void output_last_line(int directory, struct output_name name, struct buffer *line)
+{
+    int64_t size = output_size(directory, name);
+
+    output_read(directory, name, MAX(size - LAST_LINE_MAX, 0), (size_t)MIN(size, LAST_LINE_MAX),
+                line);
+    size_t end = line->size;
+    while (end > 0 && (line->data[end - 1] == '\n' || line->data[end - 1] == '\r'))
+        end--;
+    size_t start = end;
+    while (start > 0 && line->data[start - 1] != '\n' && line->data[start - 1] != '\r')
+        start--;
+    buffer_resize(line, end);
+    buffer_drop(line, start);
+}
+
 void output_discard(const struct directories *directories, int64_t id, uint32_t attempts)
 {
     for (uint32_t attempt = 1; attempt <= attempts; attempt++)
-        for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+        for (enum stream stream = 0; stream <= STREAM_ORDER;
+             stream += stream == STREAM_STDERR ? 2 : 1) {
             struct output_name name = output_name(id, attempt, stream);
             /* On a full disk even a move can fail. */
             if (renameat(directories->output, name.text, directories->trash, name.text) < 0 &&

@@ -86,7 +86,9 @@ static const char format_2[] =
     "ALTER TABLE jobs ADD out_of_memory INTEGER NOT NULL DEFAULT 0;"
     "CREATE TABLE lessons (uid INTEGER, kind INTEGER, at REAL, usage REAL, last_run REAL, earlier_run REAL,"
     " peak REAL, earlier_peak REAL, peak_count INTEGER, PRIMARY KEY (uid, kind)) WITHOUT ROWID;"
-    "CREATE TABLE limits (uid INTEGER, label TEXT, most INTEGER NOT NULL, PRIMARY KEY (uid, label)) WITHOUT ROWID;"
+    "ALTER TABLE jobs ADD columns JSON_TEXT;"
+    /* A limit that is a batch's own has the time when it was set. */
+    "CREATE TABLE limits (uid INTEGER, label TEXT, most INTEGER NOT NULL, batch_at REAL, PRIMARY KEY (uid, label)) WITHOUT ROWID;"
     "ALTER TABLE jobs ADD leftovers INTEGER NOT NULL DEFAULT 0;"
     /* The output of attempts up to this one has been deleted. */
     "ALTER TABLE jobs ADD deleted_attempts INTEGER NOT NULL DEFAULT 0;"

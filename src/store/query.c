@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/json_out.h"
+#include "store/files.h"
 #include "store/records.h"
 #include "store/rows.h"
 #include "store/search.h"
@@ -22,13 +24,27 @@ static void find_ids(struct query *query, struct db *db)
         search_jobs(db, &query->filter, &query->matches);
 }
 
+static void add_last_line(struct query *query, struct db *db, int64_t id)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    int64_t attempt = db_run(db, "SELECT attempt FROM jobs WHERE id = ?", SQL_INT(id));
+
+    output_last_line(query->output_directory, output_name(id, (uint32_t)attempt, STREAM_STDOUT),
+                     &line);
+    json_reopen_object(&query->json);
+    json_put_new(&query->json, "last_line",
+                 line.size ? json_from_bytes(line.data, line.size) : NULL);
+    json_close_object(&query->json);
+}
+
 /* Gives the number of matches that it got through. */
 static size_t add_records(struct query *query, struct db *db, size_t most)
 {
     size_t taken = 0;
     for (; taken < query->matches.count && taken < most && query->json.size < query->max_bytes;
          taken++) {
-        record_add(db, query->matches.items[taken].id, &query->json);
+        if (record_add(db, query->matches.items[taken].id, &query->json) && query->with_last_lines)
+            add_last_line(query, db, query->matches.items[taken].id);
         *APPEND(query->ends, query->record_count) = query->json.size;
     }
     return taken;
@@ -69,11 +85,18 @@ static void read_history(struct query *query, struct db *db)
                                         filter->limit, &query->json);
 }
 
+static void read_batches(struct query *query, struct db *db)
+{
+    query->more = record_add_batches(db, query->filter.uid, query->filter.label, query->max_bytes,
+                                     &query->json);
+}
+
 static void run(struct read *read, struct db *db)
 {
     static void (*const readers[])(struct query *, struct db *) = {
-        [QUERY_IDS] = find_ids,         [QUERY_PAGE] = read_page,       [QUERY_JOB] = read_job,
-        [QUERY_RECORDS] = read_records, [QUERY_HISTORY] = read_history,
+        [QUERY_IDS] = find_ids,         [QUERY_PAGE] = read_page,
+        [QUERY_JOB] = read_job,         [QUERY_RECORDS] = read_records,
+        [QUERY_HISTORY] = read_history, [QUERY_BATCHES] = read_batches,
     };
     struct query *query = CONTAINER_OF(read, struct query, read);
 
@@ -104,6 +127,7 @@ void store_query(struct store *store, struct query *query, enum query_kind kind,
 {
     query->kind = kind;
     query->done = done;
+    query->output_directory = store_directories(store)->output;
     store_read(store, &query->read, READ_FRESH | (is_quick(query) ? 0 : READ_SLOW), run, finish);
 }
 

@@ -16,6 +16,7 @@ enum query_kind {
     QUERY_JOB, /* `job`, and its record in `json`: for `filter.after_id`, if it is `filter.uid`'s */
     QUERY_RECORDS, /* `json`, for the `matches` that are there already, if it stays within
                       `max_bytes` */
+    QUERY_BATCHES, /* `json` and `more`: a row for each label, or for `filter.label` */
     QUERY_HISTORY, /* `json` and `last_id`: the runs of `filter.pool` after `since` */
 };
 
@@ -32,6 +33,7 @@ struct query {
     struct filter filter;
     size_t max_bytes;
     double since;
+    bool with_last_lines;
 
     struct refusal refusal; /* an unknown job or pool, or a store that failed */
     struct matches matches;
@@ -45,6 +47,7 @@ struct query {
     enum query_kind kind;
     void (*done)(struct query *query);
     struct read read;
+    int output_directory;
 };
 
 void store_query(struct store *store, struct query *query, enum query_kind kind,

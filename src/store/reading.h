@@ -19,7 +19,11 @@ struct reading {
     bool last;                       /* nothing comes after the end of these files */
     int64_t most;                    /* if not 0, more output than this is not read at all */
 
+    bool may_pass_file; /* a large piece is then not read: its event has `size`, and `file` is open
+                         */
+
     struct buffer lines;
+    int file;             /* or -1 */
     struct buffer record; /* the job's, if it is `last` and there is no `more` */
     bool more;
     bool too_much;

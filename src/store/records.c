@@ -100,3 +100,40 @@ int64_t record_add_history(struct db *db, const char *pool, double since, int64_
     }
     return count == limit ? after_id : 0;
 }
+
+/* The time left assumes that the rest take as long as those that have run, and run as many at once.
+ */
+bool record_add_batches(struct db *db, int64_t uid, const char *label, size_t max_bytes,
+                        struct buffer *out)
+{
+    sqlite3_stmt *row = db_query(
+        db,
+        "WITH by_state AS (SELECT label, uid, state, count(*) AS count, max(id) AS last,"
+        "  sum(ifnull(finished_at, ?3) - started_at) AS seconds, count(finished_at - started_at) AS runs"
+        "  FROM labels CROSS JOIN jobs ON id = job WHERE label BETWEEN ifnull(?2, '') AND ifnull(?2, x'ff') AND ?1 IN (uid, -1)"
+        "  GROUP BY label, uid, state)"
+        " SELECT label, ifnull((SELECT name FROM usage WHERE uid = b.uid), uid),"
+        "  (SELECT most FROM limits WHERE uid = b.uid AND label = b.label),"
+        "  iif(min(state) > 2, 0, max(0, sum(count * (state <= 2)) * sum(seconds * (state > 2)) / nullif(sum(runs), 0)"
+        "    - total(seconds * (state = 2))) / max(1, sum(count * (state = 2)))),"
+        "  group_concat(state || ' ' || count, ' ')"
+        " FROM by_state AS b GROUP BY label, uid ORDER BY max(last) DESC",
+        SQL_INT(uid), SQL_TEXT(label), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
+
+    while (out->size < max_bytes && db_next(db, row)) {
+        json_open_object(out, NULL);
+        json_put_text(out, "label", db_text(row, 0));
+        json_put_text(out, "user", db_text(row, 1));
+        json_put_stored(out, "limit", db_text(row, 2));
+        json_put_number(out, "time_left", db_real(row, 3));
+        json_open_object(out, "counts");
+        for (char *at = (char *)db_text(row, 4); *at;) {
+            unsigned long state = strtoul(at, &at, 10);
+            json_put_integer(out, job_state_names[MIN(state, JOB_LOST)], strtoll(at, &at, 10));
+        }
+        json_close_object(out);
+        json_close_object(out);
+    }
+    sqlite3_reset(row);
+    return out->size >= max_bytes;
+}

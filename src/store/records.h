@@ -14,3 +14,8 @@ bool record_add_attempt(struct db *db, int64_t id, struct buffer *out);
  */
 int64_t record_add_history(struct db *db, const char *pool, double since, int64_t after_id,
                            int64_t limit, struct buffer *out);
+
+/* Adds a row for each of the user's labels, newest first, or for that one. Tells whether some were
+ * left out. */
+bool record_add_batches(struct db *db, int64_t uid, const char *label, size_t max_bytes,
+                        struct buffer *out);

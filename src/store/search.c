@@ -213,6 +213,22 @@ size_t search_lessons(struct db *db, struct lesson **lessons)
     return count;
 }
 
+size_t search_limits(struct db *db, double over_before, struct stored_limit **limits)
+{
+    sqlite3_stmt *row = db_query(
+        db,
+        "SELECT uid, label, most, batch_at > 0 FROM limits WHERE ?1 IS NULL"
+        " OR (batch_at < ?1 AND NOT EXISTS (SELECT 1 FROM labels WHERE label = limits.label))",
+        SQL_REAL(over_before));
+    size_t count = 0;
+
+    while (db_next(db, row))
+        *APPEND(*limits, count) =
+            (struct stored_limit){(uint32_t)sqlite3_column_int64(row, 0), xstrdup(db_text(row, 1)),
+                                  (size_t)sqlite3_column_int64(row, 2), sqlite3_column_int(row, 3)};
+    return count;
+}
+
 bool search_same_boot(struct db *db, const char *boot_id)
 {
     return db_run(db, "SELECT boot_id = ? FROM meta", SQL_TEXT(boot_id));

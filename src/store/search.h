@@ -44,6 +44,15 @@ int64_t search_last_id(struct db *db);
 void search_users(struct db *db, struct buffer *uids);
 /* Oldest first, for the caller to free. */
 size_t search_lessons(struct db *db, struct lesson **lessons);
+struct stored_limit {
+    uint32_t uid;
+    char *label;
+    size_t most;
+    bool for_batch;
+};
+/* All limits; or only those of batches that have no job left and began before `over_before`. The
+ * caller frees all. */
+size_t search_limits(struct db *db, double over_before, struct stored_limit **limits);
 bool search_same_boot(struct db *db, const char *boot_id);
 /* Adds the pool's stored settings, and tells whether it is paused. */
 bool search_pool(struct db *db, const char *name, struct buffer *settings);

@@ -105,13 +105,15 @@ json_t *option_gpus(const char *text, char **why)
     return gpus < 1 || gpus == floor(gpus) ? TAKE(number) : NULL;
 }
 
-json_t *option_memory(const char *text, char **why UNUSED)
+json_t *option_size(const char *text, char **why UNUSED)
 {
     int64_t bytes;
-
-    if (strcasecmp(text, "auto") == 0)
-        return json_string("auto");
     return parse_size(text, &bytes) < 0 || bytes == 0 ? NULL : json_integer(bytes);
+}
+
+json_t *option_memory(const char *text, char **why)
+{
+    return strcasecmp(text, "auto") == 0 ? json_string("auto") : option_size(text, why);
 }
 
 /* A name alone stands for one of it. */

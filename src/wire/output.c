@@ -11,7 +11,9 @@ struct output_name output_name(int64_t id, uint32_t attempt, enum stream stream)
 {
     struct output_name name;
     snprintf(name.text, sizeof(name.text), "%" PRId64 ".%" PRIu32 ".%s", id, attempt,
-             stream == STREAM_ANSWER ? "answer" : stream_names[stream]);
+             stream == STREAM_ANSWER  ? "answer"
+             : stream == STREAM_ORDER ? "order"
+                                      : stream_names[stream]);
     return name;
 }
 

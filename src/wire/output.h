@@ -9,6 +9,13 @@ enum stream {
     STREAM_COUNT,
     /* A handler's answer that is too long for its journal note, on its way to the store. */
     STREAM_ANSWER = STREAM_COUNT,
+    /* A struct stream_switch for each time that the job went from one stream to the other. */
+    STREAM_ORDER,
+};
+
+/* How much each stream held at that moment. */
+struct stream_switch {
+    int64_t sizes[STREAM_COUNT];
 };
 
 /* Ends with NULL. */

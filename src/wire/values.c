@@ -89,6 +89,16 @@ static bool is_env(const struct value_type *type, const json_t *value)
     return valid;
 }
 
+static bool is_columns(const struct value_type *type, const json_t *value)
+{
+    bool valid = json_is_object(value);
+    const char *name;
+    json_t *text;
+    json_object_foreach((json_t *)value, name, text)
+        valid = valid && is_word(type, text);
+    return valid;
+}
+
 static bool is_umask(const struct value_type *type UNUSED, const json_t *value)
 {
     const char *text = json_c_string(value);
@@ -231,6 +241,7 @@ const struct value_type
                   "a string of 1 to 1024 bytes, without NUL", .storage = STORED_AS_TEXT},
     value_labels = {option_texts, "UTF-8 text", true, is_labels,
                     "a list of at most 64 strings, each of 1 to 1024 bytes", .storage = STORED_AS_JSON},
+    value_size = {option_size, .expected = "a size such as 64K or 10M"},
     value_bytes = {option_bytes, .expected = "text"},
     value_words = {option_words, "words with commas between", .repeats = true},
     value_input = {.accepts = is_bytes, .must_be = "a string or {\"base64\":...}",
@@ -256,6 +267,8 @@ const struct value_type
                     .whole = true, .storage = STORED_AS_JSON},
     value_uses = {option_uses, "NAME=N, such as database=1", true, is_uses,
                   "an object of at most 8 resources' names, and whole numbers from 1", .storage = STORED_AS_JSON},
+    value_columns = {.accepts = is_columns, .storage = STORED_AS_JSON,
+                     .must_be = "an object whose values are strings or {\"base64\":...}"},
     value_stream = {.accepts = is_stream, .must_be = "\"stdout\" or \"stderr\""},
     value_order = {.accepts = is_order, .must_be = "\"id\", \"newest\" or \"finished\""},
     value_signal = {.accepts = is_signal, .must_be = "a signal's name, such as \"STOP\", or its number",

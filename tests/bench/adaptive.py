@@ -90,7 +90,7 @@ def row(title, work, count, widths, time_max, busy_max=None, trial=TRIAL):
     width = min(tried, key=tried.get, default=widths[0])
     best = run(work, count, f"min = {width}\nmax = {width}")[0]
     seconds, busy = run(work, count, "policy = adaptive\nmin = 1\nmax = 256")
-    others = [run(work, count, pools, min(trial, 60))[0] / best for pools in ("", "max = 256")]
+    others = [run(work, count, pools, patience)[0] / best for pools, patience in (("", min(trial, 60)), ("max = 256", 1.3 * best))]
     print(f"  best fixed width {width}: {best:.1f} s. doubling takes", *(f"{ratio:.3g} times that {where}" if ratio < 1000 else f"too long to tell {where}"
           for ratio, where in zip(others, ("at its defaults, and", "at max = 256"))))
     verdict("time, over the best fixed width's", seconds / best, time_max)

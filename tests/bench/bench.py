@@ -79,6 +79,22 @@ def queue_mixed(count):
         return submitting, 5 / d.pool()["finished"]
 
 
+def beside(title, ours, peer, theirs, target, home):
+    def run():
+        with daemon("max = 2") as d:
+            return timed(f"cd {home}; {ours}", {**ENV, "TPOOL_SOCKET": str(d.socket)})
+    race(title, run, {peer: (lambda: timed(f"cd {home}; {theirs}", {**ENV, "HOME": home}), target)})
+
+
+def grouped():
+    with scratch() as home:
+        for number in range(100_000):
+            pathlib.Path(f"{home}/file-{number}").write_text(f"{number}\n" * 100)
+        timed(f"cd {home}; ls > list; seq 70000000 | head -c 500000000 > big; sync", ENV)
+        beside("sha256sum of 100,000 small files, with -X", "tpool map -X sha256sum < list", "xargs", "xargs -P2 sha256sum < list", 1.5, home)
+        beside("500 MB through --pipe gzip", "tpool map --pipe -k gzip < big", "parallel", "parallel --will-cite --pipe -k -j2 gzip < big", 1.2, home)
+
+
 def calls():
     loop = "for i in $(seq 1000); do tpool {} true; done"
     race("1,000 `tpool submit` calls, sync = normal", lambda: shell(loop.format("submit"), 1000, "max = 2", sync="normal"),
@@ -252,7 +268,7 @@ def describe_machine():
 
 if __name__ == "__main__":
     describe_machine()
-    benchmarks = {f.__name__: f for f in (pipelined, batch, budget, calls, durable, handlers, backlog, graphs, workers, streaming, tune)}
+    benchmarks = {f.__name__: f for f in (pipelined, batch, budget, grouped, calls, durable, handlers, backlog, graphs, workers, streaming, tune)}
     benchmarks.update({f"adaptive-{name}": row for name, row in adaptive.ROWS.items()})
     for wanted in sys.argv[1:] or benchmarks:
         for name in [name for name in benchmarks if wanted in (name, name.split("-")[0])] or sys.exit(f"choose from: {' '.join(benchmarks)}"):

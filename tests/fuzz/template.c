@@ -1,24 +1,27 @@
-/* The input is a template, a NUL, and an item. */
-#include "cli/batch/template.h"
-
+/* The input is a template, a NUL, and values. */
+#include "cli/batch/script.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    const struct buffer names = {(char[]){"lr\0a b"}, 7, 0};
+    const struct template template = {size % 2 ? &names : NULL, size % 3 == 0, size % 5 == 0};
     AUTO_BUFFER struct buffer input = {0};
     AUTO_BUFFER struct buffer filled = {0};
     AUTO_FREE char *why = NULL;
     struct script script = {0};
-    buffer_add(&input, data, size);
-    buffer_add(&input, "", 1);
-    const char *item = input.data + strlen(input.data) + 1;
 
-    bool changed = template_fill(input.data, item, 1, &filled);
+    buffer_add(&input, data, size);
+    buffer_add(&input, "\0", 2);
+    size_t skipped = strlen(input.data) + 1;
+    const struct buffer values = {input.data + skipped, input.size - skipped, 0};
+
+    bool changed = template_fill(&template, input.data, &values, 1, &filled);
     assert(changed || strcmp(filled.data, input.data) == 0);
-    if (template_script(input.data, &script, &why) == 0) {
-        assert(script.parameters >= 1 && script.parameters <= PLACE_COUNT);
-        template_is_safe(&script, PLACE_ITEM, item);
+    if (script_make(&script, &template, input.data, true, &why) == 0) {
+        assert(script.first <= script.last && script.last < PLACE_COUNT);
+        script_is_safe(&script, 0, values.data);
     }
-    buffer_free(&script.text);
+    script_free(&script);
     return 0;
 }

@@ -102,7 +102,7 @@ def test_the_user_unit(guest):
 
 
 def test_the_manuals_timer_submits(guest):
-    service, timer = re.findall(r"```\n(\[(?:Service|Timer)\].*?)```", (ROOT / "man/tpool.1.scd").read_text(), re.S)
+    service, timer = re.findall(r"```\n(\[(?:Service|Timer)\].*?)```", (ROOT / "man/tpool-recipes.7.scd").read_text(), re.S)
     guest(f"""cd /etc/systemd/system; echo '{service}' > backup.service
               echo '{timer.replace("daily", "*:*:0/5")}' | sed '1a AccuracySec=1s' > backup.timer
               printf '#!/bin/sh\\ntouch /tmp/backed-up' > /usr/local/bin/backup-home

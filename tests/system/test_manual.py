@@ -1,8 +1,6 @@
 """The manual names all that the programs take, and its examples run as they are printed."""
 import json
-import os
 import re
-import signal
 import subprocess
 
 from harness import ROOT, until
@@ -18,8 +16,8 @@ def example(text, containing):
     return block.replace("\\\\", "\\")
 
 
-def assert_named(words, name):
-    assert words and [word for word in words if f"*{word}*" not in page(name)] == []
+def assert_named(words, *names):
+    assert words and [word for word in words if f"*{word}*" not in "".join(map(page, names))] == []
 
 
 def provide(d, program, script):
@@ -46,7 +44,7 @@ def test_every_command_and_option_is_in_the_manual(d):
     commands = re.findall(r"^  (\w+) ", d.tpool("--help")[0], re.M)
     assert_named(commands, "tpool.1")
     for command in commands:
-        assert_named(options_in(d.tpool(command, "--help")[0]), "tpool.1")
+        assert_named(options_in(d.tpool(command, "--help")[0]), "tpool.1", *["tpool-map.1"] * (command in ("map", "sweep")))
     assert_named(options_in(d.shell("tpoold --help")), "tpoold.8")
 
 
@@ -67,32 +65,31 @@ def test_one_job_per_gpu(d):
     assert batch.wait() == 0 and (d.dir / "busy").read_text().split()[2] in ("0", "1")
 
 
-def test_a_notification_when_a_job_fails(d):
-    provide(d, "notify-send", 'echo "$1" >> notices')
-    notices = d.start().dir / "notices"
-    with subprocess.Popen(["sh", "-c", example(page("tpool.1"), "notify-send")], env=d.env, cwd=d.dir,
-                          start_new_session=True) as watcher:
-        try:
-            until(lambda: d.run(["true"]) and d.run(["false"]) and notices.exists() and notices.read_text())
-        finally:
-            os.killpg(watcher.pid, signal.SIGKILL)
-    assert d.show(int(re.match(r"Job (\d+) failed\n", notices.read_text())[1]))["argv"] == ["false"]
-
-
-def test_a_timers_second_firing_joins_no_second_job(d):
+def test_a_second_firing_of_the_timer_or_cron_makes_no_second_job(d):
     provide(d, "backup-home", d.gate().shell)
-    command = re.search("ExecStart=(.*)", example(page("tpool.1"), "ExecStart"))[1]
-    assert d.start().shell(f"{command}; {command}") == "1\n1\n"
+    timer = re.search("ExecStart=(.*)", example(page("tpool-recipes.7"), "ExecStart"))[1]
+    cron = example(page("tpool-recipes.7"), "* * *").split(" ", 5)[5]
+    assert d.start().shell(f"{cron}{timer}") == "1\n" and len(d.jobs()) == 1
 
 
-def test_every_row_of_the_table_from_other_tools_runs(d):
-    d.start().submit(["true"], hold=True)
-    rows = [line[49:] for line in example(page("tpool.1"), "task-spooler").splitlines()[1:]]
-    for row in sorted(rows, key=lambda row: not row.startswith(("edit", "hold"))):
-        if row.startswith("log"):
-            d.ok("release", ids=[1])
-        d.shell(f"echo item | tpool {row.replace('CMD', 'echo')}")
+def test_every_row_from_task_spooler_and_pueue_runs(d):
+    d.start("[machine]\ncpus = 2").submit(["true"], hold=True)
+    for line in example(page("tpool-recipes.7"), "task-spooler").splitlines()[1:]:
+        d.shell(f"tpool {line[34:].replace('CMD', 'echo')}")
     assert d.pool()["paused"] and d.pool()["max"] == 8
+
+
+def test_every_row_from_parallel_does_the_same(d):
+    d.start("max = 1").shell("seq 3 > list; printf 'lr,n\\n.1,2\\n' > grid")
+    for line in example(page("tpool-recipes.7"), "--joblog").splitlines()[1:]:
+        theirs, ours = (part.replace("CMD", "echo") for part in (line[:38], line[38:]))
+        assert d.shell(f"tpool {ours}").split() == d.shell(f"parallel --will-cite -k -j1 {theirs}").split(), line
+
+
+def test_the_sweep_in_the_manual(d):
+    provide(d, "train", """echo '{"loss": '$4'}'""")
+    out = d.start().shell("set -e; touch a.log\n" + example(page("tpool-map.1"), "--resume"))
+    assert [line.split()[-1] for line in out.splitlines()] == ["lr", "loss", "32", "64", "32", "64"]
 
 
 def test_the_socat_and_python_clients(d):

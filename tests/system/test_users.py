@@ -91,6 +91,7 @@ def test_every_op_keeps_users_apart(d):
 WAYS_TO_RUN = {
     "submit": {"argv": ["true"]}, "edit": {"id": 2, "delay": 0}, "release": {"ids": [2]}, "retry": {"ids": [1]},
     "cancel": {"ids": [3]},
+    **dict.fromkeys("batches limit".split()),
     **dict.fromkeys("defaults hello status metrics events show list log follow forget wait clean hold signal".split()),
     **dict.fromkeys("pause resume set reload history".split()),
 }

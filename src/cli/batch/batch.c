@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "cli/record.h"
 #include "wire/state.h"
 
 /* With --keep-order, so many finished jobs may wait for an earlier one before the batch does. */
@@ -12,8 +13,9 @@ struct member {
     TAILQ_ENTRY(member) in_all, in_unsent;
     RB_ENTRY(member) by_id;
     int64_t number;
-    int64_t id;      /* 0 until it is accepted */
-    json_t *request; /* until then */
+    int64_t id;          /* 0 until it is accepted */
+    json_t *request;     /* until then */
+    struct buffer input; /* the same */
     struct held_output output;
     enum job_state
         stale; /* if it is final: the job was there in that state, and is to be retried */
@@ -58,6 +60,8 @@ static void member_free(struct batch *batch, struct member *member)
 {
     TAILQ_REMOVE(&batch->all, member, in_all);
     batch->count--;
+    output_end(&member->output.output);
+    buffer_free(&member->input);
     held_output_free(&member->output);
     json_decref(member->request);
     free(member);
@@ -108,16 +112,15 @@ static void follow(struct batch *batch, struct member *member)
 {
     if (!member->finished)
         held_output_free(&member->output);
-    ask(batch,
-        json_pack("{sssIsO*}", "op", "follow", "id", (json_int_t)member->id, "follow_limit",
-                  json_get(batch->defaults, "follow_limit")),
+    json_t *request = output_resume(&member->output.output, member->id);
+    if (!batch->line_buffer)
+        json_object_set(request, "follow_limit", json_get(batch->defaults, "follow_limit"));
+    ask(batch, request,
         (struct question){.take = member->finished ? NULL : followed, .member = member});
 }
 
 static void take_over(struct batch *batch, struct member *member)
 {
-    if (batch->chain)
-        batch->chain[(size_t)member->number % batch->window] = member->id;
     batch->tally.done++;
     finish(batch, member);
 }
@@ -135,8 +138,31 @@ static void retried(struct batch *batch, struct member *member, const json_t *re
     }
 }
 
+/* An edit of a job that is running by now is refused, and then so is the retry. */
+static void updated(struct batch *batch, struct member *member, const json_t *reply)
+{
+    if (!json_get_bool(reply, "ok") && !reply_has_error(reply, "wrong_state"))
+        say("warning: job %" PRId64 " is retried with its old options: %s", member->id,
+            json_get_text(reply, "message"));
+    progress_erase(&batch->tally.bar);
+}
+
+static void update(struct batch *batch, struct member *member)
+{
+    static const char *const kept[] = {"labels", "after",  "after_any",
+                                       "block",  "follow", "follow_limit"};
+    json_t *edit = json_copy(batch->defaults);
+
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+        json_object_del(edit, kept[i]);
+    json_object_update_new(edit, json_pack("{sssI}", "op", "edit", "id", (json_int_t)member->id));
+    ask(batch, edit, (struct question){.take = updated, .member = member});
+}
+
 static void retry(struct batch *batch, struct member *member)
 {
+    if (batch->updates_retried)
+        update(batch, member);
     ask(batch,
         json_pack("{sss[I]ss}", "op", "retry", "ids", (json_int_t)member->id, "state",
                   job_state_names[member->stale]),
@@ -160,17 +186,21 @@ static void refused(struct batch *batch, struct member *member, const json_t *re
 
 static void submitted(struct batch *batch, struct member *member, const json_t *reply)
 {
+    batch->unanswered_bytes -= member->input.size;
     if (!json_get_bool(reply, "ok")) {
         refused(batch, member, reply);
         return;
     }
-    int state = text_find(job_state_names, json_get_text(reply, "state"));
-    member->id = json_get_integer(reply, "id");
+    const json_t *job = json_get(reply, "job") ? json_get(reply, "job") : reply;
+    bool duplicate = json_get_bool(reply, "duplicate") || json_get(member->request, "id");
+    int state = text_find(job_state_names, json_get_text(job, "state"));
+    member->id = json_get_integer(job, "id");
     json_decref(TAKE(member->request));
+    buffer_free(&member->input);
     RB_INSERT(member_tree, &batch->by_id, member);
     batch->accepted++;
-    batch->has_duplicates |= json_get_bool(reply, "duplicate");
-    if (json_get_bool(reply, "duplicate") && state >= 0 && (batch->retried_states & 1U << state))
+    batch->has_duplicates |= duplicate;
+    if (duplicate && state >= 0 && (batch->retried_states & 1U << state))
         member->stale = (enum job_state)state;
 
     /* A job that is followed is retried when its old result has come. */
@@ -184,6 +214,8 @@ static void submit(struct batch *batch, struct member *member)
 {
     ask(batch, json_incref(member->request),
         (struct question){.take = submitted, .member = member});
+    buffer_add(&batch->client->output, member->input.data, member->input.size);
+    batch->unanswered_bytes += member->input.size;
 }
 
 static void send_unsent(struct batch *batch)
@@ -214,19 +246,29 @@ void batch_start(struct batch *batch)
 bool batch_has_room(const struct batch *batch)
 {
     return !batch->halted && TAILQ_EMPTY(&batch->unsent) && batch->underway < batch->window &&
-           batch->count < batch->window + HELD_MAX && batch->client->output.size < MIB;
+           batch->count < batch->window + HELD_MAX && batch->client->output.size < MIB &&
+           batch->unanswered_bytes < 4 * MIB;
 }
 
-void batch_add(struct batch *batch, int64_t number, json_t *job)
+void batch_add(struct batch *batch, int64_t number, json_t *job, struct buffer *input, char *tag,
+               int64_t earlier)
 {
-    json_object_set_new(job, "op", json_string("submit"));
-    if (batch->chain && batch->chain[(size_t)number % batch->window])
-        json_object_set_new(
-            job, "after_any",
-            json_pack("[I]", (json_int_t)batch->chain[(size_t)number % batch->window]));
-
     struct member *member = xmalloc(sizeof(*member));
-    *member = (struct member){.number = number, .request = job};
+    *member = (struct member){.number = number,
+                              .request = job,
+                              .input = *input,
+                              .output.output = {tag, .whole_lines = batch->line_buffer}};
+    *input = (struct buffer){0};
+
+    json_object_set_new(job, "op", json_string("submit"));
+    if (member->input.size > 0)
+        json_object_set_new(job, "stdin_size", json_integer((json_int_t)member->input.size));
+    if (earlier) {
+        json_decref(job);
+        member->request = json_pack(
+            "{sssIsO*}", "op", batch->detached ? "show" : "follow", "id", (json_int_t)earlier,
+            "follow_limit", batch->detached ? NULL : json_get(batch->defaults, "follow_limit"));
+    }
     TAILQ_INSERT_TAIL(&batch->all, member, in_all);
     TAILQ_INSERT_TAIL(&batch->unsent, member, in_unsent);
     batch->count++;
@@ -246,10 +288,12 @@ static void take_reply(struct batch *batch, const json_t *reply)
         question->take(batch, question->member, reply);
 }
 
-static void take_output(struct member *member, const json_t *event)
+static void take_output(struct batch *batch, struct member *member, const json_t *event)
 {
-    int stream = text_find(stream_names, json_get_text(event, "stream"));
-    json_to_bytes(json_get(event, "data"), &member->output.streams[MAX(stream, 0)]);
+    if (!batch->line_buffer)
+        json_to_bytes(json_get(event, "data"), &member->output.streams[event_stream(event)]);
+    else if (!job_state_is_final(member->stale))
+        printer_pass(&batch->printer, &member->output, event);
 }
 
 static void take_result(struct batch *batch, struct member *member, const json_t *job,
@@ -265,6 +309,9 @@ static void take_result(struct batch *batch, struct member *member, const json_t
     else if (output_kept)
         let_output_go(batch, member);
     if (job_state_is_final(member->stale) && !batch->halted) {
+        if (batch->line_buffer)
+            output->output.attempt =
+                json_get_integer(job, "attempt") + (json_get(job, "started_at") != NULL);
         retry(batch, member);
         return;
     }
@@ -276,7 +323,7 @@ static void take_result(struct batch *batch, struct member *member, const json_t
     if (wants_output && json_get_bool(job, "output_deleted"))
         tally_add_lost_output(&batch->tally, member->id);
     if (record_has_warning(job))
-        tally_erase(&batch->tally);
+        progress_erase(&batch->tally.bar);
     record_warn(job);
     tally_add_job(&batch->tally, job);
     finish(batch, member);
@@ -293,7 +340,7 @@ static void take_line(struct batch *batch, const json_t *line)
     else if (member && job)
         take_result(batch, member, job, json_get_bool(line, "output_kept"));
     else if (member)
-        take_output(member, line);
+        take_output(batch, member, line);
 }
 
 /* Accepted jobs are followed first, because a blocked submission would hold that back. */
@@ -304,6 +351,7 @@ static void resume(struct batch *batch)
     struct member *member;
 
     STAILQ_CONCAT(&before, &batch->asked);
+    batch->unanswered_bytes = 0;
     client_reconnect(batch->client);
     ask(batch, json_incref(batch->defaults), (struct question){.take = defaults_set});
     TAILQ_FOREACH(member, &batch->all, in_all) {
@@ -336,5 +384,4 @@ void batch_free(struct batch *batch)
         member_free(batch, member);
     forget_questions(batch);
     printer_free(&batch->printer);
-    free(batch->chain);
 }

@@ -14,12 +14,11 @@ TAILQ_HEAD(members, member);
 struct batch {
     struct client *client;
     json_t *defaults;
-    bool detached, keep_order, as_json;
+    bool detached, keep_order, as_json, line_buffer;
     /* A bit for each state in which a job that is there already is run again. */
     unsigned retried_states;
+    bool updates_retried; /* such a job first gets this batch's options */
     size_t window;
-    /* For a detached batch with -j: each job waits for the one `window` before it. */
-    int64_t *chain;
     struct tally tally;
     struct printer printer;
 
@@ -27,9 +26,10 @@ struct batch {
     struct members unsent;
     STAILQ_HEAD(questions, question) asked;
     RB_HEAD(member_tree, member) by_id;
-    size_t count;    /* of all */
-    size_t underway; /* sent, and not finished */
-    size_t accepted; /* of those, how many have an id */
+    size_t count;            /* of all */
+    size_t underway;         /* sent, and not finished */
+    size_t accepted;         /* of those, how many have an id */
+    size_t unanswered_bytes; /* of jobs' input */
     bool has_duplicates;
     bool halted; /* nothing more is sent */
 };
@@ -37,8 +37,10 @@ struct batch {
 /* Call once the settings above are filled in. */
 void batch_start(struct batch *batch);
 bool batch_has_room(const struct batch *batch);
-/* Takes the job's fields, which must have a key. */
-void batch_add(struct batch *batch, int64_t number, json_t *job);
+/* Takes the job's fields, which must have a key; its input; and its tag. `earlier` is a job that
+ * stands for it, or 0. */
+void batch_add(struct batch *batch, int64_t number, json_t *job, struct buffer *input, char *tag,
+               int64_t earlier);
 /* Handles all that the daemon has sent, and reconnects if it has gone. */
 void batch_receive(struct batch *batch);
 void batch_free(struct batch *batch);

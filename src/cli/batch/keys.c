@@ -67,6 +67,21 @@ static void find_numbered(struct keys *keys, struct client *client)
         take_numbered(keys, client, job);
 }
 
+/* Jobs that were given the label in another way count too. In the table each has its id. */
+static void find_labelled(struct keys *keys, struct client *client)
+{
+    AUTO_JSON json_t *request = json_pack("{sbss}", "all", true, "label", keys->label);
+    struct pages pages = {client, request, .more = true};
+
+    for (const json_t *job; (job = pages_next(&pages));) {
+        if (strncmp(json_get_text(job, "key"), keys->given, strlen(keys->given)) == 0)
+            continue;
+        struct digest work = digest_work(job);
+        count(keys, numbered(work, count(keys, numbered(work, 0), 1)), json_get_integer(job, "id"));
+        keys->has_numbered = true;
+    }
+}
+
 /* So that the same batch has the same label each time that it is given. */
 static uint64_t hash_batch(const struct keys *keys)
 {
@@ -82,28 +97,46 @@ static uint64_t hash_batch(const struct keys *keys)
 
 void keys_init(struct keys *keys, struct client *client)
 {
-    *keys = (struct keys){client->invocation, .given = flag_text(client->invocation, "key")};
-    keys->label =
-        xasprintf("map-%012" PRIx64, (keys->given ? hash_batch(keys) : random_bits()) >> 16);
-    if (keys->given)
+    const char *resumed = flag_text(client->invocation, "resume"),
+               *key = flag_text(client->invocation, "key");
+
+    *keys = (struct keys){client->invocation, .resumes = resumed};
+    if (resumed) {
+        keys->given = xasprintf("resume-%016" PRIx64, digest_of(resumed, strlen(resumed)).low);
+        keys->label = xstrdup(resumed);
+        find_labelled(keys, client);
+        return;
+    }
+    keys->given = key ? xstrdup(key) : NULL;
+    keys->label = xasprintf("%s-%012" PRIx64, client->invocation->command->name,
+                            (key ? hash_batch(keys) : random_bits()) >> 16);
+    if (key)
         find_numbered(keys, client);
 }
 
-json_t *keys_next(struct keys *keys, const json_t *job, int64_t number)
+int64_t keys_add(struct keys *keys, json_t *job, const struct buffer *input, int64_t number)
 {
-    if (!keys->given)
-        return json_sprintf(NUMBERED, keys->label, number);
-
-    struct digest work = digest_work(job);
+    if (!keys->given) {
+        json_object_set_new(job, "key", json_sprintf(NUMBERED, keys->label, number));
+        return 0;
+    }
+    struct digest work = digest_work(job),
+                  block = input->size ? digest_of(input->data, input->size) : (struct digest){0};
+    work = (struct digest){work.high ^ block.high, work.low ^ block.low};
     int64_t repeat = count(keys, work, 1);
-    int64_t line = keys->has_numbered ? count(keys, numbered(work, repeat), 0) : 0;
-    return line ? json_sprintf(NUMBERED, keys->given, line)
-                : json_sprintf("%s/%016" PRIx64 "%016" PRIx64 "/%" PRId64, keys->given, work.high,
-                               work.low, repeat);
+    int64_t earlier = keys->has_numbered ? count(keys, numbered(work, repeat), 0) : 0;
+
+    json_object_set_new(job, "key",
+                        earlier && !keys->resumes
+                            ? json_sprintf(NUMBERED, keys->given, earlier)
+                            : json_sprintf("%s/%016" PRIx64 "%016" PRIx64 "/%" PRId64, keys->given,
+                                           work.high, work.low, repeat));
+    return keys->resumes ? earlier : 0;
 }
 
 void keys_free(struct keys *keys)
 {
+    free(keys->given);
     repeats_free(&keys->repeats);
     free(keys->label);
 }

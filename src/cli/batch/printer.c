@@ -3,42 +3,45 @@
 #include <errno.h>
 #include <inttypes.h>
 
-static void put(struct printer *printer, enum stream stream, const struct buffer *data)
-{
-    if (printer->error || data->size == 0)
-        return;
-    tally_erase(printer->tally);
-    printer->error = write_all(stream_fd(stream), data->data, data->size);
-}
-
-static int put_fetched(struct output *fetch, enum stream stream, const struct buffer *data,
-                       const json_t *event UNUSED)
-{
-    struct printer *printer = CONTAINER_OF(fetch, struct printer, fetch);
-
-    put(printer, stream, data);
-    return client_take_signal(printer->client) ? -EINTR : printer->error;
-}
-
-static void fetch(struct printer *printer, int64_t id, int64_t attempt)
+static void fetch(struct printer *printer, int64_t id, struct held_output *held)
 {
     AUTO_JSON json_t *request =
-        json_pack("{sIsI}", "id", (json_int_t)id, "attempt", (json_int_t)attempt);
+        json_pack("{sIsI}", "id", (json_int_t)id, "attempt", (json_int_t)held->kept_attempt);
+    struct client *second = &printer->second;
 
-    if (!printer->second.path)
-        printer->second = client_beside(printer->client);
-    printer->fetch = (struct output){&printer->second, request, .write = put_fetched};
-    AUTO_JSON json_t *last = output_fetch(&printer->fetch);
+    if (!second->path)
+        *second = client_beside(printer->client);
+    second->signals = printer->client->signals;
+    AUTO_JSON json_t *last = output_fetch(&held->output, second, request);
+    second->signals = -1;
+    if (second->signal) {
+        printer->client->signal = second->signal;
+        printer->client->signal_count++;
+    }
     if (last && (!json_get(last, "job") || output_is_deleted(request, json_get(last, "job"))))
         tally_add_lost_output(printer->tally, id);
 }
 
+void printer_pass(struct printer *printer, struct held_output *held, const json_t *event)
+{
+    progress_erase(&printer->tally->bar);
+    held->output.error = printer->error;
+    output_take(&held->output, printer->client, event);
+    printer->error = held->output.error;
+}
+
 void printer_print(struct printer *printer, int64_t id, struct held_output *held)
 {
+    if (held->kept_attempt || held->output.whole_lines || held->streams[STREAM_STDOUT].size ||
+        held->streams[STREAM_STDERR].size)
+        progress_erase(&printer->tally->bar);
+    held->output.error = printer->error;
     if (held->kept_attempt && !printer->error && !printer->client->signal)
-        fetch(printer, id, held->kept_attempt);
+        fetch(printer, id, held);
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        put(printer, stream, &held->streams[stream]);
+        output_write(&held->output, stream, held->streams[stream].data, held->streams[stream].size);
+    output_end(&held->output);
+    printer->error = held->output.error;
     held_output_free(held);
 }
 

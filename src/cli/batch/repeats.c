@@ -44,16 +44,9 @@ static off_t find(const struct repeats *repeats, unsigned level, struct digest d
 
 static int open_file(struct repeats *repeats)
 {
-    const char *directory = getenv("TMPDIR");
-    AUTO_FREE char *path =
-        xasprintf("%s/tpool-XXXXXX", directory && *directory ? directory : "/tmp");
-
-    repeats->file = mkostemp(path, O_CLOEXEC);
-    if (repeats->file < 0)
-        return -errno;
-    unlink(path);
-    repeats->levels = 1;
-    return 0;
+    repeats->file = temporary_file();
+    repeats->levels = repeats->file >= 0;
+    return MIN(repeats->file, 0);
 }
 
 int64_t repeats_add(struct repeats *repeats, struct digest digest, int64_t step)

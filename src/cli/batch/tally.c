@@ -14,12 +14,11 @@
 
 #define FAILURES_LISTED 20
 #define DRAW_INTERVAL 0.1
-#define BAR_WIDTH 24
 
 struct tally tally_new(bool with_bar)
 {
     return (struct tally){
-        .on_terminal = with_bar && isatty(STDERR_FILENO),
+        .bar.on_terminal = with_bar && isatty(STDERR_FILENO),
         .started_at = clock_seconds(CLOCK_MONOTONIC),
     };
 }
@@ -62,14 +61,14 @@ void tally_add_unknown(struct tally *tally, int64_t number, int64_t id)
 
 void tally_add_lost_output(struct tally *tally, int64_t id)
 {
-    tally_erase(tally);
+    progress_erase(&tally->bar);
     tally->output_lost = true;
     say("the output of job %" PRId64 " was deleted before it could be printed", id);
 }
 
 double tally_draw(struct tally *tally, int64_t total, bool total_is_final)
 {
-    if (!tally->on_terminal)
+    if (!tally->bar.on_terminal)
         return INFINITY;
     double now = clock_seconds(CLOCK_MONOTONIC);
     if (now < tally->drawn_at + DRAW_INTERVAL)
@@ -77,28 +76,15 @@ double tally_draw(struct tally *tally, int64_t total, bool total_is_final)
 
     double rate = (double)tally->done / (now - tally->started_at);
     AUTO_BUFFER struct buffer line = {0};
-    buffer_add_text(&line, "[");
-    for (int64_t i = 0; i < BAR_WIDTH; i++)
-        buffer_add_text(&line, total > 0 && (i + 1) * total <= tally->done * BAR_WIDTH ? "#" : "-");
-    buffer_printf(&line, "] %" PRId64 "/%" PRId64 "%s  %.1f/s  %" PRId64 " failed", tally->done,
-                  total, total_is_final ? "" : "+", rate, tally->failed);
+    buffer_printf(&line, "%s  %.1f/s  %" PRId64 " failed", total_is_final ? "" : "+", rate,
+                  tally->failed);
     if (tally->done > 0)
         buffer_printf(&line, "  %s%s left", total_is_final ? "" : "over ",
                       approximate_duration((double)(total - tally->done) / rate).text);
 
-    struct winsize window = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s\033[K", window.ws_col ? window.ws_col - 1 : 79, line.data);
-    tally->drawn = true;
+    progress_draw(&tally->bar, tally->done, total, line.data);
     tally->drawn_at = now;
     return now + DRAW_INTERVAL;
-}
-
-void tally_erase(struct tally *tally)
-{
-    if (tally->drawn)
-        fputs("\r\033[K", stderr);
-    tally->drawn = false;
 }
 
 static void print_retry(const struct tally *tally, const struct invocation *invocation,
@@ -121,7 +107,7 @@ static void print_retry(const struct tally *tally, const struct invocation *invo
 
 void tally_finish(struct tally *tally, const struct invocation *invocation, const char *label)
 {
-    tally_erase(tally);
+    progress_erase(&tally->bar);
     FOR_EACH_STRING(line, &tally->failures)
         say("%s", line);
     if (tally->failed > 0)

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/progress.h"
 
 struct tally {
-    bool on_terminal;
+    struct progress_bar bar;
     bool names_alike; /* so only its command tells one job from another */
-    bool drawn;
     double started_at, drawn_at;
     int64_t done, failed, unknown;
     bool output_lost;
@@ -25,7 +25,5 @@ void tally_add_lost_output(struct tally *tally, int64_t id);
 
 /* Draws the bar if it is due, and gives the time at which it next is. */
 double tally_draw(struct tally *tally, int64_t total, bool total_is_final);
-/* Call before anything else is printed. */
-void tally_erase(struct tally *tally);
 /* Prints the failures and how to retry them, and frees the tally. */
 void tally_finish(struct tally *tally, const struct invocation *invocation, const char *label);

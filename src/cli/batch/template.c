@@ -5,199 +5,103 @@
 #include <libgen.h>
 #include <sys/param.h>
 
-#define NESTING_MAX 64
+static const char *const endings[PLACE_COUNT] = {"}", ".}", "/}", "//}", "/.}", "#}"};
 
-static const char *const spellings[PLACE_COUNT] = {"{}", "{.}", "{/}", "{//}", "{/.}", "{#}"};
-
-static bool starts(const char *text, const char *prefix)
+/* The placeholder whose column is named by so many bytes after its brace. */
+static struct placeholder with_ending(const char *at, size_t name_size, size_t column)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    for (enum modifier modifier = 0; modifier < (name_size ? PLACE_NUMBER : PLACE_COUNT);
+         modifier++)
+        if (strncmp(at + 1 + name_size, endings[modifier], strlen(endings[modifier])) == 0)
+            return (struct placeholder){1 + name_size + strlen(endings[modifier]), modifier,
+                                        column};
+    return (struct placeholder){0};
 }
 
-/* The placeholder that the text starts with, or PLACE_COUNT. */
-static enum placeholder placeholder_at(const char *text)
+/* ${name} is the shell's. A name comes before a column's number. */
+struct placeholder template_at(const struct template *template, const char *text, const char *at)
 {
-    enum placeholder found = 0;
-    while (found < PLACE_COUNT && !starts(text, spellings[found]))
-        found++;
-    return found;
+    if (*at != '{')
+        return (struct placeholder){0};
+    struct placeholder found = with_ending(at, 0, ALL_COLUMNS);
+    if (found.size || !template->names || (at > text && at[-1] == '$'))
+        return found;
+
+    size_t width = 0, digits = strspn(at + 1, "0123456789"),
+           number = digits ? strtoul(at + 1, NULL, 10) : 0;
+    FOR_EACH_STRING(name, template->names) {
+        if (!found.size && strncasecmp(at + 1, name, strlen(name)) == 0)
+            found = with_ending(at, strlen(name), width);
+        width++;
+    }
+    return found.size || number < 1 || number > width ? found : with_ending(at, digits, number - 1);
 }
 
-void template_value(enum placeholder placeholder, const char *item, int64_t number,
-                    struct buffer *out)
+void template_value(enum modifier modifier, const char *value, int64_t number, struct buffer *out)
 {
-    const char *slash = strrchr(item, '/');
-    const char *base = slash ? slash + 1 : item;
+    const char *slash = strrchr(value, '/');
+    const char *base = slash ? slash + 1 : value;
     const char *dot = strrchr(base, '.');
 
-    if (placeholder == PLACE_NUMBER) {
+    if (modifier == PLACE_NUMBER) {
         buffer_printf(out, "%" PRId64, number);
-    } else if (placeholder == PLACE_DIRECTORY) {
-        AUTO_FREE char *copy = xstrdup(item);
+    } else if (modifier == PLACE_DIRECTORY) {
+        AUTO_FREE char *copy = xstrdup(value);
         buffer_add_text(out, dirname(copy));
     } else {
-        const char *start =
-            placeholder == PLACE_BASENAME || placeholder == PLACE_STEM ? base : item;
-        bool cut = dot && (placeholder == PLACE_NO_EXTENSION || placeholder == PLACE_STEM);
+        const char *start = modifier == PLACE_BASENAME || modifier == PLACE_STEM ? base : value;
+        bool cut = dot && (modifier == PLACE_NO_EXTENSION || modifier == PLACE_STEM);
         buffer_add(out, start, cut ? (size_t)(dot - start) : strlen(start));
     }
 }
 
-bool template_fill(const char *word, const char *item, int64_t number, struct buffer *out)
+/* As in a shell, several values make several words: the first gets what is before, and the last
+ * what is after. */
+static void add_values(struct placeholder placeholder, const struct buffer *values, int64_t number,
+                       struct buffer *out)
 {
-    bool any = false;
-    buffer_reserve(out, 0);
-    while (*word) {
-        enum placeholder placeholder = placeholder_at(word);
-        if (placeholder == PLACE_COUNT) {
-            buffer_add(out, word++, 1);
-            continue;
-        }
-        template_value(placeholder, item, number, out);
-        word += strlen(spellings[placeholder]);
-        any = true;
+    size_t column = 0;
+
+    if (placeholder.modifier == PLACE_NUMBER) {
+        template_value(PLACE_NUMBER, "", number, out);
+        return;
     }
-    return any;
-}
-
-/*
- * Only the quoting around a placeholder depends on this reading of the text. An item is a
- * parameter whatever it concludes, so a misreading could split a word but never run one.
- */
-enum context {
-    IN_CODE,
-    IN_PARENTHESES,
-    IN_BACKTICKS,
-    IN_ARITHMETIC,
-    IN_SINGLE_QUOTES,
-    IN_DOUBLE_QUOTES,
-    IN_COMMENT,
-};
-
-struct scanner {
-    enum context stack[NESTING_MAX];
-    size_t depth;
-    bool here_document_next, in_here_document;
-};
-
-static size_t enter(struct scanner *scanner, enum context context, size_t size)
-{
-    if (scanner->depth + 1 < NESTING_MAX)
-        scanner->stack[++scanner->depth] = context;
-    return size;
-}
-
-static size_t leave(struct scanner *scanner, size_t size)
-{
-    scanner->depth -= scanner->depth > 0;
-    return size;
-}
-
-/* Follows the quoting past the start of the text, and gives the number of bytes that it took. */
-static size_t scan(struct scanner *scanner, const char *text, char previous)
-{
-    enum context context = scanner->stack[scanner->depth];
-    if (context == IN_SINGLE_QUOTES || context == IN_COMMENT)
-        return *text == (context == IN_COMMENT ? '\n' : '\'') ? leave(scanner, 1) : 1;
-    if ((*text == '\\' && text[1]) || starts(text, "${#}"))
-        return 2;
-    if (starts(text, "$(("))
-        return enter(scanner, IN_ARITHMETIC, 3);
-    if (starts(text, "$("))
-        return enter(scanner, IN_PARENTHESES, 2);
-    if (*text == '`')
-        return context == IN_BACKTICKS ? leave(scanner, 1) : enter(scanner, IN_BACKTICKS, 1);
-    if (context == IN_DOUBLE_QUOTES)
-        return *text == '"' ? leave(scanner, 1) : 1;
-    if (*text == '"' || *text == '\'')
-        return enter(scanner, *text == '"' ? IN_DOUBLE_QUOTES : IN_SINGLE_QUOTES, 1);
-    if (context == IN_ARITHMETIC && starts(text, "))"))
-        return leave(scanner, 2);
-    if (starts(text, "((") && context != IN_ARITHMETIC)
-        return enter(scanner, IN_ARITHMETIC, 2);
-    if (*text == '(')
-        return enter(scanner, IN_PARENTHESES, 1);
-    if (*text == ')' && context == IN_PARENTHESES)
-        return leave(scanner, 1);
-    if (*text == '#' && strchr(" \t\n;", previous))
-        return enter(scanner, IN_COMMENT, 1);
-    if (starts(text, "<<<"))
-        return 3;
-    scanner->here_document_next |= starts(text, "<<") && context != IN_ARITHMETIC;
-    scanner->in_here_document |= scanner->here_document_next && *text == '\n';
-    return 1;
-}
-
-static bool in_arithmetic(const struct scanner *scanner)
-{
-    size_t depth = scanner->depth;
-    while (depth > 0 && scanner->stack[depth] != IN_ARITHMETIC)
-        depth--;
-    return depth > 0;
-}
-
-/* Variables, unlike $1, keep their meaning inside a function and after a `shift`. */
-static void add_reference(const struct scanner *scanner, enum placeholder placeholder,
-                          struct buffer *out)
-{
-    enum context context = scanner->stack[scanner->depth];
-    bool bare = context == IN_DOUBLE_QUOTES || in_arithmetic(scanner);
-    const char *single = context == IN_SINGLE_QUOTES ? "'" : "";
-    const char *quote = bare ? "" : "\"";
-    buffer_printf(out, "%s%s${tpool_%u}%s%s", single, quote, placeholder + 1, quote, single);
-}
-
-/* In single quotes, as in an awk program, $1 is not the shell's. */
-static bool names_parameter(const struct scanner *scanner, const char *at)
-{
-    enum context context = scanner->stack[scanner->depth];
-    bool literal =
-        !scanner->in_here_document && (context == IN_SINGLE_QUOTES || context == IN_COMMENT);
-    return !literal && *at == '$' && at[1] &&
-           (strchr("1@*", at[1]) || (at[1] == '{' && at[2] && strchr("1@*", at[2])));
-}
-
-int template_script(const char *text, struct script *script, char **why)
-{
-    AUTO_BUFFER struct buffer body = {0};
-    struct scanner scanner = {0};
-    bool reads_item = false;
-
-    for (const char *at = text; *at;) {
-        enum placeholder placeholder = placeholder_at(at);
-        if (placeholder >= PLACE_COUNT || scanner.stack[scanner.depth] == IN_COMMENT) {
-            reads_item = reads_item || names_parameter(&scanner, at);
-            size_t size = scan(&scanner, at, *(at == text ? " " : at - 1));
-            buffer_add(&body, at, size);
-            at += size;
-            continue;
-        }
-        if (scanner.in_here_document)
-            return explain(why, -EINVAL, "%s cannot follow a here-document; write $1 there",
-                           spellings[placeholder]);
-        add_reference(&scanner, placeholder, &body);
-        script->parameters = MAX(script->parameters, placeholder + 1);
-        script->arithmetic |= in_arithmetic(&scanner) ? 1U << placeholder : 0;
-        at += strlen(spellings[placeholder]);
+    FOR_EACH_STRING(value, values) {
+        buffer_add(out, "", column > 0 && placeholder.column == ALL_COLUMNS);
+        if (placeholder.column == column++ || placeholder.column == ALL_COLUMNS)
+            template_value(placeholder.modifier, value, number, out);
     }
-
-    script->may_evaluate = strchr(text, '[') || strstr(text, "let ") || strstr(text, " -i") ||
-                           strstr(text, "${") || strstr(text, "((");
-    for (unsigned i = 1; i <= script->parameters; i++)
-        buffer_printf(&script->text, "tpool_%u=$%u; ", i, i);
-    buffer_add_text(&script->text, buffer_text(&body));
-    if (script->parameters == 0 && !reads_item)
-        buffer_add_text(&script->text, " \"$1\"");
-    script->parameters = MAX(script->parameters, 1);
-    return 0;
 }
 
-bool template_is_safe(const struct script *script, enum placeholder placeholder, const char *value)
+/* Gives a bit for each modifier that it met. */
+static unsigned fill(const struct template *template, const char *word, const struct buffer *values,
+                     int64_t number, struct buffer *out)
 {
-    const char *digits = value + (*value == '-');
-    if (script->arithmetic & 1U << placeholder)
-        return *digits && !digits[strspn(digits, "0123456789")];
-    /* `[[ -gt ]]`, `let` and indexes evaluate too. What makes that run a command is a subscript. */
-    const char *subscript = strchr(value, '[');
-    return !script->may_evaluate || !subscript || !strpbrk(subscript, "$`");
+    unsigned met = 0;
+
+    for (const char *at = word; *at;) {
+        struct placeholder placeholder = template_at(template, word, at);
+        if (placeholder.size)
+            add_values(placeholder, values, number, out);
+        else
+            buffer_add(out, at, 1);
+        met |= (unsigned)(placeholder.size > 0) << placeholder.modifier;
+        at += MAX(placeholder.size, 1);
+    }
+    buffer_add(out, "", 1);
+    return met;
+}
+
+bool template_fill(const struct template *template, const char *word, const struct buffer *values,
+                   int64_t number, struct buffer *out)
+{
+    size_t before = out->size;
+    unsigned met = fill(template, word, values, number, out);
+
+    if (template->grouped && template->repeats_words && (met & ~(1U << PLACE_NUMBER))) {
+        buffer_resize(out, before);
+        FOR_EACH_STRING(value, values)
+            fill(template, word, &(struct buffer){value, strlen(value) + 1, 0}, number, out);
+    }
+    return met;
 }

@@ -1,9 +1,10 @@
-/* The placeholders of `tpool map`: {}, {.}, {/}, {//}, {/.} and {#}. */
+/* Placeholders: {}, {.}, {/}, {//}, {/.} and {#}; and in a sweep, the same with a column, as in
+ * {2/} or {lr}. */
 #pragma once
 
 #include "base/buffer.h"
 
-enum placeholder {
+enum modifier {
     PLACE_ITEM,
     PLACE_NO_EXTENSION,
     PLACE_BASENAME,
@@ -13,20 +14,27 @@ enum placeholder {
     PLACE_COUNT,
 };
 
-/* Adds what the placeholder stands for. */
-void template_value(enum placeholder placeholder, const char *item, int64_t number,
-                    struct buffer *out);
-/* Adds the word with its placeholders filled in, and tells whether it had any. */
-bool template_fill(const char *word, const char *item, int64_t number, struct buffer *out);
+#define ALL_COLUMNS SIZE_MAX
 
-/* Shell text in which each placeholder has become a reference to a parameter. */
-struct script {
-    struct buffer text;
-    unsigned parameters; /* it takes the values of the first so many placeholders */
-    unsigned arithmetic; /* a bit for each placeholder that the shell would evaluate */
-    bool may_evaluate;   /* it has other syntax with which bash evaluates a value */
+struct placeholder {
+    size_t size; /* of its text; 0 if there is none */
+    enum modifier modifier;
+    size_t column;
 };
 
-int template_script(const char *text, struct script *script, char **why);
-/* Bash runs commands that it finds in an arithmetic value, so there only numbers are safe. */
-bool template_is_safe(const struct script *script, enum placeholder placeholder, const char *value);
+/* What a batch's jobs have in common. Start from {0} for map. */
+struct template
+{
+    const struct buffer *names; /* a sweep's columns */
+    bool grouped;               /* a job has any number of values */
+    bool repeats_words;         /* a word with a placeholder is repeated for each value */
+};
+
+/* The placeholder at that place in the text. */
+struct placeholder template_at(const struct template *template, const char *text, const char *at);
+/* Adds what the modifier makes of a value. */
+void template_value(enum modifier modifier, const char *value, int64_t number, struct buffer *out);
+/* Adds the word with its placeholders filled in, as one or more strings, and tells whether it had
+ * any. */
+bool template_fill(const struct template *template, const char *word, const struct buffer *values,
+                   int64_t number, struct buffer *out);

@@ -1,6 +1,7 @@
-/* The commands that are one request each: pause, resume, set, reload and metrics. */
+/* The commands that are one request each: pause, resume, set, reload, limit and metrics. */
 #include <stdio.h>
 
+#include "base/units.h"
 #include "cli/client.h"
 #include "cli/flags.h"
 
@@ -41,6 +42,30 @@ static int set(struct invocation *invocation)
         parse_setting(invocation, json_get(invocation->request, "values"), invocation->words[i]);
     return ask(invocation);
 }
+
+static int limit(struct invocation *invocation)
+{
+    int64_t most = 0;
+
+    if (invocation->word_count != 2 ||
+        (strcasecmp(invocation->words[1], "none") != 0 &&
+         parse_integer(invocation->words[1], 1, INT64_MAX, &most) < 0))
+        fail(invocation, EXIT_USAGE, "give a label, and a number from 1 or \"none\"");
+    json_object_set_new(invocation->request, "label", json_message(invocation->words[0]));
+    if (most)
+        json_object_set_new(invocation->request, "most", json_integer(most));
+
+    AUTO_CLIENT struct client client = client_open(invocation);
+    json_decref(client_call(&client, "limit", invocation->request, 0));
+    client_warn_of_unused_label(&client);
+    return EXIT_SUCCESS;
+}
+
+const struct command command_limit = {
+    "limit",        "Let at most so many of your jobs with a label run at once",
+    "LABEL N|none", "  tpool limit nightly 4\n  tpool limit nightly none\n",
+    .run = limit,
+};
 
 const struct command command_pause = {
     "pause",     "Let a pool start no more jobs", "[POOL]", "  tpool pause\n  tpool pause gpu\n",

@@ -1,49 +1,141 @@
-#include <inttypes.h>
-#include <unistd.h>
+#include <stdlib.h>
 
-#include "cli/client.h"
 #include "cli/flags.h"
 #include "cli/output.h"
+#include "cli/record.h"
 
-static int write_output(struct output *output, enum stream stream, const struct buffer *data,
-                        const json_t *event)
+struct followed {
+    int64_t id;
+    struct output output;
+    bool finished;
+};
+
+static struct output output_for(const struct invocation *invocation, const json_t *job)
 {
-    if (!wants(output->client->invocation, "json"))
-        return write_all(stream_fd(stream), data->data, data->size);
-    print_json(event);
-    return 0;
+    return (struct output){wants(invocation, "tag") ? record_tag(job) : NULL,
+                           .as_events = wants(invocation, "json")};
+}
+
+static void check_written(const struct invocation *invocation, const struct output *output)
+{
+    if (output->error)
+        fail(invocation, EXIT_REFUSED, "cannot write the output: %s", strerror(-output->error));
+}
+
+static void print_log(struct client *client, json_t *options, int64_t id, struct output output)
+{
+    json_object_set_new(options, "id", json_integer(id));
+    AUTO_JSON json_t *last = output_fetch(&output, client, options);
+    output_end(&output);
+    check_written(client->invocation, &output);
+    client_check(client, last);
+    if (output_is_deleted(options, json_get(last, "job")))
+        say("the output of job %" PRId64 " has been deleted to save space", id);
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return COMPARE(((const struct followed *)a)->id, ((const struct followed *)b)->id);
+}
+
+static void send_follows(struct client *client, const struct followed *all, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        AUTO_JSON json_t *request = output_resume(&all[i].output, all[i].id);
+        if (!all[i].finished)
+            client_send(client, request);
+    }
+}
+
+/* Lines come as they are written, from all the jobs at once. */
+static void follow_all(struct client *client, struct followed *all, size_t count, const char *only)
+{
+    send_follows(client, all, count);
+    for (size_t left = count; left > 0;) {
+        AUTO_JSON json_t *line = client_receive(client);
+        const json_t *job = json_get(line, "job");
+        struct followed *one =
+            bsearch(&(struct followed){.id = json_get_integer(job ? job : line, "id")}, all, count,
+                    sizeof(*all), compare_ids);
+
+        client_check(client, line);
+        if (!line) {
+            client_reconnect(client);
+            send_follows(client, all, count);
+        } else if (one && job) {
+            output_end(&one->output);
+            one->finished = true;
+            left--;
+        } else if (one && json_get(line, "stream") &&
+                   (!*only || strcasecmp(only, json_get_text(line, "stream")) == 0)) {
+            output_take(&one->output, client, line);
+            check_written(client->invocation, &one->output);
+        }
+    }
+}
+
+static void print_selected(struct client *client, json_t *options, bool together)
+{
+    const struct invocation *invocation = client->invocation;
+    struct pages pages = {client, invocation->request, .more = true};
+    AUTO_FREE struct followed *all = NULL;
+    size_t count = 0;
+
+    for (const json_t *job; (job = pages_next(&pages));) {
+        struct output output = output_for(invocation, job);
+        if (!together) {
+            print_log(client, options, json_get_integer(job, "id"), output);
+            continue;
+        }
+        output.whole_lines = true;
+        output.attempt = json_get_integer(job, "attempt");
+        *APPEND(all, count) = (struct followed){json_get_integer(job, "id"), .output = output};
+    }
+    if (!json_get(invocation->request, "after_id"))
+        client_warn_of_unused_label(client);
+    follow_all(client, all, count, json_get_text(options, "stream"));
 }
 
 static int show_log(struct invocation *invocation)
 {
-    AUTO_CLIENT struct client client = client_open(invocation);
-    struct output output = {&client, invocation->request, .write = write_output};
+    static const char *const names[] = {"follow", "tail", "attempt", "stream"};
+    AUTO_JSON json_t *options = json_object();
 
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (wants(invocation, names[i]))
+            json_object_set(options, names[i], json_get(invocation->own, names[i]));
+    bool many = invocation->word_count > 1 || json_object_size(invocation->request) > 0;
+    bool together = many && wants(invocation, "follow");
+    if (together && (wants(invocation, "tail") || wants(invocation, "attempt")))
+        fail(invocation, EXIT_USAGE, "with -f, --tail and --attempt are for a single job");
+
+    AUTO_CLIENT struct client client = client_open(invocation);
     client_greet(&client);
-    int64_t id = client_choose_job(&client);
-    json_object_set_new(invocation->request, "id", json_integer(id));
-    AUTO_JSON json_t *last = output_fetch(&output);
-    if (!last)
-        fail(invocation, EXIT_REFUSED, "cannot write the output: %s", strerror(-output.error));
-    client_check(&client, last);
-    if (output_is_deleted(invocation->request, json_get(last, "job")))
-        say("the output of job %" PRId64 " has been deleted to save space", id);
+    if (!many && !wants(invocation, "tag")) {
+        print_log(&client, options, client_choose_job(&client), output_for(invocation, NULL));
+        return EXIT_SUCCESS;
+    }
+    if (!parse_selector(invocation, 0))
+        json_object_set_new(invocation->request, "ids",
+                            json_pack("[I]", (json_int_t)client_choose_job(&client)));
+    print_selected(&client, options, together);
     return EXIT_SUCCESS;
 }
 
 static const struct flag flags[] = {
-    {"follow", 'f', NULL, "go on until the job has finished", NULL, "follow"},
-    {"tail", 'n', "N", "start with the last N lines of each stream", &value_count, "tail"},
-    {"attempt", 0, "N", "this attempt, instead of the latest", &value_id, "attempt"},
-    {"stream", 0, "NAME", "only stdout, or only stderr", &value_text, "stream"},
+    {"follow", 'f', NULL, "go on until the jobs have finished", NULL, NULL},
+    {"tail", 'n', "N", "start with the last N lines of each stream", &value_count, NULL},
+    {"attempt", 0, "N", "this attempt, instead of the latest", &value_id, NULL},
+    {"stream", 0, "NAME", "only stdout, or only stderr", &value_text, NULL},
+    {"tag", 0, NULL, "put the job's item and a tab before each line", NULL, NULL},
     {0},
 };
 
 const struct command command_log = {
     "log",
-    "Print a job's output; without an id, your latest job's",
-    "[OPTIONS] [ID]",
-    "  tpool log -f\n  tpool log --tail 20 --attempt 1 7\n",
-    {flags, json_flag},
+    "Print jobs' output; without an id, your latest job's",
+    "[OPTIONS] [ID...]",
+    "  tpool log -f\n  tpool log --tail 20 --attempt 1 7\n  tpool log --label nightly --tag\n",
+    {flags, selector_flags, json_flag},
     .run = show_log,
 };

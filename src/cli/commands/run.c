@@ -9,6 +9,7 @@
 #include "cli/client.h"
 #include "cli/flags.h"
 #include "cli/job.h"
+#include "cli/output.h"
 #include "cli/record.h"
 
 /* A submission that is unanswered so long after Ctrl-C is blocked, and leaving withdraws it. */
@@ -18,9 +19,8 @@ struct run {
     struct invocation *invocation;
     struct client client;
     int64_t id;
-    struct position position;
+    struct output output;
     bool warn_if_queued;
-    bool output_failed;
     bool cancelled;
     double leave_at;
 };
@@ -55,14 +55,14 @@ static int finish(const struct run *run, const json_t *job)
 
     if (!json && record_has_result(job))
         print_json(json_object_get(job, "result"));
-    if (!plain && !run->output_failed) {
+    if (!plain && !run->output.error) {
         AUTO_FREE char *ending = record_ending(job);
         say("job %" PRId64 ": %s", run->id, ending);
     }
     record_warn(job);
 
     if (run->client.signal)
-        return run->output_failed && run->client.signal != SIGPIPE
+        return run->output.error && run->client.signal != SIGPIPE
                    ? EXIT_RUN_FAILED
                    : EXIT_SIGNAL_BASE + run->client.signal;
     if (record_is(job, "succeeded"))
@@ -75,28 +75,22 @@ static int finish(const struct run *run, const json_t *job)
 /* A job whose output has nowhere to go is ended, as it would be in a pipeline. */
 static void pass_output(struct run *run, const json_t *event)
 {
-    AUTO_BUFFER struct buffer data = {0};
-    enum stream stream = position_advance(&run->position, event, &data);
-    if (run->output_failed || wants(run->invocation, "json"))
+    if (run->output.error)
         return;
-    int r =
-        write_all(stream == STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO, data.data, data.size);
+    output_take(&run->output, &run->client, event);
+    int r = run->output.error;
     if (r < 0 && r != -EPIPE)
         say("cannot write the job's output: %s", strerror(-r));
-    if (r < 0) {
-        run->output_failed = true;
+    if (r < 0)
         run->client.signal = r == -EPIPE ? SIGPIPE : SIGTERM;
-    }
 }
 
 /* Gives the exit status once there is one, and until then -1. */
 static int take(struct run *run, const json_t *line)
 {
     const char *event = json_get_text(line, "event");
-    if (*event && wants(run->invocation, "json")) {
+    if (strcmp(event, "job") == 0 && wants(run->invocation, "json"))
         print_json(line);
-        fflush(stdout);
-    }
     if (strcmp(event, "job") == 0)
         return finish(run, json_get(line, "job"));
     if (strcmp(event, "output") == 0)
@@ -142,7 +136,7 @@ static int follow(struct run *run)
         if (!line && !client->lost)
             client_wait(client, -1, run->leave_at);
         else if (!line) {
-            AUTO_JSON json_t *resume = position_resume(&run->position, run->id);
+            AUTO_JSON json_t *resume = output_resume(&run->output, run->id);
             client_reconnect(client);
             client_send(client, run->id ? resume : run->invocation->request);
         }
@@ -167,8 +161,10 @@ static int run_job(struct invocation *invocation)
     json_object_set_new(invocation->request, "op", json_string("submit"));
     json_object_set_new(invocation->request, "follow", json_true());
 
-    struct run run = {
-        .invocation = invocation, .client = client_open(invocation), .leave_at = INFINITY};
+    struct run run = {.invocation = invocation,
+                      .client = client_open(invocation),
+                      .output.as_events = wants(invocation, "json"),
+                      .leave_at = INFINITY};
     client_greet(&run.client);
     check_own_pool(&run);
     client_catch_signals(&run.client);

@@ -12,8 +12,6 @@
 #define FINISHED_SHOWN 20
 #define UNFINISHED_SHOWN 100
 #define COMMAND_BYTES_MAX 500
-/* A longer list is printed in parts, so that its memory has a bound. */
-#define ROWS_PER_TABLE 5000
 
 static const struct column columns[] = {
     {"ID", COLUMN_NUMBER},    {"STATE", COLUMN_TEXT},

@@ -3,6 +3,9 @@
 
 #include "base/util.h"
 
+/* A longer table is printed in parts, so that its memory has a bound. */
+#define ROWS_PER_TABLE 5000
+
 enum column_kind {
     COLUMN_TEXT,
     COLUMN_NUMBER,

@@ -1,4 +1,4 @@
-/* pause, resume, set and reload. */
+/* The ops that change settings: pause, resume, set, reload and limit. */
 
 #include "server/ops/ops.h"
 
@@ -22,14 +22,14 @@ const struct pool_config *request_pool(struct request *request)
     return pool;
 }
 
-struct pause {
+struct pending_reply {
     struct write barrier;
     struct request *request;
 };
 
-static void pause_stored(struct write *barrier, const char *failure)
+static void stored(struct write *barrier, const char *failure)
 {
-    struct request *request = CONTAINER_OF(barrier, struct pause, barrier)->request;
+    struct request *request = CONTAINER_OF(barrier, struct pending_reply, barrier)->request;
     if (failure)
         request_fail(request, ERROR_STORAGE,
                      "done, but it cannot be stored yet and a restart would undo it: %s", failure);
@@ -37,16 +37,33 @@ static void pause_stored(struct write *barrier, const char *failure)
         request_reply(request);
 }
 
+void request_reply_when_stored(struct request *request)
+{
+    struct pending_reply *pending = request_state(request, sizeof(*pending), NULL);
+    pending->request = request;
+    store_write(request->connection->server->store, &pending->barrier, WRITE_REFUSABLE, NULL,
+                stored);
+}
+
 static void set_paused(struct request *request, bool paused)
 {
-    struct server *server = request->connection->server;
-    if (!jobs_pause(server->jobs, pool_name(request), paused)) {
+    if (jobs_pause(request->connection->server->jobs, pool_name(request), paused))
+        request_reply_when_stored(request);
+    else
         refuse_pool(request);
-        return;
-    }
-    struct pause *pause = request_state(request, sizeof(*pause), NULL);
-    pause->request = request;
-    store_write(server->store, &pause->barrier, WRITE_REFUSABLE, NULL, pause_stored);
+}
+
+void op_limit(struct request *request)
+{
+    const json_t *json = request->json;
+    struct connection *connection = request->connection;
+
+    if (jobs_limit(connection->server->jobs, connection->caller.uid, json_get_text(json, "label"),
+                   (size_t)MIN(json_get_integer(json, "most"), INT32_MAX),
+                   json_get_bool(json, "for_batch"), &request->refusal))
+        request_reply_when_stored(request);
+    else
+        request_refuse(request, &request->refusal);
 }
 
 void op_pause(struct request *request)

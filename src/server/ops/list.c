@@ -1,4 +1,4 @@
-/* list and history: many jobs, a page at a time. */
+/* list, batches and history: many jobs, a page at a time. */
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -74,7 +74,19 @@ void op_list(struct request *request)
         page_new(request, limit ? MIN(limit, PAGE_JOBS_MAX) : PAGE_JOBS_MAX);
 
     selection->query.filter.order = order < 0 ? ORDER_BY_ID : (enum search_order)order;
+    selection->query.with_last_lines = json_get_bool(request->json, "last_line");
     selection_run(selection, QUERY_PAGE, send_jobs);
+}
+
+static void send_batches(struct selection *selection)
+{
+    begin_page(selection, "batches", selection->query.more);
+    request_reply(selection->request);
+}
+
+void op_batches(struct request *request)
+{
+    selection_run(page_new(request, 0), QUERY_BATCHES, send_batches);
 }
 
 static void send_runs(struct selection *selection)

@@ -30,6 +30,7 @@ op_fn op_hello, op_status, op_metrics, op_events, op_history;
 op_fn op_submit, op_defaults, op_edit;
 op_fn op_show, op_list, op_log, op_follow, op_forget, op_wait;
 op_fn op_cancel, op_hold, op_release, op_signal, op_retry, op_clean;
+op_fn op_batches, op_limit;
 op_fn op_pause, op_resume, op_set, op_reload;
 
 /* Gives the request its op, or a refusal. */
@@ -41,6 +42,8 @@ void submit_prepare(struct request *request);
 
 /* The configured pool that the request names. If there is none, the request is refused. */
 const struct pool_config *request_pool(struct request *request);
+/* Replies once the changes that have been made are on disk. */
+void request_reply_when_stored(struct request *request);
 /* Adds to the record that was written last why its job is not running yet. */
 void record_put_reason(struct buffer *out, const struct request *request, int64_t id);
 /* The members that describe a pool's settings, as in `status`. */

@@ -7,6 +7,7 @@ void op_hello(struct request *request)
 {
     struct buffer *out = request_begin_reply(request);
 
+    request->connection->takes_descriptors = json_get_bool(request->json, "descriptors");
     json_put_text(out, "version", VERSION);
     json_put_integer(out, "protocol", PROTOCOL);
     json_put_text(out, "store_id", store_id(request->connection->server->store));

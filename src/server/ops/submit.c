@@ -66,6 +66,10 @@ void op_submit(struct request *request)
 {
     struct submit *submit = request->state;
 
+    if (request->input.size > 0)
+        spec_set_bytes(&submit->submission.spec, FIELD_STDIN, request->input.data,
+                       request->input.size);
+    buffer_free(&request->input);
     request->parked = request->connection->server->frozen;
     if (request->parked)
         return;
@@ -108,7 +112,9 @@ void submit_prepare(struct request *request)
     submit->submission.stored = stored;
     submit->submission.unblocked = unblocked;
 
-    if (!spec_read(spec, request->json, &request->refusal))
+    if (request->missing > RAW_STDIN_MAX)
+        refuse(&request->refusal, ERROR_TOO_LARGE, "\"stdin_size\" is above 32 MiB");
+    if (request->refusal.error || !spec_read(spec, request->json, &request->refusal))
         return;
     spec_inherit(spec, &connection->defaults);
     if (spec_count(spec, IS_WORK) == 0) {

@@ -24,10 +24,10 @@ static const struct param filter_params[] = {
 };
 
 static const struct op ops[] = {
-    {"submit", op_submit, .flags = OP_JOB_FIELDS},
+    {"submit", op_submit, OP_JOB_FIELDS, {OPTIONAL("stdin_size", &value_count)}},
     {"defaults", op_defaults, .flags = OP_JOB_FIELDS},
     {"edit", op_edit, OP_JOB_FIELDS, {REQUIRED("id", &value_id)}},
-    {"hello", op_hello, .flags = 0},
+    {"hello", op_hello, 0, {OPTIONAL("descriptors", &value_bool)}},
     {"status", op_status, .flags = 0},
     {"metrics", op_metrics, .flags = 0},
     {"events", op_events, .flags = 0},
@@ -36,7 +36,14 @@ static const struct op ops[] = {
      op_list,
      OP_FILTERS,
      {OPTIONAL("after_id", &value_count), OPTIONAL("limit", &value_id),
-      OPTIONAL("order", &value_order), OPTIONAL("key_prefix", &value_text)}},
+      OPTIONAL("order", &value_order), OPTIONAL("key_prefix", &value_text),
+      OPTIONAL("last_line", &value_bool)}},
+    {"batches", op_batches, 0, {OPTIONAL("label", &value_text)}},
+    {"limit",
+     op_limit,
+     0,
+     {REQUIRED("label", &value_text), OPTIONAL("most", &value_id),
+      OPTIONAL("for_batch", &value_bool)}},
     {"log",
      op_log,
      0,

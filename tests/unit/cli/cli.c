@@ -1,5 +1,5 @@
 #include "cli/batch/repeats.h"
-#include "cli/batch/template.h"
+#include "cli/batch/script.h"
 #include "cli/flags.h"
 #include "suite.h"
 
@@ -16,12 +16,13 @@ START_TEST(a_placeholder_is_quoted_for_where_it_stands)
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct script script = {0};
-        ck_assert_int_eq(template_script(cases[i][0], &script, NULL), 0);
+        ck_assert_int_eq(script_make(&script, &(struct template){0}, cases[i][0], true, NULL), 0);
         ck_assert_str_eq(script.text.data, cases[i][1]);
-        buffer_free(&script.text);
+        script_free(&script);
     }
     AUTO_FREE char *why = NULL;
-    ck_assert_int_lt(template_script("cat <<E\n{}\nE", &(struct script){0}, &why), 0);
+    ck_assert_int_lt(
+        script_make(&(struct script){0}, &(struct template){0}, "cat <<E\n{}\nE", true, &why), 0);
 }
 END_TEST
 

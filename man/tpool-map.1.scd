@@ -1,0 +1,161 @@
+tpool-map(1)
+
+# NAME
+
+tpool-map - run a batch of jobs, with tpool map and tpool sweep
+
+# SYNOPSIS
+
+*tpool map* [_OPTIONS_] [_CMD_ [_ARG_...]] < _ITEMS_
+
+*tpool sweep* [_OPTIONS_] [_CMD_ [_ARG_...]] [*:::* _VALUE_...]...
+
+# DESCRIPTION
+
+*map* runs a job for each line of standard input. *sweep* runs one for each
+combination of values, or each row of a table.
+
+```
+ls *.log | tpool map gzip
+tpool sweep --detach --resume lr --names lr,size train --lr {lr} --size {size} ::: .1 .01 ::: 32 64
+tpool wait --label lr
+tpool results --label lr
+```
+
+If some of those jobs fail, fix *train* and give the same *sweep* again. It runs
+only what has not succeeded.
+
+Each job's output is printed whole when the job ends. At the end come the
+failures, and a command that retries them. A full queue slows the batch, and
+Ctrl-C cancels the rest of it. Its jobs get a label of their own, such as
+map-0a1b2c3d4e5f, beside any that you give. The input may have any length;
+*tpool*'s memory does not grow with it.
+
+Both take the job options of *tpool*(1), such as *--gpus* and *--retries*.
+
+# PLACEHOLDERS
+
+The item goes in place of these. If the command has none, it goes at the end.
+
+```
+{}    a/b.c.wav     {/}   b.c.wav     {//}  a
+{.}   a/b.c         {/.}  b.c         {#}   the job's number, from 1
+```
+
+In a sweep, {} is all of a job's values, and {2} or {lr} is one column. They
+take the same endings, as in {2/.}. Braces that name no column stay as they are,
+and so does ${lr}. In *map*, {1} and ::: are plain text.
+
+With no command, each item is a shell command. On a handler's pool each line is
+a JSON payload, and a sweep sends an object of its columns.
+
+With *-c*, values reach the shell as parameters ($1, $2...), so that shell does
+not read them as code, however a placeholder is quoted. Where the shell would
+evaluate a value as arithmetic, only a whole number is run. In a here-document,
+write $1. Exported functions work with *--shell bash*.
+
+A second shell does read a value as code. That happens in *map sh -c 'echo {}'*,
+which draws a warning, and with *eval*, *ssh* or *sh -c* inside the text of *-c*.
+
+# THE INPUT OF MAP
+
+Empty lines are passed over, and so are a BOM and the CR of CRLF. A lone CR is
+an error. An item may be 3 MiB long.
+
+*-0*, *--null*
+	Items end with NUL, and every other byte counts.
+
+*--pipe*, *--block* _SIZE_
+	Cut the input into blocks of whole lines, and give each to a job as its
+	standard input. A block is 1M by default, and at most 32M.
+
+# THE SOURCES OF A SWEEP
+
+*:::* _VALUE_...
+	A source with these values. The last source changes fastest.
+
+*::::* _FILE_...
+	A source for each file, with a value on each line. - is standard input.
+
+*:::+* _VALUE_..., *::::+* _FILE_...
+	A source that is paired with the one before it, and not combined with it. If
+	one is longer, its last values are left out, with a warning.
+
+*--names* _A_,_B_
+	Names for those sources. Without names they are known by number.
+
+*--csv* _FILE_
+	A source with a row for each row of the table, and columns named by its
+	header in any letter case. It must be UTF-8, with commas, semicolons or tabs.
+	Empty rows are passed over, and so are spaces around a cell that is not
+	quoted. A title above the header, or a row with too few or too many cells, is
+	an error, and then no job is made.
+
+# OPTIONS
+
+*-j*, *--jobs* _N_
+	At most _N_ at once. 0 is no limit, 200% is twice the CPUs, and -1 is one
+	fewer than the CPUs. The pool's *max* still holds. The daemon keeps the limit,
+	also for retries and across restarts, and *tpool limit* changes it.
+
+*-n*, *--max-args* _N_
+	So many items to a command.
+
+*-X*, *--fill*
+	As many items to a command as fit in 128 KiB, spread over the workers. A word
+	with a placeholder is repeated for each item. In the text of *-c*, with either
+	option, a placeholder acts as "$@" does, and all must be of one kind.
+
+*-k*, *--keep-order*
+	Print output in the order of the input.
+
+*--tag*
+	Put the item and a tab before each line.
+
+*--line-buffer*
+	Print whole lines as they come, from every attempt. *-k* overrides it.
+
+*--halt-on-error*
+	Start no more after the first failure.
+
+*--dry-run*
+	Print the commands, and run none.
+
+*--detach*
+	Submit all of it, print the label, and return. Without this, *tpool* submits
+	a few hundred jobs ahead, and the rest are not submitted if it is killed.
+
+*--resume* _LABEL_
+	Give the batch this label, and run only the items that have not succeeded
+	under it with this command. One that failed is retried under its id, with the
+	options and the environment of this call. One that is unfinished is waited
+	for, and one that succeeded prints its old output. A job that has been
+	deleted runs again; see *keep_finished* in *tpoold.conf*(5).
+
+*--key* _TEXT_
+	The same, but a job that failed is not run again, and only a cancelled one is.
+
+With either of the last two, the order of the items does not matter, and an item
+that comes twice has two jobs. With *-n*, *-X* or *--pipe*, a job is recognised
+only if it has the same items as before.
+
+# RESULTS
+
+*tpool results* prints a row for each job, in the order of submission: its
+columns, *state*, *exit_code*, *seconds*, *peak_memory* and *result*. The result
+is the job's last line of standard output, up to 64 KiB. If that is a JSON
+object, its members are columns too. So a job that ends with
+
+```
+echo '{"loss": 0.25}'
+```
+
+gets a column *loss*. A name that is taken gets *result.* or *item.* before it.
+
+*--csv* writes a file for a spreadsheet. Text that would be run there as a
+formula gets an apostrophe before it, and numbers stay as they are. *--json*
+writes an object for each row.
+
+# SEE ALSO
+
+*tpool*(1), *tpool-recipes*(7)

@@ -1,0 +1,86 @@
+tpool-recipes(7)
+
+# NAME
+
+tpool-recipes - common tasks, and commands for those who know other tools
+
+# RUNNING A JOB REGULARLY
+
+With *--unique*, a slow backup is not joined by the next. For systemd, save
+these as backup.service and backup.timer, and enable the timer.
+
+```
+[Service]
+Type=oneshot
+ExecStart=tpool submit --unique backup --retries 3 backup-home
+```
+
+```
+[Timer]
+OnCalendar=daily
+
+[Install]
+WantedBy=timers.target
+```
+
+For cron, add this line with *crontab -e*:
+
+```
+0 3 * * * tpool submit --unique backup --retries 3 backup-home >/dev/null
+```
+
+A job cannot schedule its own next run under its own *--unique*. It is still
+unfinished then, so it gets its own id back, and no new job is made.
+
+# COMING FROM TASK-SPOOLER OR PUEUE
+
+```
+task-spooler    pueue             tpool
+tsp CMD         add CMD           submit CMD
+tsp -nf CMD     -                 run CMD
+tsp -N 2 CMD    -                 submit --cpus 2 CMD
+tsp -D 1 CMD    add -a 1 CMD      submit --after 1 CMD
+tsp             status            list
+tsp -u 1        switch 1 2        edit 1 --priority 9
+-               stash 1           hold 1
+-               enqueue 1         release 1
+tsp -c 1        follow 1          log -f 1
+tsp -w 1        wait 1            wait 1
+tsp -k 1        kill 1            cancel 1
+-               restart -i 1      retry 1
+tsp -S 8        parallel 8        set max=8
+tsp -C          clean             clean --all
+-               pause --wait      pause
+```
+
+pueue also has remote clients, and runs on macOS and Windows.
+
+# COMING FROM GNU PARALLEL
+
+```
+parallel                              tpool
+CMD {} < list                         map CMD {} < list
+CMD ::: a b ::: 1 2                   sweep CMD ::: a b ::: 1 2
+CMD {2} {1/.} ::: a b :::+ 1 2        sweep CMD {2} {1/.} ::: a b :::+ 1 2
+CMD :::: list                         sweep CMD :::: list
+-C, --header : CMD {lr} :::: grid     sweep --csv grid CMD {lr}
+'CMD {} | wc' < list                  map -c 'CMD {} | wc' < list
+-j 200% -k --tag CMD < list           map -j 200% -k --tag CMD < list
+-n 2 CMD < list                       map -n 2 CMD < list
+-X CMD < list                         map -X CMD < list
+--pipe --block 1M CMD < list          map --pipe --block 1M CMD < list
+--line-buffer CMD < list              map --line-buffer CMD < list
+--halt soon,fail=1 CMD < list         map --halt-on-error CMD < list
+--joblog l --resume-failed CMD ::: a  sweep --resume l CMD ::: a
+--retries 3 --timeout 9 CMD ::: a     sweep --retries 2 --timeout 9 CMD ::: a
+'CMD {%}' ::: a                       sweep -c 'CMD $((TPOOL_SLOT + 1)); : {}' ::: a
+--dry-run CMD ::: a                   sweep --dry-run CMD ::: a
+```
+
+For *--load*, *--memfree* and *--delay*, a pool has *max_load*,
+*min_free_memory* and *start_rate*. *tpool* has nothing like parallel's ssh
+logins, Perl expressions or record separators.
+
+# SEE ALSO
+
+*tpool*(1), *tpool-map*(1)

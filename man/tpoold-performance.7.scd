@@ -1,0 +1,5 @@
+tpoold-performance(7)
+
+# NAME
+
+tpoold-performance - measurements

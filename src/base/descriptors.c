@@ -1,0 +1,61 @@
+#include "base/descriptors.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+union control {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))];
+};
+
+ssize_t descriptors_send(struct descriptors *descriptors, int socket, const void *data, size_t size)
+{
+    size_t length = descriptors->count * sizeof(int);
+    union control control = {.bytes = {0}};
+    struct msghdr message = {.msg_iov = &(struct iovec){(void *)data, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_SPACE(length)};
+
+    control.header = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(control.bytes + CMSG_LEN(0), descriptors->fds, length);
+    ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+    if (sent > 0)
+        descriptors_close(descriptors);
+    return sent;
+}
+
+ssize_t descriptors_receive(struct descriptors *descriptors, int socket, void *data, size_t size)
+{
+    union control control;
+    struct msghdr message = {.msg_iov = &(struct iovec){data, size},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen =
+                                 CMSG_LEN((DESCRIPTORS_MAX - descriptors->count) * sizeof(int))};
+
+    ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    if (received > 0 && CMSG_FIRSTHDR(&message)) {
+        size_t length = control.header.cmsg_len - CMSG_LEN(0);
+        memcpy(descriptors->fds + descriptors->count, control.bytes + CMSG_LEN(0), length);
+        descriptors->count += length / sizeof(int);
+    }
+    return received;
+}
+
+int descriptors_take(struct descriptors *descriptors)
+{
+    if (descriptors->count == 0)
+        return -1;
+    int oldest = descriptors->fds[0];
+    memmove(descriptors->fds, descriptors->fds + 1, --descriptors->count * sizeof(int));
+    return oldest;
+}
+
+void descriptors_close(struct descriptors *descriptors)
+{
+    while (descriptors->count > 0)
+        close(descriptors->fds[--descriptors->count]);
+}

@@ -1,0 +1,20 @@
+/* Descriptors that travel over a UNIX socket, beside its bytes. */
+#pragma once
+
+#include <sys/types.h>
+
+#define DESCRIPTORS_MAX 16
+
+struct descriptors {
+    int fds[DESCRIPTORS_MAX]; /* oldest first */
+    size_t count;
+};
+
+/* As send(2). If any bytes go, all the descriptors go with them, and are closed here. */
+ssize_t descriptors_send(struct descriptors *descriptors, int socket, const void *data,
+                         size_t size);
+/* As read(2), and adds those that came. */
+ssize_t descriptors_receive(struct descriptors *descriptors, int socket, void *data, size_t size);
+/* Removes the oldest and gives it, or -1. */
+int descriptors_take(struct descriptors *descriptors);
+void descriptors_close(struct descriptors *descriptors);

@@ -1,0 +1,319 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/machine.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/batch/batch.h"
+#include "cli/batch/driver.h"
+#include "cli/batch/keys.h"
+#include "cli/batch/work.h"
+#include "cli/flags.h"
+#include "cli/job.h"
+#include "cli/record.h"
+#include "wire/state.h"
+
+/*
+ * Jobs are submitted beyond those that can run, to keep the pool's queue from running dry. They
+ * are topped up in bursts, because each burst costs the daemon one sync.
+ */
+#define SURPLUS_MAX 512
+#define SURPLUS_MIN 256
+#define JOBS_MAX 100000
+/* On a terminal so much input is read ahead, to know how many items there are. */
+#define READ_AHEAD MIB
+#define CANCEL_INTERVAL 0.2
+/* Submissions that are unanswered so long after the rest have ended are blocked. */
+#define BLOCKED_AFTER 1.0
+
+struct driver {
+    struct invocation *invocation;
+    struct items items;
+    struct work work;
+    struct client client;
+    struct batch batch;
+    size_t top_up_at; /* nothing is submitted while more jobs than this are underway */
+    struct keys keys;
+};
+
+static void print_command(const json_t *job)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    const json_t *argv = json_get(job, "argv");
+    json_to_bytes(json_get(job, "command"), &line);
+    for (size_t i = 0; i < json_array_size(argv); i++) {
+        AUTO_BUFFER struct buffer word = {0};
+        json_to_bytes(json_array_get(argv, i), &word);
+        buffer_add_text(&line, i ? " " : "");
+        text_quote(&line, word.data);
+    }
+    AUTO_FREE char *escaped = isatty(STDOUT_FILENO) ? text_escaped(line.data) : NULL;
+    puts(escaped ? escaped : line.data);
+}
+
+static int dry_run(struct driver *driver)
+{
+    int status = EXIT_SUCCESS;
+
+    while (!items_exhausted(&driver->items)) {
+        AUTO_ITEM struct item item = {0};
+        AUTO_FREE char *why = NULL;
+        if (!items_next(&driver->items, &item)) {
+            lines_read(&driver->items.lines);
+            continue;
+        }
+        AUTO_JSON json_t *job = work_job(&driver->work, &item, &why);
+        if (job)
+            print_command(job);
+        else
+            say("item %" PRId64 " would not be run: %s", item.number, why);
+        status = job ? status : EXIT_REFUSED;
+    }
+    return status;
+}
+
+/* Tells whether there was one in hand. */
+static bool add_item(struct driver *driver)
+{
+    AUTO_ITEM struct item item = {0};
+    AUTO_FREE char *why = NULL;
+
+    if (!items_next(&driver->items, &item))
+        return false;
+    json_t *job = work_job(&driver->work, &item, &why);
+    if (!job) {
+        tally_add_refusal(&driver->batch.tally, item.number, why);
+        return true;
+    }
+    int64_t earlier = keys_add(&driver->keys, job, &item.input, item.number);
+    batch_add(&driver->batch, item.number, job, &item.input,
+              wants(driver->invocation, "tag") ? item_tag(&item) : NULL, earlier);
+    return true;
+}
+
+static void feed(struct driver *driver)
+{
+    struct batch *batch = &driver->batch;
+    bool halting = wants(driver->invocation, "halt-on-error");
+    bool low = batch->underway <= driver->top_up_at;
+
+    while (low && !(halting && batch->tally.failed) && batch_has_room(batch) && add_item(driver))
+        continue;
+    batch->halted = batch->halted || (halting && batch->tally.failed);
+}
+
+static void cancel(struct driver *driver, bool running_too)
+{
+    AUTO_CLIENT struct client second = client_beside(&driver->client);
+    AUTO_JSON json_t *request = json_pack("{sssb}", "label", driver->keys.label, "all", true);
+    if (!running_too)
+        json_object_set_new(request, "state", json_pack("[ss]", "waiting", "queued"));
+    json_decref(client_call(&second, "cancel", request, 0));
+}
+
+static bool interrupted(const struct driver *driver)
+{
+    return driver->client.signal || driver->batch.printer.error;
+}
+
+/* Submissions may still be on their way, so cancelling is repeated until all are accounted for. */
+static void wind_down(struct driver *driver)
+{
+    struct batch *batch = &driver->batch;
+    double cancel_at = 0, leave_at = INFINITY;
+
+    batch->halted = true;
+    while (batch->underway > 0 && driver->client.signal_count < 2) {
+        double now = clock_seconds(CLOCK_MONOTONIC);
+        leave_at = batch->accepted > 0 ? INFINITY : MIN(leave_at, now + BLOCKED_AFTER);
+        if (now >= leave_at)
+            break;
+        if (now >= cancel_at) {
+            cancel(driver, interrupted(driver));
+            cancel_at = now + CANCEL_INTERVAL;
+        }
+        client_wait(&driver->client, -1, cancel_at);
+        batch_receive(batch);
+    }
+    close_fd(&driver->client.fd);
+    cancel(driver, interrupted(driver));
+}
+
+static void run_batch(struct driver *driver)
+{
+    struct batch *batch = &driver->batch;
+    struct items *items = &driver->items;
+    bool halting = wants(driver->invocation, "halt-on-error");
+
+    for (batch_start(batch); feed(driver), !interrupted(driver) && !(halting && batch->halted);
+         batch_receive(batch)) {
+        if (batch->underway == 0 && (batch->halted || items_exhausted(items)))
+            return;
+        bool hungry = !batch->halted &&
+                      items_want_input(items, batch->tally.bar.on_terminal ? READ_AHEAD : 0),
+             is_final;
+        int64_t total = items_total(items, &is_final);
+        double redraw_at = tally_draw(&batch->tally, total, is_final);
+        if (client_wait(&driver->client, hungry ? STDIN_FILENO : -1, redraw_at))
+            lines_read(&items->lines);
+    }
+    wind_down(driver);
+}
+
+/* As in GNU parallel: a count, a share of the CPUs, or so many more or fewer than those. 0 is no
+ * limit. */
+static size_t parse_jobs(const struct invocation *invocation)
+{
+    const char *text = wants(invocation, "jobs") ? flag_text(invocation, "jobs") : "0";
+    bool relative = *text == '+' || *text == '-', share = *text && text[strlen(text) - 1] == '%';
+    AUTO_FREE char *digits = xstrndup(text + relative, strlen(text) - relative - share);
+    double number, cpus = usable_cpus();
+
+    if (parse_number(digits, &number) < 0 || (!share && number != floor(number)) ||
+        (share && relative))
+        fail(
+            invocation, EXIT_USAGE,
+            "--jobs needs a number such as 4, 0 for no limit, or a share of the CPUs such as 200%%, not \"%s\"",
+            text);
+    if (share || relative)
+        number = fmax(share          ? floor(cpus * number / 100)
+                      : *text == '-' ? cpus - number
+                                     : cpus + number,
+                      1);
+    return (size_t)fmin(number, JOBS_MAX);
+}
+
+static void set_window(struct driver *driver, const json_t *pool)
+{
+    const struct invocation *invocation = driver->invocation;
+    size_t max = (size_t)json_get_integer(pool, "max"), most = parse_jobs(invocation),
+           width = most ? most : max;
+    /* A job that was never queued cannot start after a failure. And blocks of input are large. */
+    size_t surplus = wants(invocation, "halt-on-error") && !driver->batch.detached ? 0
+                     : wants(invocation, "pipe") ? MIN(width, SURPLUS_MIN)
+                                                 : SURPLUS_MAX;
+
+    driver->batch.window = width + surplus;
+    driver->top_up_at = width + SURPLUS_MIN;
+    if (driver->items.spread)
+        driver->items.spread = json_get(pool, "target") && !most
+                                   ? MIN(max, 2 * (size_t)usable_cpus())
+                                   : MIN(width, max);
+    if (most > max)
+        say("warning: pool %s runs at most %zu jobs at once (its max), so -j %zu is not reached",
+            json_get_text(pool, "name"), max, most);
+    if (!wants(invocation, "jobs"))
+        return;
+    AUTO_JSON json_t *limit =
+        json_pack("{ssso*sb}", "label", driver->keys.label, "most",
+                  most ? json_integer((json_int_t)most) : NULL, "for_batch", true);
+    json_decref(client_call(&driver->client, "limit", limit, 0));
+}
+
+/* The batch always has a label of its own, so that cancelling it touches no other. */
+static void describe_batch(struct driver *driver)
+{
+    struct invocation *invocation = driver->invocation;
+    json_t *defaults = invocation->request;
+    const char *pool_name = json_string_value(json_get(defaults, "pool"));
+    AUTO_JSON json_t *pool = client_pool_status(&driver->client, pool_name);
+    if (!pool)
+        fail(invocation, EXIT_REFUSED, "there is no pool \"%s\"", pool_name);
+    driver->work.payloads = driver->items.lines.skips_blanks = json_get_bool(pool, "handler");
+    if (driver->work.payloads && (invocation->word_count > 0 || wants(invocation, "command")))
+        fail(invocation, EXIT_USAGE,
+             "pool %s has a handler, so give no command: each line is a payload",
+             json_get_text(pool, "name"));
+
+    keys_init(&driver->keys, &driver->client);
+    driver->batch = (struct batch){
+        .client = &driver->client,
+        .defaults = defaults,
+        .retried_states = wants(invocation, "resume") ? ~0U << JOB_FAILED
+                          : driver->keys.given        ? 1U << JOB_CANCELLED
+                                                      : 0,
+        .updates_retried = wants(invocation, "resume"),
+        .line_buffer = wants(invocation, "line-buffer") && !wants(invocation, "keep-order") &&
+                       !wants(invocation, "json"),
+        .detached = wants(invocation, "detach"),
+        .keep_order = wants(invocation, "keep-order"),
+        .as_json = wants(invocation, "json"),
+        .tally = tally_new(!wants(invocation, "detach")),
+    };
+    driver->batch.tally.names_alike = json_get(defaults, "name");
+    set_window(driver, pool);
+
+    if (!driver->work.payloads)
+        job_add_context(invocation);
+    job_add_input(invocation);
+    if (!json_get(defaults, "labels"))
+        json_object_set_new(defaults, "labels", json_array());
+    json_array_append_new(json_get(defaults, "labels"), json_string(driver->keys.label));
+    json_object_update_new(
+        defaults, json_pack("{sssbsbso*}", "op", "defaults", "block", true, "follow",
+                            !driver->batch.detached, "follow_limit",
+                            driver->batch.line_buffer ? NULL : json_integer(OUTPUT_HELD_MAX)));
+}
+
+static int conclude(struct driver *driver)
+{
+    struct batch *batch = &driver->batch;
+    int error = batch->printer.error;
+    /* Jobs from an earlier run may lack the labels of this one. */
+    const char *label =
+        batch->has_duplicates || wants(driver->invocation, "resume")
+            ? driver->keys.label
+            : json_string_value(json_array_get(json_get(batch->defaults, "labels"), 0));
+
+    tally_finish(&batch->tally, driver->invocation, driver->keys.label);
+    if (batch->halted && !items_exhausted(&driver->items) && error != -EPIPE)
+        say("the input after item %" PRId64 " was not submitted", driver->items.taken);
+    if (error && error != -EPIPE)
+        say("cannot pass on the output: %s", strerror(-error));
+    if (batch->detached)
+        puts(label);
+
+    if (driver->client.signal || error == -EPIPE)
+        return EXIT_SIGNAL_BASE + (driver->client.signal ? driver->client.signal : SIGPIPE);
+    return batch->tally.failed || batch->tally.output_lost || error ? EXIT_REFUSED : EXIT_SUCCESS;
+}
+
+int drive_batch(struct invocation *invocation, bool is_sweep)
+{
+    if (wants(invocation, "detach") && wants(invocation, "halt-on-error"))
+        fail(invocation, EXIT_USAGE,
+             "--halt-on-error has to see the jobs, so it cannot go with --detach");
+    if (wants(invocation, "resume") && wants(invocation, "key"))
+        fail(invocation, EXIT_USAGE, "give --resume or --key, not both");
+
+    struct driver driver = {.invocation = invocation};
+    size_t most = parse_jobs(invocation);
+    items_init(&driver.items, invocation, is_sweep);
+    if (wants(invocation, "shell") && invocation->word_count > 0)
+        fail(invocation, EXIT_USAGE, "--shell needs -c, as in: --shell bash -c 'FUNCTION {}'");
+    work_init(&driver.work, invocation, &driver.items);
+
+    int status;
+    if (wants(invocation, "dry-run")) {
+        driver.items.spread *= most ? most : usable_cpus();
+        status = dry_run(&driver);
+    } else {
+        driver.client = client_open(invocation);
+        client_greet(&driver.client);
+        describe_batch(&driver);
+        client_catch_signals(&driver.client);
+        run_batch(&driver);
+        status = conclude(&driver);
+        batch_free(&driver.batch);
+        keys_free(&driver.keys);
+        client_close(&driver.client);
+    }
+    script_free(&driver.work.script);
+    items_free(&driver.items);
+    return status;
+}

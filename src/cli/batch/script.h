@@ -1,0 +1,20 @@
+/* Shell text in which each placeholder has become a reference to a parameter, so that no value is
+ * code. */
+#pragma once
+
+#include "cli/batch/template.h"
+
+struct script {
+    struct buffer text;
+    /* Its parameters are all the values by the first of these modifiers, then all by the next... */
+    enum modifier first, last;
+    struct buffer arithmetic; /* the size_t index of each parameter that the shell would evaluate */
+    bool may_evaluate;        /* it has other syntax with which bash evaluates a value */
+};
+
+/* With `appends`, text that uses no value gets them at its end. */
+int script_make(struct script *script, const struct template *template, const char *text,
+                bool appends, char **why);
+/* Bash runs commands that it finds in an arithmetic value, so there only numbers are safe. */
+bool script_is_safe(const struct script *script, size_t parameter, const char *value);
+void script_free(struct script *script);

@@ -1,0 +1,206 @@
+#include "cli/batch/work.h"
+
+#include <limits.h>
+
+#include "base/text.h"
+#include "cli/job.h"
+
+#define SHOWN_BYTES_MAX 300
+
+static size_t count_placeholders(const struct work *work, const char *word)
+{
+    size_t count = 0;
+    for (const char *at = word; (at = strchr(at, '{')); at++)
+        count += template_at(&work->template, word, at).size > 0;
+    return count;
+}
+
+/* Whether a placeholder stands in the text that follows a shell's -c. */
+static bool fills_shell_text(const struct work *work, char **words, int count)
+{
+    static const char *const shells[] = {"sh",  "bash", "dash", "ash",  "ksh",
+                                         "zsh", "fish", "csh",  "tcsh", NULL};
+    bool in_shell = false, text_next = false;
+
+    for (int i = 0; i < count; i++) {
+        const char *word = words[i], *slash = strrchr(word, '/');
+        if (text_next && *word != '-')
+            return count_placeholders(work, word) > 0;
+        text_next =
+            text_next || (in_shell && word[0] == '-' && word[1] != '-' && strchr(word, 'c'));
+        in_shell = in_shell || text_find(shells, slash ? slash + 1 : word) >= 0;
+    }
+    return text_next;
+}
+
+/* Braces are common in awk and the shell, so only a word that is nearly a column's name draws a
+ * warning. */
+static void check_columns(const struct work *work, const char *text)
+{
+    for (const char *at = text; work->template.names && (at = strchr(at, '{')); at++) {
+        struct placeholder placeholder = template_at(&work->template, text, at);
+        AUTO_FREE char *word = xstrndup(at + 1, strcspn(at + 1, "{}./"));
+        struct suggestion nearest = {.typed = word};
+
+        if (placeholder.size && placeholder.column != ALL_COLUMNS && work->template.grouped)
+            fail(work->invocation, EXIT_USAGE,
+                 "with -n or -X a job has several rows, so it cannot name a column");
+        if (placeholder.size || !*word || !strchr(at, '}') || (at > text && at[-1] == '$'))
+            continue;
+        FOR_EACH_STRING(name, work->template.names)
+            suggestion_offer(&nearest, name);
+        AUTO_FREE char *hint = suggestion_hint(&nearest);
+        if (nearest.best || !word[strspn(word, "0123456789")])
+            say("warning: {%s} names no column, and stays as it is%s", word, hint);
+    }
+}
+
+void work_init(struct work *work, const struct invocation *invocation, struct items *items)
+{
+    const char *text = flag_text(invocation, "command");
+    AUTO_FREE char *why = NULL;
+    size_t uses = 0;
+
+    *work = (struct work){invocation,
+                          {items->sources.count ? &items->sources.names : NULL,
+                           items->group_max > 0, wants(invocation, "fill")},
+                          .appends = !wants(invocation, "pipe")};
+    if (text && invocation->word_count > 0)
+        fail(invocation, EXIT_USAGE, "give -c or a command, not both");
+    if (!text && invocation->word_count == 0 && (work->template.grouped || !work->appends))
+        fail(invocation, EXIT_USAGE, "-n, -X and --pipe need a command");
+    if (text)
+        check_columns(work, text);
+    if (text && script_make(&work->script, &work->template, text, work->appends, &why) < 0)
+        fail(invocation, EXIT_USAGE, "%s", why);
+    for (int i = 0; i < invocation->word_count; i++) {
+        size_t count = count_placeholders(work, invocation->words[i]);
+        check_columns(work, invocation->words[i]);
+        uses += count;
+        items->overhead += count ? strlen(invocation->words[i]) : 0;
+    }
+    items->uses = MAX(uses, 1);
+    if (work->appends && fills_shell_text(work, invocation->words, invocation->word_count))
+        say("warning: that shell will run each item as code; with tpool's own -c, an item stays text");
+}
+
+static char *joined(const struct buffer *strings, size_t most)
+{
+    struct buffer text = {0};
+    FOR_EACH_STRING(string, strings)
+        if (text.size < most)
+            buffer_printf(&text, "%s%.*s", string > strings->data ? " " : "", (int)most, string);
+    return buffer_take(&text);
+}
+
+char *item_tag(const struct item *item)
+{
+    return item->values.size ? joined(&item->values, RAW_STDIN_MAX)
+                             : xasprintf("%" PRId64, item->number);
+}
+
+static json_t *script_argv(const struct work *work, const struct item *item, char **why)
+{
+    AUTO_JSON json_t *argv = job_shell_argv(work->invocation, work->script.text.data);
+    const struct buffer nothing = {(char[]){""}, 1, 0};
+    size_t parameter = 0;
+
+    for (enum modifier modifier = work->script.first; modifier <= work->script.last; modifier++)
+        FOR_EACH_STRING(given, item->values.size ? &item->values : &nothing) {
+            AUTO_BUFFER struct buffer value = {0};
+            template_value(modifier, given, item->number, &value);
+            if (!script_is_safe(&work->script, parameter++, value.data)) {
+                explain(why, 0,
+                        "the shell could evaluate it as arithmetic, and it is not a number");
+                return NULL;
+            }
+            json_array_append_new(argv, json_from_text(value.data));
+        }
+    return TAKE(argv);
+}
+
+/* The script that runs is hard to read, so a job is named for the text as it was meant. */
+static json_t *script_name(const struct work *work, const struct item *item)
+{
+    struct template plain = {work->template.names, false, false};
+    AUTO_BUFFER struct buffer starts = {0};
+    AUTO_BUFFER struct buffer words = {0};
+
+    if (json_get(work->invocation->request, "name"))
+        return NULL;
+    FOR_EACH_STRING(value, &item->values)
+        if (starts.size < PATH_MAX || plain.names)
+            buffer_printf_string(&starts, "%.*s", PATH_MAX, value);
+    if (!template_fill(&plain, flag_text(work->invocation, "command"), &starts, item->number,
+                       &words))
+        buffer_add(&words, starts.data, starts.size);
+    AUTO_FREE char *text = joined(&words, PATH_MAX);
+    AUTO_FREE char *name = text_escaped(text);
+    size_t size = text_prefix_size(name, SHOWN_BYTES_MAX);
+    return size > 0 ? json_stringn(name, size) : NULL;
+}
+
+static json_t *filled_argv(const struct work *work, const struct item *item)
+{
+    AUTO_BUFFER struct buffer words = {0};
+    json_t *argv = json_array();
+    bool placed = false;
+
+    for (int i = 0; i < work->invocation->word_count; i++)
+        placed |= template_fill(&work->template, work->invocation->words[i], &item->values,
+                                item->number, &words);
+    if (!placed)
+        buffer_add(&words, item->values.data, item->values.size);
+    FOR_EACH_STRING(word, &words)
+        json_array_append_new(argv, json_from_text(word));
+    return argv;
+}
+
+/* An item of map's is kept as a column too, unless it is long. */
+static json_t *columns_of(const struct work *work, const struct item *item)
+{
+    const char *value = item->values.data;
+
+    if (work->template.grouped || !value)
+        return NULL;
+    if (!work->template.names)
+        return work->payloads || item->values.size > TEXT_BYTES_MAX
+                   ? NULL
+                   : json_pack("{so}", "item", json_from_text(value));
+    json_t *columns = json_object();
+    FOR_EACH_STRING(name, work->template.names) {
+        json_object_set_new(columns, name, json_from_text(value));
+        value += strlen(value) + 1;
+    }
+    return columns;
+}
+
+static json_t *command_of(const struct work *work, const struct item *item, char **why)
+{
+    json_t *payload = NULL;
+
+    if (work->script.text.data)
+        return json_pack("{soso*}", "argv", script_argv(work, item, why), "name",
+                         script_name(work, item));
+    if (work->invocation->word_count > 0)
+        return json_pack("{so}", "argv", filled_argv(work, item));
+    if (work->payloads && work->template.names)
+        return json_pack("{so}", "payload", columns_of(work, item));
+    if (work->payloads)
+        return json_parse(item->values.data, item->values.size - 1, &payload, why) < 0
+                   ? NULL
+                   : json_pack("{so}", "payload", payload);
+
+    AUTO_FREE char *text = item_tag(item);
+    json_t *job = json_object();
+    job_set_shell_text(work->invocation, job, text);
+    return job;
+}
+
+json_t *work_job(const struct work *work, const struct item *item, char **why)
+{
+    json_t *job = command_of(work, item, why), *columns = job ? columns_of(work, item) : NULL;
+    if (columns)
+        json_object_set_new(job, "columns", columns);
+    return job;
+}

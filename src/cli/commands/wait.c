@@ -1,0 +1,123 @@
+#include <math.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/client.h"
+#include "cli/flags.h"
+#include "cli/progress.h"
+#include "cli/record.h"
+#include "wire/state.h"
+
+#define DRAW_INTERVAL 0.5
+/* Counting a large batch takes the daemon a while, so it is asked for at most this share of the
+ * time. */
+#define DRAW_DUTY 0.1
+
+static int report(const struct invocation *invocation, const json_t *reply)
+{
+    const json_t *counts = json_get(reply, "counts");
+    AUTO_FREE char *summary = format_counts(counts);
+    bool json = wants(invocation, "json");
+    bool all_well = json_object_size(counts) == (json_get(counts, "succeeded") ? 1 : 0);
+    json_t *job;
+    size_t i;
+
+    json_array_foreach(json_get(reply, "jobs"), i, job) {
+        AUTO_FREE char *ending = record_ending(job);
+        if (json)
+            print_json(job);
+        else if (!record_is(job, "succeeded"))
+            say("job %" PRId64 ": %s", json_get_integer(job, "id"), ending);
+    }
+    if (!json_get(reply, "jobs") && json)
+        print_json(reply);
+    else if (!json_get(reply, "jobs") && !all_well)
+        say("%s", summary);
+    return all_well ? EXIT_SUCCESS : EXIT_REFUSED;
+}
+
+static void draw(struct client *client, struct progress_bar *bar)
+{
+    AUTO_CLIENT struct client second = client_beside(client);
+    AUTO_JSON json_t *request =
+        json_pack("{sO}", "label", json_get(client->invocation->request, "label"));
+    AUTO_JSON json_t *reply = client_call(&second, "batches", request, CALL_MAY_FAIL);
+    const json_t *batch = json_array_get(json_get(reply, "batches"), 0),
+                 *counts = json_get(batch, "counts");
+    int64_t done = 0, total = 0;
+
+    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++) {
+        total += json_get_integer(counts, job_state_names[state]);
+        done += job_state_is_final(state) ? json_get_integer(counts, job_state_names[state]) : 0;
+    }
+    AUTO_BUFFER struct buffer note = {0};
+    buffer_printf(&note, "  %" PRId64 " running  %" PRId64 " failed",
+                  json_get_integer(counts, "running"),
+                  done - json_get_integer(counts, "succeeded"));
+    if (json_get(batch, "time_left"))
+        buffer_printf(&note, "  %s left",
+                      approximate_duration(json_get_number(batch, "time_left")).text);
+    progress_draw(bar, done, total, note.data);
+}
+
+/* Gives NULL if the connection is lost. */
+static json_t *await_reply(struct client *client)
+{
+    struct progress_bar bar = {.on_terminal = json_get(client->invocation->request, "label") &&
+                                              isatty(STDERR_FILENO)};
+    double draw_at =
+        bar.on_terminal ? clock_seconds(CLOCK_MONOTONIC) + DRAW_INTERVAL / 5 : INFINITY;
+    json_t *reply;
+
+    while (!(reply = client_next(client)) && !client->lost) {
+        double now = clock_seconds(CLOCK_MONOTONIC);
+        if (now >= draw_at) {
+            draw(client, &bar);
+            draw_at = now + fmax(DRAW_INTERVAL, (clock_seconds(CLOCK_MONOTONIC) - now) / DRAW_DUTY);
+        }
+        client_wait(client, -1, draw_at);
+    }
+    progress_erase(&bar);
+    return reply;
+}
+
+static int wait_for_jobs(struct invocation *invocation)
+{
+    json_t *request = invocation->request;
+    if (!parse_selector(invocation, 0))
+        json_object_set_new(request, "all", json_true());
+
+    AUTO_CLIENT struct client client = client_open(invocation);
+    double deadline = clock_seconds(CLOCK_MONOTONIC) + json_get_number(request, "timeout");
+    if (client_own_job(&client))
+        json_object_set_new(request, "except", json_integer(client_own_job(&client)));
+    json_object_set_new(request, "op", json_string("wait"));
+
+    for (client_greet(&client);; client_reconnect(&client)) {
+        if (json_get(request, "timeout"))
+            json_object_set_new(request, "timeout",
+                                json_real(fmax(deadline - clock_seconds(CLOCK_MONOTONIC), 0)));
+        client_send(&client, request);
+        AUTO_JSON json_t *reply = await_reply(&client);
+        client_check(&client, reply);
+        if (reply && json_object_size(json_get(reply, "counts")) == 0)
+            client_warn_of_unused_label(&client);
+        if (reply)
+            return report(invocation, reply);
+    }
+}
+
+static const struct flag flags[] = {
+    {"timeout", 0, "DURATION", "give up after so long", &value_duration, "timeout"},
+    {0},
+};
+
+const struct command command_wait = {
+    "wait",
+    "Wait for jobs to finish; by default, for all of yours",
+    "[OPTIONS] [ID...]",
+    "  tpool wait 7 8\n  tpool wait --label nightly && echo all well\n",
+    {selector_flags, flags, json_flag},
+    .run = wait_for_jobs,
+};

@@ -1,0 +1,218 @@
+/* tpool results. A table's heading needs every row, so the rows wait in a file and not in memory.
+ */
+#include <csv.h>
+#include <errno.h>
+#include <math.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/client.h"
+#include "cli/flags.h"
+#include "cli/record.h"
+#include "cli/view/table.h"
+#include "cli/views.h"
+
+#define CELL_BYTES_MAX 200
+#define NAMES_MAX 1000
+
+static const char *const own_names[] = {"state",       "exit_code", "seconds",
+                                        "peak_memory", "result",    NULL};
+
+/* Each is a set of names, in the order in which they first came. */
+struct heading {
+    json_t *columns, *members;
+    bool overflowed;
+};
+
+static json_t *as_text(const json_t *value)
+{
+    AUTO_BUFFER struct buffer bytes = {0};
+    if (!json_is_object(value) || json_to_bytes(value, &bytes) < 0)
+        return json_incref((json_t *)value);
+    AUTO_BUFFER struct buffer escaped = {0};
+    text_escape(&escaped, bytes.data, bytes.size);
+    return json_string(buffer_text(&escaped));
+}
+
+/* Takes the value. A name that is in use gets the prefix. */
+static void add_cell(struct heading *heading, json_t *names, json_t *row, const char *prefix,
+                     const char *name, json_t *value)
+{
+    bool clashes = text_find(own_names, name) >= 0 || json_object_get(row, name) ||
+                   (names == heading->members && json_object_get(heading->columns, name));
+    AUTO_FREE char *own = xasprintf("%s%s", clashes ? prefix : "", name);
+
+    if (json_object_size(names) < NAMES_MAX)
+        json_object_set_new(names, own, json_null());
+    heading->overflowed |= !json_object_get(names, own);
+    json_object_set_new(row, own, value);
+}
+
+static json_t *row_of(struct heading *heading, const json_t *job)
+{
+    json_t *row = json_pack("{sO}", "id", json_get(job, "id")), *value;
+    const json_t *line = json_get(job, "last_line");
+    AUTO_JSON json_t *parsed =
+        json_is_string(line) ? json_loads(json_string_value(line), 0, NULL) : NULL;
+    double seconds = json_get_number(job, "finished_at") - json_get_number(job, "started_at");
+    const char *name;
+
+    json_object_foreach(json_get(job, "columns"), name, value)
+        add_cell(heading, heading->columns, row, "item.", name, as_text(value));
+    if (!json_get(job, "columns")) {
+        AUTO_FREE char *title = record_title(job);
+        add_cell(heading, heading->columns, row, "", "job", json_string(title));
+    }
+    json_object_update_new(
+        row,
+        json_pack("{sOsO?so?sO?so?}", "state", json_get(job, "state"), "exit_code",
+                  json_get(job, "exit_code"), "seconds",
+                  json_get(job, "started_at") && json_get(job, "finished_at")
+                      ? json_real(round(seconds * 1e3) / 1e3)
+                      : NULL,
+                  "peak_memory",
+                  json_get(job, json_get(job, "peak_memory") ? "peak_memory" : "max_rss"), "result",
+                  record_has_result(job) ? json_incref(json_object_get(job, "result"))
+                                         : as_text(line)));
+    json_object_foreach(record_has_result(job) ? json_get(job, "result") : parsed, name, value)
+        add_cell(heading, heading->members, row, "result.", name, json_incref(value));
+    return row;
+}
+
+static char *cell_text(const json_t *value)
+{
+    struct buffer text = {0};
+    if (json_is_string(value))
+        buffer_add_text(&text, json_string_value(value));
+    else if (value && !json_is_null(value))
+        json_print(&text, value);
+    return buffer_take(&text);
+}
+
+static bool is_number(const char *text)
+{
+    char *end;
+    strtod(text, &end);
+    return end > text && !*end && !text[strspn(text, "+-.0123456789eE")];
+}
+
+/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe says that it is text.
+ */
+static void print_csv_cell(const char *text, bool first)
+{
+    char start = text[strspn(text, " \t\r\n")];
+    bool is_formula =
+        ((start && strchr("=+-@", start)) || *text == '\t' || *text == '\r') && !is_number(text);
+    AUTO_FREE char *safe = xasprintf("%s%s", is_formula ? "'" : "", text);
+
+    fputs(first ? "" : ",", stdout);
+    if (strpbrk(safe, ",;\" \t\r\n"))
+        csv_fwrite(stdout, safe, strlen(safe));
+    else
+        fputs(safe, stdout);
+}
+
+static void print_csv_row(const json_t *names, const json_t *row)
+{
+    const char *name;
+    json_t *unused;
+    bool first = true;
+
+    json_object_foreach((json_t *)names, name, unused) {
+        AUTO_FREE char *text = row ? cell_text(json_get(row, name)) : xstrdup(name);
+        print_csv_cell(text, first);
+        first = false;
+    }
+    putchar('\n');
+}
+
+static void print_csv(const json_t *names, FILE *rows)
+{
+    print_csv_row(names, NULL);
+    for (json_t *row; (row = json_loadf(rows, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));
+         json_decref(row))
+        print_csv_row(names, row);
+}
+
+static void add_table_cell(struct table *table, const char *name, const json_t *value)
+{
+    AUTO_FREE char *text = value && strcmp(name, "peak_memory") == 0
+                               ? xstrdup(approximate_size(json_number_value(value)).text)
+                               : cell_text(value);
+    AUTO_FREE char *escaped = text_escaped(text);
+    size_t size = text_prefix_size(escaped, CELL_BYTES_MAX);
+    table_add(table, "%.*s%s", (int)size, escaped, escaped[size] ? "..." : "");
+}
+
+static void print_table(const json_t *names, FILE *rows)
+{
+    AUTO_FREE struct column *columns = xcalloc(json_object_size(names) + 1, sizeof(*columns));
+    const char *name;
+    json_t *unused;
+    size_t count = 0;
+
+    json_object_foreach((json_t *)names, name, unused)
+        columns[count++] = (struct column){text_escaped(name),
+                                           strcmp(name, "result") == 0 ? COLUMN_LONG : COLUMN_TEXT};
+    struct table table = table_new(columns);
+    while (count > 0)
+        free((char *)columns[--count].heading);
+    for (json_t *row; (row = json_loadf(rows, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));
+         json_decref(row)) {
+        if (++count % ROWS_PER_TABLE == 0)
+            table_flush(&table);
+        json_object_foreach((json_t *)names, name, unused)
+            add_table_cell(&table, name, json_get(row, name));
+    }
+    table_print(&table);
+}
+
+static void print_rows(const struct invocation *invocation, const struct heading *heading,
+                       FILE *rows)
+{
+    AUTO_JSON json_t *names = wants(invocation, "csv") ? json_object() : json_pack("{sn}", "id");
+
+    if (fflush(rows) != 0 || ferror(rows) || fseek(rows, 0, SEEK_SET) != 0)
+        fail(invocation, EXIT_REFUSED, "cannot write a temporary file: %s", strerror(errno));
+    json_object_update(names, heading->columns);
+    for (const char *const *name = own_names; *name; name++)
+        json_object_set_new(names, *name, json_null());
+    json_object_update(names, heading->members);
+    (wants(invocation, "csv") ? print_csv : print_table)(names, rows);
+    if (heading->overflowed)
+        say("there are more than %d columns, and the rest are left out; --json has all", NAMES_MAX);
+    fclose(rows);
+}
+
+int view_results(struct invocation *invocation)
+{
+    if (!parse_selector(invocation, 0))
+        fail(invocation, EXIT_USAGE, "give job ids, or --pool, --state, --label or --all");
+    if (wants(invocation, "csv") && wants(invocation, "json"))
+        fail(invocation, EXIT_USAGE, "give --csv or --json, not both");
+
+    AUTO_CLIENT struct client client = client_open(invocation);
+    struct pages pages = {&client, invocation->request, .more = true};
+    struct heading heading = {json_object(), json_object(), false};
+    FILE *rows = wants(invocation, "json") ? stdout : open_spool(invocation);
+    int64_t deleted = 0;
+
+    json_object_set_new(invocation->request, "last_line", json_true());
+    for (const json_t *job; (job = pages_next(&pages));) {
+        AUTO_JSON json_t *row = row_of(&heading, job);
+        AUTO_FREE char *line = cell_text(row);
+        fprintf(rows, "%s\n", line);
+        deleted += json_get_bool(job, "output_deleted");
+    }
+    if (!wants(invocation, "json"))
+        print_rows(invocation, &heading, rows);
+    if (!json_get(invocation->request, "after_id"))
+        client_warn_of_unused_label(&client);
+    if (deleted > 0)
+        say("%" PRId64
+            " of the jobs have no result, because their output has been deleted to save space",
+            deleted);
+    json_decref(heading.columns);
+    json_decref(heading.members);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,23 @@
+/* A table is refused with a reason, or has a cell for each row and column. */
+#include "cli/batch/csv_table.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *cells = NULL;
+    AUTO_FREE char *why = NULL;
+    struct csv_table table = {0};
+    size_t length = 0, count = 0;
+
+    if (size == 0)
+        return 0;
+    FILE *in = fmemopen((void *)data, size, "r"), *out = open_memstream(&cells, &length);
+    int r = csv_table_read(&table, in, out, &why);
+    fclose(in);
+    fclose(out);
+    for (size_t i = 0; i < length; i++)
+        count += !cells[i];
+    assert(r < 0 ? why != NULL : count == table.width * (size_t)table.rows);
+    buffer_free(&table.names);
+    return 0;
+}
