@@ -32,6 +32,11 @@ For cron, add this line with *crontab -e*:
 A job cannot schedule its own next run under its own *--unique*. It is still
 unfinished then, so it gets its own id back, and no new job is made.
 
+# FROM AN APPLICATION
+
+share/doc/tpoold/examples/client.py is a short Python client to copy. It submits,
+waits and reads results, and uses keys to reconnect without making a job twice.
+
 # COMING FROM TASK-SPOOLER OR PUEUE
 
 ```
@@ -40,6 +45,8 @@ tsp CMD         add CMD           submit CMD
 tsp -nf CMD     -                 run CMD
 tsp -N 2 CMD    -                 submit --cpus 2 CMD
 tsp -D 1 CMD    add -a 1 CMD      submit --after 1 CMD
+tsp -m CMD      -                 submit --on-finish 'mail root' CMD
+-               send              submit --tty CMD
 tsp             status            list
 tsp -u 1        switch 1 2        edit 1 --priority 9
 -               stash 1           hold 1
@@ -68,7 +75,7 @@ CMD :::: list                         sweep CMD :::: list
 -j 200% -k --tag CMD < list           map -j 200% -k --tag CMD < list
 -n 2 CMD < list                       map -n 2 CMD < list
 -X CMD < list                         map -X CMD < list
---pipe --block 1M CMD < list          map --pipe --block 1M CMD < list
+--pipe --block 1M cat < list          map --pipe --block 1M cat < list
 --line-buffer CMD < list              map --line-buffer CMD < list
 --halt soon,fail=1 CMD < list         map --halt-on-error CMD < list
 --joblog l --resume-failed CMD ::: a  sweep --resume l CMD ::: a

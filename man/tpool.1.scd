@@ -15,7 +15,11 @@ your environment and umask. Its arguments pass through no shell unless you ask
 for one with *-c*.
 
 The socket is *--socket* _PATH_, else *$TPOOL_SOCKET*, else your own daemon's,
-else the system's. If the daemon restarts, *submit*, *run*, *map*, *wait* and
+else the system's. If no socket was named and no daemon answers, *submit*, *run*,
+*map* and *sweep* start your own, and say how to stop it. They do not if systemd
+runs here with tpoold.service installed, or if *TPOOL_AUTOSTART* is 0.
+
+If the daemon restarts, *submit*, *run*, *map*, *wait* and
 *log* wait up to two minutes for it on the same socket, and go on without losing
 or repeating a job or a byte.
 
@@ -57,6 +61,9 @@ These four and *edit* take the following options.
 *--stdin* _FILE_|-
 	The job's standard input, up to 2 MiB. Without it the input is empty.
 
+*--env* _NAME_=_VALUE_
+	Add to the job's environment. It may be repeated.
+
 *--timeout* _DURATION_
 	End an attempt that runs longer. The default is the pool's.
 
@@ -80,13 +87,19 @@ These four and *edit* take the following options.
 	warning. Both hold across a suspend and a restart. Setting the clock moves
 	*--at*, but does not change a delay.
 
-*--after* _IDS_, *--after-any* _IDS_
-	Start once these jobs have succeeded, or have finished in any way. If one
-	that had to succeed does not, all that hangs on it is *skipped*.
+*--after* _IDS_|_LABEL_, *--after-any* _IDS_|_LABEL_
+	Start once these jobs have succeeded, or have finished in any way. A label
+	stands for all your jobs that have it now; it is an error if there are none.
+	If a job that had to succeed does not, all that depend on it are *skipped*.
 
 *--retries* _N_, *--retry-delay* _DURATION_
 	Try again up to _N_ times after *failed*, *timed_out* or *lost*. The first
 	pause is 1s by default. It doubles up to an hour, plus up to 25% at random.
+	The default _N_ is the pool's.
+
+*--on-failure* _TEXT_, *--on-finish* _TEXT_
+	Shell text to run when the job has failed for good, or has finished in any
+	way. See *HOOKS*.
 
 These are for a single job.
 
@@ -99,6 +112,41 @@ These are for a single job.
 
 *--hold*
 	Do not start until *release*.
+
+*--tty*
+	Give the job a terminal. See *TERMINALS*.
+
+# HOOKS
+
+```
+tpool submit --on-failure 'mail -s "job $TPOOL_SUBJECT_ID: $TPOOL_SUBJECT_STATE" root' make
+```
+
+A hook runs once, when its job reaches a final state after the last retry. That
+holds even if the daemon is killed. *--on-failure* is for *failed*, *timed_out*
+and *lost*. A pool can have hooks too, which run beside the job's own.
+
+A hook is a job of the same user in the pool *default*, with the same directory
+and environment. It also gets *TPOOL_SUBJECT_ID*, *TPOOL_SUBJECT_STATE*, and the
+job's record as a line of JSON on standard input. It has no hooks or retries, and
+a full queue does not refuse it. *wait* leaves hooks out unless you give their
+ids, so a hook never changes what *wait*, *run* or *map* report.
+
+Given to *map* or *sweep*, a hook runs once for the whole batch, when its last job
+has finished. It gets *TPOOL_SUBJECT_LABEL*, and counts by state as its input:
+{"succeeded":9,"failed":1}.
+
+# TERMINALS
+
+A job with *--tty* has a terminal, so it can ask questions and draw colours and
+progress bars. Both of its streams are kept as standard output. *run --tty* joins
+that terminal at once.
+
+*attach* [_ID_]
+	Join the terminal of one of your own jobs: see its last 200 lines, and type to
+	it. It exits as the job does. Ctrl-\\ leaves the job running; *attach* then exits
+	0, and *run* 125. The job outlives a restart of the daemon, and a slow viewer
+	does not slow it. Nothing more is shown once the job has passed *max_output*.
 
 # LOOKING
 
@@ -158,7 +206,8 @@ An unknown pool is an error, and a label that no job has draws a warning.
 *retry*
 	Run finished jobs again under the same ids. Jobs that were skipped because of
 	them come back. Earlier attempts stay readable. If *allow* or a quota keeps
-	some from running again, it says so and exits 1.
+	some from running again, it says so and exits 1. *--env* _NAME_=_VALUE_ adds to
+	their environment.
 
 *clean*
 	Delete finished jobs and their output. What depends on them is not changed.
@@ -190,6 +239,10 @@ These are for root and the daemon's own user. They take *--pool* _NAME_.
 
 *reload*
 	Have the daemon read its config again, and print what is wrong with it.
+
+*restart*
+	Replace warm handlers, so that they run their new code. A busy one finishes its
+	job first, and no job is dropped. Without a pool, it is for all pools.
 
 *tune*
 	Replay the pool's recorded arrivals and run times through the daemon's own

@@ -65,6 +65,15 @@ under the options of the same names.
 	up to 2 MiB. The defaults are the user's home (or / if it cannot be
 	entered), a login's minimum, 022, and nothing.
 
+*set_env*
+	An object of variables that are added to *env*. An edit adds to it.
+
+*tty*, *tty_rows*, *tty_columns*
+	If true, the job has a terminal of this size (24 by 80).
+
+*on_failure*, *on_finish*
+	Shell text.
+
 *columns*
 	An object of strings: the values that a batch gave this job.
 
@@ -93,7 +102,8 @@ under the options of the same names.
 
 # JOB RECORDS
 
-A record has the job's fields, without *env* and *stdin*, and *id*, *user*,
+A record has the job's fields, without *env*, *set_env* and *stdin*. It also has
+*subject* (for a hook, its job's id or its batch's label), *id*, *user*,
 *state*, *attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*,
 *finished_at*, *exit_code*, *signal* (a number), *error*, *result*, *cpu_user*,
 *cpu_system*, *max_rss* (of its largest process), *peak_memory* (of all together),
@@ -133,7 +143,8 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 	Takes an optional selector, *key_prefix*, *after_id*, *limit* (at most 1000)
 	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at
 	4 MiB. Its first 100 jobs that have not started have a *reason*. With
-	*last_line* true, each job has its last line of standard output.
+	*last_line* true, each job has its last line of standard output. With *ids_only*
+	true, it gives up to 10,000 *ids* instead of *jobs*.
 
 *batches*
 	Takes an optional *label*. Gives *more* and *batches*, newest first, each with
@@ -149,8 +160,20 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 	Sends *output* events, and then gives *job*.
 
 *follow*
-	Takes *id*, *attempt*, *stdout_offset*, *stderr_offset* and *follow_limit*.
+	Takes *id*, *attempt*, *stdout_offset*, *stderr_offset*, *tail* and *follow_limit*.
 	Replies at once, and goes on from there as a *submit* with *follow* does.
+
+*input*
+	Takes the *id* of the caller's own job with a terminal; *data*, up to 4096 bytes
+	to type; and *tty_rows* and *tty_columns*. After *wrong_state*, try again later.
+
+*hook*
+	Takes *label*, *on_failure*, *on_finish*, *cwd*, *env*, *set_env*, *umask* and a
+	*name* to show for the label. Send it before a batch's jobs, and again after a
+	reconnect. Then send it with only *label*, to say that all are submitted. The
+	hooks run once no job with the label is unfinished. If the connection closes
+	first, the batch counts as submitted after 2 s, or 130 s after a restart. A user
+	may have 1000 such batches at once.
 
 *forget*
 	Takes the *id* of a job whose output was kept for this connection.
@@ -160,7 +183,8 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 	also *jobs*, up to 64 MiB of them.
 
 *cancel*, *retry*, *clean*, *hold*, *release*, *signal*
-	Take a selector; the last also *signal*, a name or a number. Give *count*,
+	Take a selector; the last also *signal*, a name or a number, and *retry* also
+	*set_env*. Give *count*,
 	and *passed_over* with the reason if some jobs were refused.
 
 *edit*
@@ -194,6 +218,9 @@ The rest are for root and the daemon's own user.
 *set*
 	Takes *pool*, *values* (config keys to strings) and *dry_run*. Gives *pool*,
 	its settings as they then are, and any *warnings*.
+
+*restart*
+	Takes an optional *pool*.
 
 *reload*
 	Gives any *warnings*.

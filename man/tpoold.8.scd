@@ -6,7 +6,7 @@ tpoold - run jobs on pools of workers that size themselves
 
 # SYNOPSIS
 
-*tpoold* [*-c* _FILE_] [*--check*]
+*tpoold* [*-c* _FILE_] [*--check* | *--detach*]
 
 # DESCRIPTION
 
@@ -16,7 +16,7 @@ pools in *tpoold.conf*(5).
 
 It stays in the foreground and logs to standard error. Start it for the whole
 machine with *systemctl start tpoold*, for yourself with *systemctl --user start
-tpoold*, or without systemd as *tpoold &*. With tpoold.socket enabled, the first
+tpoold*, or let *tpool* start it. With tpoold.socket enabled, the first
 client starts it, also after *systemctl stop tpoold*; to keep it stopped, stop
 tpoold.socket too. A user's daemon needs *loginctl enable-linger* to outlast their
 login.
@@ -26,6 +26,12 @@ login.
 
 *--check*
 	Print the effective settings as a valid config file, and exit.
+
+*--detach*
+	Go into the background, unless a daemon is running already. Once it is ready,
+	print the socket's path; then, for a new daemon, its pid and its log's path.
+	The log is tpoold.log in the state directory. At 1 MiB it is renamed to
+	tpoold.log.old, and begun again.
 
 *--version*, *-h*, *--help*
 	Print the version or the usage.

@@ -28,8 +28,8 @@ when_full = block
 from it, and their names are 1 to 32 letters, digits, \_ and -.
 
 Letter case, indentation, CRLF, a BOM, quotes around a value, and ; or #
-comments after one make no difference. *handler* and *launcher* are shell text,
-and keep their quotes, ; and #. An unknown key, or one that is set twice, is an
+comments after one make no difference. *handler*, *launcher* and the hooks are shell
+text, and keep their quotes, ; and #. An unknown key, or one that is set twice, is an
 error. The file may be 1 MiB long, and a line 64 KiB.
 
 Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
@@ -73,7 +73,7 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 	Unfinished jobs.
 
 *log_level* = info
-	*error*, *warning*, *info* or *debug*.
+	*error*, *warning*, *info* or *debug*. Jobs that fail for good are logged at info.
 
 # [machine]
 
@@ -148,6 +148,17 @@ Each key is a name of your choice, and its value is how many there are. With
 *max_output* = 1G
 	For each stream of an attempt. The rest is dropped, and the job is marked
 	truncated.
+
+*env*
+	Variables for the handler, and for jobs that do not have them:
+	env = MODEL=small NOTE='two words'. Nothing in them is expanded.
+
+*cwd*, *retries* = 0
+	The handler's directory; and the directory and the retries of a job that names
+	none. *tpool* always names a directory.
+
+*on_failure*, *on_finish*
+	Hooks for every job of the pool. *tpool*(1) says how they run.
 
 *nice*
 	The nice value of the pool's jobs, from -20 to 19.
@@ -257,7 +268,8 @@ allow = @tpool
 
 A handler that crashes, times out or answers wrongly fails that one job, and is
 replaced. One that cannot start is tried again with pauses of up to 30s, while
-its jobs stay queued. A reload that changes *handler* replaces each between jobs.
+its jobs stay queued. *tpool restart* replaces each handler between jobs, and so
+does a reload that changes *handler*, *env* or *cwd*.
 
 # SLURM
 

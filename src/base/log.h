@@ -13,6 +13,9 @@ enum log_level {
 extern const char *const log_level_names[];
 
 void log_set_level(enum log_level level);
+/* Makes this file standard error. At 1 MiB it is renamed to PATH.old, and begun again. Call before
+ * any thread starts. */
+int log_to_file(const char *path);
 void log_at(enum log_level level, const char *format, ...) PRINTF(2, 3);
 /* Logs each line of a report on its own, with no prefix that would hide a leading FILE:LINE. */
 void log_report(enum log_level level, const char *report);

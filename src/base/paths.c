@@ -1,7 +1,9 @@
 #include "base/paths.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
+#include <sys/stat.h>
 
 #include <string.h>
 #include <sys/socket.h>
@@ -47,6 +49,31 @@ char *default_socket_path(const char *state_dir)
         return xstrdup(SYSTEM_SOCKET);
     const char *runtime = absolute_variable("XDG_RUNTIME_DIR");
     return xasprintf("%s/tpoold.sock", runtime ? runtime : state_dir);
+}
+
+/* cron sets no XDG_RUNTIME_DIR. */
+void other_socket_paths(const char *state_dir, struct buffer *paths)
+{
+    if (geteuid() != 0 && absolute_variable("XDG_RUNTIME_DIR"))
+        buffer_printf_string(paths, "%s/tpoold.sock", state_dir);
+    else if (geteuid() != 0)
+        buffer_printf_string(paths, "/run/user/%u/tpoold.sock", geteuid());
+    if (geteuid() != 0)
+        buffer_add_string(paths, SYSTEM_SOCKET);
+}
+
+int make_directories(const char *path)
+{
+    AUTO_FREE char *partial = xstrdup(path);
+    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(partial, 0700);
+        *slash = '/';
+    }
+    if (mkdir(path, 0700) < 0 && errno != EEXIST)
+        return -errno;
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
 }
 
 char *helper_path(const char *name)

@@ -3,7 +3,7 @@
 
 #include <sys/un.h>
 
-#include "base/util.h"
+#include "base/buffer.h"
 
 #define SYSTEM_SOCKET "/run/tpoold.sock"
 
@@ -12,8 +12,13 @@ FRESH char *default_config_path(void);
 FRESH char *default_state_dir(void);
 FRESH char *default_socket_path(const char *state_dir);
 
+/* Makes it and those above it, for this user alone. Gives its descriptor, or a negative errno. */
+int make_directories(const char *path);
+
 /* A program that belongs to this one: beside it in the build directory, or else installed. */
 FRESH char *helper_path(const char *name);
+/* For a user's daemon that was started with another environment, as strings. */
+void other_socket_paths(const char *state_dir, struct buffer *paths);
 
 int socket_address(const char *path, struct sockaddr_un *address);
 /* A connected stream socket, or a negative errno. `flags` are those of socket(2). */

@@ -13,9 +13,9 @@
 #include "base/json_out.h"
 #include "base/paths.h"
 #include "base/units.h"
+#include "cli/autostart.h"
 #include "cli/flags.h"
 
-#define RECONNECT_PATIENCE 120.0
 #define RECONNECT_NOTICE 3.0
 #define RECONNECT_PAUSE 0.02
 #define READ_SIZE (64 * KIB)
@@ -43,14 +43,25 @@ bool client_try_open(struct client *client, const struct invocation *invocation)
 
     AUTO_FREE char *state = default_state_dir();
     AUTO_FREE char *own = default_socket_path(state);
-    return connect_to(client, own) ||
-           (strcmp(own, SYSTEM_SOCKET) != 0 && connect_to(client, SYSTEM_SOCKET));
+    AUTO_BUFFER struct buffer others = {0};
+    if (connect_to(client, own))
+        return true;
+    other_socket_paths(state, &others);
+    FOR_EACH_STRING(path, &others)
+        if (connect_to(client, path))
+            return true;
+    return false;
 }
 
 struct client client_open(const struct invocation *invocation)
 {
     struct client client;
     if (client_try_open(&client, invocation))
+        return client;
+    AUTO_FREE char *started = invocation->command->starts_daemon && !named_socket(invocation)
+                                  ? autostart(invocation)
+                                  : NULL;
+    if (started && connect_to(&client, started))
         return client;
     say("cannot reach a daemon at %s: %s", client.path, strerror(-client.fd));
     if (client.fd == -EACCES)
@@ -62,7 +73,8 @@ struct client client_open(const struct invocation *invocation)
             invocation, EXIT_NO_DAEMON,
             "%s names that socket: start the daemon whose config has it, or leave that out to use the one that systemctl starts",
             wants(invocation, "socket") ? "--socket" : "TPOOL_SOCKET");
-    fail(invocation, EXIT_NO_DAEMON, "start one with: systemctl %sstart tpoold (or just: tpoold &)",
+    fail(invocation, EXIT_NO_DAEMON,
+         "start one with: systemctl %sstart tpoold (or without systemd: tpoold --detach)",
          geteuid() == 0 ? "" : "--user ");
 }
 
@@ -98,10 +110,8 @@ void client_greet(struct client *client)
     client->greeting = true;
 }
 
-void client_catch_signals(struct client *client)
+static void catch_signals(struct client *client, sigset_t set)
 {
-    sigset_t set;
-    sigemptyset(&set);
     sigaddset(&set, SIGINT);
     sigaddset(&set, SIGTERM);
     client->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -110,10 +120,30 @@ void client_catch_signals(struct client *client)
         sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
+void client_catch_signals(struct client *client)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    catch_signals(client, set);
+}
+
+void client_catch_terminal_signals(struct client *client)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGQUIT);
+    sigaddset(&set, SIGWINCH);
+    catch_signals(client, set);
+}
+
 bool client_take_signal(struct client *client)
 {
     struct signalfd_siginfo signal;
     if (read(client->signals, &signal, sizeof(signal)) <= 0)
+        return false;
+    client->resized |= signal.ssi_signo == SIGWINCH;
+    if (signal.ssi_signo == SIGWINCH)
         return false;
     client->signal = (int)signal.ssi_signo;
     client->signal_count++;
@@ -320,6 +350,46 @@ json_t *client_pool_status(struct client *client, const char *name)
         if (strcasecmp(json_get_text(pool, "name"), name ? name : "default") == 0)
             return json_incref(pool);
     return NULL;
+}
+
+static void add_labelled(struct client *client, json_t *label, int64_t except, json_t *ids)
+{
+    AUTO_JSON json_t *request = json_pack("{sOsbsbso*}", "label", label, "all", true, "ids_only",
+                                          true, "except", except ? json_integer(except) : NULL);
+    size_t before = json_array_size(ids);
+
+    for (bool more = true; more;) {
+        AUTO_JSON json_t *reply = client_call(client, "list", request, 0);
+        json_array_extend(ids, json_get(reply, "ids"));
+        json_object_set(request, "after_id", json_array_get(ids, json_array_size(ids) - 1));
+        more = json_get_bool(reply, "more");
+        if (json_array_size(ids) > JSON_VALUES_MAX - 10000)
+            fail(client->invocation, EXIT_REFUSED,
+                 "a job can wait for at most %d others; give the batch --on-finish instead",
+                 JSON_VALUES_MAX - 10000);
+    }
+    if (json_array_size(ids) == before)
+        fail(client->invocation, EXIT_REFUSED,
+             "no job of yours has the label \"%s\", so there is nothing to wait for",
+             json_string_value(label));
+}
+
+void client_resolve_labels(struct client *client, json_t *request)
+{
+    for (const char *const *field = (const char *const[]){"after", "after_any", NULL}; *field;
+         field++) {
+        AUTO_JSON json_t *ids = json_array();
+        size_t i;
+        json_t *parent;
+        json_array_foreach(json_get(request, *field), i, parent) {
+            if (json_is_string(parent))
+                add_labelled(client, parent, json_get_integer(request, "id"), ids);
+            else
+                json_array_append(ids, parent);
+        }
+        if (json_array_size(ids) > 0)
+            json_object_set(request, *field, ids);
+    }
 }
 
 void client_warn_of_unused_label(struct client *client)

@@ -20,6 +20,7 @@ struct client {
     int signals;   /* a signalfd, or -1 */
     int signal;    /* the last that came */
     int signal_count;
+    bool resized;
 };
 
 #define AUTO_CLIENT __attribute__((cleanup(client_close)))
@@ -35,6 +36,8 @@ void client_close(struct client *client);
 void client_greet(struct client *client);
 /* SIGINT and SIGTERM then only end client_wait(), and are noted. */
 void client_catch_signals(struct client *client);
+/* The same, for a viewer: with a hang-up, and a change of the window's size, too. */
+void client_catch_terminal_signals(struct client *client);
 /* Notes a signal that has come, without waiting, and tells whether one had. */
 bool client_take_signal(struct client *client);
 /* Whether this process is a job of that daemon; and then its id. */
@@ -51,6 +54,8 @@ json_t *client_receive(struct client *client);
 void client_reconnect(struct client *client);
 /* One try, without the check of the store. */
 bool client_try_reconnect(struct client *client);
+
+#define RECONNECT_PATIENCE 120.0
 
 enum call_flag {
     CALL_ONCE = 1,     /* it is not safe to repeat after a lost connection */
@@ -77,6 +82,8 @@ json_t *pages_next(struct pages *pages);
 
 /* The pool's entry in `status`, or NULL. A NULL name is the default pool's. */
 json_t *client_pool_status(struct client *client, const char *name);
+/* Replaces the labels in `after` and `after_any` with their jobs' ids. */
+void client_resolve_labels(struct client *client, json_t *request);
 /* For a selection that came out empty. */
 void client_warn_of_unused_label(struct client *client);
 /* The job that the only word names, or without one the caller's latest. */

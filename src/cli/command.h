@@ -33,6 +33,7 @@ struct command {
     int failure_status; /* if not 0, it replaces every other */
     /* If not 0, it has the option of each job field that has none of these flags. */
     unsigned job_options;
+    bool starts_daemon;
 };
 
 struct invocation {
@@ -50,7 +51,8 @@ extern const struct command command_submit, command_run, command_map, command_li
     command_log, command_wait, command_cancel, command_retry, command_clean, command_hold,
     command_release, command_signal, command_edit, command_status, command_top, command_events,
     command_metrics, command_pause, command_resume, command_set, command_reload, command_tune,
-    command_complete, command_sweep, command_results, command_batches, command_limit;
+    command_complete, command_sweep, command_results, command_batches, command_limit,
+    command_attach, command_restart;
 
 const struct command *command_find(const char *name);
 

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "cli/flags.h"
+#include "wire/spec.h"
 
 static json_t *environment(void)
 {
@@ -36,6 +38,16 @@ void job_add_context(struct invocation *invocation)
     json_object_set_new(invocation->request, "cwd", json_from_text(cwd));
     json_object_set_new(invocation->request, "env", environment());
     json_object_set_new(invocation->request, "umask", json_sprintf("%03o", mask));
+}
+
+void job_add_window(json_t *request)
+{
+    struct winsize window = {0};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && !window.ws_row; fd++)
+        ioctl(fd, TIOCGWINSZ, &window);
+    if (window.ws_row)
+        json_object_update_new(
+            request, json_pack("{sisi}", "tty_rows", window.ws_row, "tty_columns", window.ws_col));
 }
 
 void job_add_input(struct invocation *invocation)
@@ -112,6 +124,8 @@ void job_describe(struct invocation *invocation)
     if (!json_object_get(request, "payload"))
         job_add_context(invocation);
     job_add_input(invocation);
+    if (json_get(request, "tty"))
+        job_add_window(request);
     /* Keys that start with the time fall together in the store's index. */
     if (!json_object_get(request, "key"))
         json_object_set_new(
@@ -127,7 +141,10 @@ static void add_word(struct buffer *words, const json_t *word)
 
 static _Noreturn void become_job(const json_t *request)
 {
-    struct buffer words = {0}, input = {0};
+    struct buffer words = {0}, input = {0}, variables = {0};
+    variables_add(json_get(request, "set_env"), &variables);
+    FOR_EACH_STRING(variable, &variables)
+        putenv(variable);
     if (json_get(request, "timeout")) {
         buffer_add_string(&words, "timeout");
         buffer_add_string(&words, "--kill-after=10");

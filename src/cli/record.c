@@ -67,6 +67,24 @@ void record_warn(const json_t *job)
             id, leftovers, leftovers == 1 ? " was" : "es were");
 }
 
+int record_conclude(const json_t *job, bool quietly)
+{
+    int code = (int)json_get_integer(job, "exit_code"),
+        signal = (int)json_get_integer(job, "signal");
+    bool plain =
+        record_is(job, "succeeded") || (record_is(job, "failed") && !json_get(job, "error"));
+    AUTO_FREE char *ending = record_ending(job);
+
+    if (!plain && !quietly)
+        say("job %" PRId64 ": %s", json_get_integer(job, "id"), ending);
+    record_warn(job);
+    if (record_is(job, "succeeded"))
+        return EXIT_SUCCESS;
+    if (record_is(job, "timed_out"))
+        return EXIT_TIMED_OUT;
+    return signal ? EXIT_SIGNAL_BASE + signal : code ? code : EXIT_RUN_FAILED;
+}
+
 char *record_run_time(const json_t *job)
 {
     double end = json_get(job, "finished_at") ? json_get_number(job, "finished_at")

@@ -13,6 +13,8 @@ FRESH char *record_command(const json_t *job);
 FRESH char *record_title(const json_t *job);
 /* How it ended, such as "failed (exit code 3)". */
 FRESH char *record_ending(const json_t *job);
+/* Says how it ended, unless the status tells all; and gives the status with which `run` exits. */
+int record_conclude(const json_t *job, bool quietly);
 /* Says what was dropped or killed, if anything was. */
 void record_warn(const json_t *job);
 bool record_has_warning(const json_t *job);

@@ -27,6 +27,7 @@ void config_unref(struct config **reference)
     for (size_t i = 0; i < config->pool_count; i++) {
         free_settings(config->pools[i].settings);
         needs_free(&config->pools[i].needs);
+        buffer_free(&config->pools[i].env.strings);
         free(config->pools[i].allow.users);
         free(config->pools[i].allow.groups);
     }

@@ -57,6 +57,11 @@ struct allow_list {
     size_t group_count;
 };
 
+struct variables {
+    const char *text;
+    struct buffer strings; /* NAME=VALUE */
+};
+
 struct daemon_config {
     struct setting settings[SECTION_KEYS_MAX];
     const char *socket;
@@ -96,6 +101,10 @@ struct pool_config {
     int64_t max_jobs_per_worker;
     const char *launcher;
     const char *overflow;
+    const char *on_failure, *on_finish;
+    struct variables env;
+    const char *cwd;
+    int64_t retries;
     struct needs needs;
     double max_load; /* these three are 0 if they are off */
     double min_free_memory;

@@ -217,6 +217,30 @@ static int read_allow(const struct key *key UNUSED, const char *text, void *fiel
     return 0;
 }
 
+/* Words are quoted as in the shell, but nothing in them is expanded. */
+static int read_variables(const struct key *key UNUSED, const char *text, void *field, char **why)
+{
+    struct variables *variables = field;
+
+    variables->text = text;
+    for (const char *at = text; !strchr(";#", *at); at += strspn(at, " \t")) {
+        AUTO_BUFFER struct buffer word = {0};
+        for (; !strchr(" \t", *at); at++) {
+            const char *close = text_closing_quote(at);
+            if (!close && strchr("'\"", *at))
+                return explain(why, -EINVAL, "has a quote that is not closed");
+            buffer_add(&word, at + (close != NULL), close ? (size_t)(close - at - 1) : 1);
+            at = close ? close : at;
+        }
+        size_t name = strcspn(buffer_text(&word), "= \t");
+        if (name == 0 || word.data[name] != '=')
+            return explain(why, -EINVAL, "must be words such as NAME=VALUE, with spaces between");
+        buffer_add_string(&variables->strings, word.data);
+    }
+    return 0;
+}
+
+const struct key_type type_variables = {read_variables, print_text, true};
 const struct key_type type_integer = {read_integer, print_integer, false};
 const struct key_type type_bound = {read_bound, print_bound, false};
 const struct key_type type_workers = {read_workers, print_workers, false};

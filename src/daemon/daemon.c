@@ -214,7 +214,7 @@ static int start(struct daemon *daemon, struct config *config, bool config_is_op
 }
 
 /* Nothing is freed at the end: a million queued jobs would only make the restart slower. */
-void daemon_run(struct config *config, bool config_is_optional)
+void daemon_run(struct config *config, bool config_is_optional, int ready)
 {
     struct daemon daemon = {0};
     char *why = NULL;
@@ -225,6 +225,9 @@ void daemon_run(struct config *config, bool config_is_optional)
     } else {
         log_info("listening on %s", daemon.listening.path);
         notify_ready(&daemon.notifier, daemon.jobs);
+        if (ready >= 0)
+            write_all(ready, "", 1);
+        close_fd(&ready);
         r = event_base_dispatch(loop_base(daemon.context.loop));
     }
     listening_remove(&daemon.listening);

@@ -2,31 +2,32 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 #include "base/json.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "daemon/daemon.h"
+#include "daemon/detach.h"
 
 #define EXIT_USAGE 2
 
 static const char help[] =
-    "Usage: tpoold [-c FILE] [--check]\n"
+    "Usage: tpoold [-c FILE] [--check | --detach]\n"
     "Runs jobs that are submitted over a UNIX socket, on pools that size themselves.\n"
     "\n"
     "  -c, --config FILE  read FILE instead of the default tpoold.conf\n"
     "      --check        print the effective settings, and exit\n"
+    "      --detach       go into the background once it is ready\n"
     "      --version      print the version\n"
     "  -h, --help         print this help\n"
     "\n"
     "See tpoold(8) and tpoold.conf(5). Submit jobs with tpool(1).\n";
 
 static const struct option options[] = {
-    {"config", required_argument, NULL, 'c'},
-    {"check", no_argument, NULL, 'k'},
-    {"version", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"config", required_argument, NULL, 'c'}, {"check", no_argument, NULL, 'k'},
+    {"detach", no_argument, NULL, 'd'},       {"version", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},         {0},
 };
 
 static int print(const char *text)
@@ -37,7 +38,7 @@ static int print(const char *text)
 int main(int argc, char **argv)
 {
     const char *named = NULL;
-    bool check = false;
+    bool check = false, detached = false;
 
     for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
         if (option == 'v' || option == 'h')
@@ -45,6 +46,7 @@ int main(int argc, char **argv)
         if (option == '?')
             return EXIT_USAGE;
         check = check || option == 'k';
+        detached = detached || option == 'd';
         named = option == 'c' ? optarg : named;
     }
     if (optind < argc) {
@@ -52,7 +54,10 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     }
 
-    AUTO_FREE char *path = named ? xstrdup(named) : default_config_path();
+    AUTO_FREE char *cwd = named && *named != '/' && detached ? getcwd(NULL, 0) : NULL;
+    AUTO_FREE char *path = cwd     ? xasprintf("%s/%s", cwd, named)
+                           : named ? xstrdup(named)
+                                   : default_config_path();
     AUTO_BUFFER struct buffer text = {0};
     AUTO_CONFIG struct config *config = config_load(path, !named, &text);
     log_report(config ? LEVEL_WARNING : LEVEL_ERROR, buffer_text(&text));
@@ -64,5 +69,5 @@ int main(int argc, char **argv)
         return print(text.data);
     }
     json_setup();
-    daemon_run(config, !named);
+    daemon_run(config, !named, detached ? detach(&config->daemon) : -1);
 }

@@ -17,6 +17,8 @@ struct insertion {
     bool wants_record;
     struct buffer record;
     struct rows rows;
+    struct hook_plan hooks; /* if it is discarded at once */
+    struct rows hook_rows;
 };
 
 static bool permits(const struct job_pool *pool, const char *name,
@@ -136,6 +138,8 @@ static void apply_insert(struct write *write, struct db *db)
     } else {
         change_insert(db, job);
         store_note_insert(insertion->jobs->store, job->id);
+        if (insertion->hooks.commands.size > 0)
+            hooks_insert_for_job(db, job->id, &insertion->hooks, &insertion->hook_rows);
         if (insertion->wants_record)
             record_add(db, job->id, &insertion->record);
     }
@@ -184,6 +188,7 @@ static void inserted(struct write *write, const char *failure)
         job->pool->stats.submitted++;
         job->pool->stats.finished[JOB_DISCARDED] += discarded;
         job_announce(job, &insertion->record);
+        hooks_stored(jobs, &insertion->hook_rows);
     }
     if (submission->refusal.error || discarded) {
         drop(job);
@@ -195,6 +200,8 @@ static void inserted(struct write *write, const char *failure)
         submission->state = job->phase == PHASE_ENDING ? job->final_state : phase_state(job->phase);
     }
     rows_free(&insertion->rows);
+    rows_free(&insertion->hook_rows);
+    buffer_free(&insertion->hooks.commands);
     buffer_free(&insertion->record);
     submission->stored(submission);
 }
@@ -238,6 +245,8 @@ static enum admission accept_job(struct job_pool *pool, struct submission *submi
         .input_limit = jobs->config->daemon.max_total_input,
         .wants_record = job_wants_record(job, false),
     };
+    if (state == JOB_DISCARDED)
+        insertion->hooks = hooks_plan(job, state);
     store_write(jobs->store, &insertion->write, WRITE_REFUSABLE, apply_insert, inserted);
     return ADMISSION_STORING;
 }

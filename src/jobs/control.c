@@ -55,3 +55,18 @@ bool jobs_signal(struct jobs *jobs, int64_t id, int signal, struct refusal *refu
     worker_signal(job_worker(job)->thread, signal);
     return true;
 }
+
+bool jobs_type(struct jobs *jobs, int64_t id, const struct buffer *keys, struct window window,
+               struct refusal *refusal)
+{
+    const struct job *job = jobs_find_open(jobs, id);
+
+    if (job && !job->profile->has_terminal)
+        return refuse(refusal, ERROR_BAD_REQUEST,
+                      "job %" PRId64 " has no terminal: it was not submitted with --tty", id);
+    if (!job || !phase_is_running(job->phase) || jobs->leaving)
+        return refuse(refusal, ERROR_WRONG_STATE, "job %" PRId64 " is not running", id);
+    return worker_type(job_worker(job)->thread, keys, window) ||
+           refuse(refusal, ERROR_WRONG_STATE, "job %" PRId64 " cannot take input at the moment",
+                  id);
+}

@@ -9,7 +9,11 @@
 #include "pool/adaptive.h"
 #include "sched/sched.h"
 #include "store/changes.h"
+#include "store/hooks.h"
 #include "worker/worker.h"
+
+/* A little longer than tpool waits for a daemon to come back. */
+#define CLIENTS_RETURN_WITHIN 130.0
 
 struct user {
     SLIST_ENTRY(user) link;
@@ -25,6 +29,7 @@ struct user {
 struct job_label {
     RB_ENTRY(job_label) link;
     size_t references; /* one for each profile */
+    size_t unfinished;
     size_t running;
     size_t limit;   /* or 0 */
     bool for_batch; /* the limit is a batch's own */
@@ -40,7 +45,9 @@ struct profile {
     struct user *user;
     struct caller owner;
     bool is_payload;
-    uint32_t retries;
+    bool is_hook, has_terminal;
+    char *hooks[HOOK_KINDS]; /* as they are stored, or NULL */
+    int64_t retries;         /* or -1 for the pool's */
     double retry_delay;
     struct needs needs;
     uint64_t program;
@@ -159,6 +166,9 @@ struct jobs {
     size_t skips_pending;
     bool resolving;
     struct write resolution_barrier;
+
+    LIST_HEAD(, hooked_batch) hooked_batches;
+    struct matches new_hooks; /* each has a pending write, which `follow_up` ends */
 
     LIST_HEAD(, end_log) end_logs;
     size_t watcher_count;
@@ -325,6 +335,15 @@ void limits_sweep(struct jobs *jobs);
 void purge_expired(struct jobs *jobs);
 void purge_cleaned(struct jobs *jobs);
 void purge_answer_file(struct jobs *jobs, int64_t id, uint32_t attempt);
+
+/* hooks.c: the jobs that run when a job or a batch has finished. */
+/* Sets ids aside for the hooks of a job that ends in this state. There may be none. */
+struct hook_plan hooks_plan(const struct job *job, enum job_state state);
+/* Takes the rows of hooks that have been stored. */
+void hooks_stored(struct jobs *jobs, struct rows *rows);
+void hooks_load_batches(struct jobs *jobs, struct db *db);
+/* Stores the hooks of each batch that has ended. */
+void hooks_check_batches(struct jobs *jobs);
 
 /* life.c: moving on, and ending. */
 void job_advance(struct job *job);

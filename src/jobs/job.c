@@ -43,6 +43,8 @@ static void count(const struct job *job, size_t step)
     pool->waiting += job->phase == PHASE_WAITING ? step : 0;
     pool->jobs->running += job->phase == PHASE_RUNNING || job->phase == PHASE_CANCELLING ? step : 0;
     job->profile->user->unfinished += step;
+    for (size_t i = 0; i < job->profile->label_count; i++)
+        job->profile->labels[i]->unfinished += step;
 }
 
 void job_apply(struct job *job, enum job_event event)

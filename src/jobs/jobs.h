@@ -9,6 +9,7 @@
 #include "pool/adaptive.h"
 #include "pool/pool.h"
 #include "store/filter.h"
+#include "wire/order.h"
 #include "wire/refusal.h"
 #include "wire/state.h"
 #include "worker/context.h"
@@ -38,6 +39,20 @@ bool jobs_cancel(struct jobs *jobs, int64_t id);
 bool jobs_hold(struct jobs *jobs, int64_t id);
 bool jobs_release(struct jobs *jobs, int64_t id, struct refusal *refusal);
 bool jobs_signal(struct jobs *jobs, int64_t id, int signal, struct refusal *refusal);
+/* Passes keys, or a new size if it has rows, to the terminal of a job that is running. */
+bool jobs_type(struct jobs *jobs, int64_t id, const struct buffer *keys, struct window window,
+               struct refusal *refusal);
+/* Has each handler of the pool replaced between jobs; or of all pools, if it is NULL. */
+bool jobs_restart(struct jobs *jobs, const char *pool, struct refusal *refusal);
+
+/*
+ * Gives a batch hooks. `fields` are job fields, and the hooks run once no job with the label is
+ * unfinished and `submitter` has said that it is complete, or has gone. NULL fields say so.
+ */
+bool jobs_hook_batch(struct jobs *jobs, const struct caller *caller, const void *submitter,
+                     const char *label, const json_t *fields, struct refusal *refusal);
+void jobs_submitter_gone(struct jobs *jobs, const void *submitter);
+
 /* At most so many of the user's jobs with the label run at once; 0 is any number. It is stored. */
 bool jobs_limit(struct jobs *jobs, uid_t uid, const char *label, size_t most, bool for_batch,
                 struct refusal *refusal);

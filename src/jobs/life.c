@@ -27,6 +27,8 @@ struct conclusion {
     uint32_t retried;
     double retry_at;     /* NAN if the job has ended for good */
     double memory_floor; /* 0 unless it is to have more */
+    struct hook_plan hooks;
+    struct rows hook_rows;
     bool wants_record;
     struct buffer record;
 };
@@ -73,9 +75,27 @@ static void apply_conclusion(struct write *write, struct db *db)
         change_reopen(db, conclusion->id, conclusion->retried, conclusion->retry_at);
     if (conclusion->memory_floor > 0)
         change_memory_floor(db, conclusion->id, conclusion->memory_floor);
+    rows_free(&conclusion->hook_rows);
+    if (conclusion->hooks.commands.size > 0)
+        hooks_insert_for_job(db, conclusion->id, &conclusion->hooks, &conclusion->hook_rows);
     buffer_resize(&conclusion->record, 0);
     if (conclusion->wants_record)
         record_add(db, conclusion->id, &conclusion->record);
+}
+
+static void log_end(const struct job *job, const struct outcome *outcome)
+{
+    int64_t id = job->task.id;
+    const char *state = job_state_names[outcome->state], *pool = job->pool->settings->name;
+
+    if (!job_state_is_failure(outcome->state))
+        log_debug("job %" PRId64 " ended as %s", id, state);
+    else if (outcome->error)
+        log_info("job %" PRId64 " of pool %s ended as %s: %.200s", id, pool, state, outcome->error);
+    else
+        log_info("job %" PRId64 " of pool %s ended as %s: %s %d", id, pool, state,
+                 outcome->signal > 0 ? "signal" : "exit code",
+                 outcome->signal > 0 ? outcome->signal : outcome->exit_code);
 }
 
 static void conclusion_stored(struct write *write, const char *failure UNUSED)
@@ -86,7 +106,8 @@ static void conclusion_stored(struct write *write, const char *failure UNUSED)
 
     job_announce(job, &conclusion->record);
     if (isnan(conclusion->retry_at)) {
-        log_debug("job %" PRId64 " ended as %s", conclusion->id, job_state_names[job->final_state]);
+        log_end(job, &conclusion->outcome);
+        hooks_stored(jobs, &conclusion->hook_rows);
         job->pool->stats.finished[job->final_state]++;
         dependencies_resolve(job);
         jobs_carry_out_resolutions(jobs);
@@ -101,6 +122,7 @@ static void conclusion_stored(struct write *write, const char *failure UNUSED)
         worker_settle(conclusion->worker->thread);
     outcome_free(&conclusion->outcome);
     buffer_free(&conclusion->record);
+    buffer_free(&conclusion->hooks.commands);
 }
 
 /* Jitter only lengthens a delay, so the first is never shorter than was asked. */
@@ -166,12 +188,14 @@ void job_conclude(struct job *job, struct outcome *outcome, struct job_worker *w
         conclusion->memory_floor = 2 * (double)outcome->memory_limit;
         job->memory_floor = (float)conclusion->memory_floor;
         retry(job, conclusion, 0);
-    } else if (may_retry && job->retried < job->profile->retries) {
+    } else if (may_retry && job->retried < (job->profile->retries < 0 ? job->pool->settings->retries
+                                                                      : job->profile->retries)) {
         double pause = retry_pause(job);
         job->retried++;
         retry(job, conclusion, pause);
     } else {
         end(job, outcome);
+        conclusion->hooks = hooks_plan(job, outcome->state);
     }
     bool final = job->phase == PHASE_ENDING;
     conclusion->wants_record = job_wants_record(job, final);

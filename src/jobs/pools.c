@@ -101,6 +101,27 @@ static void replace_workers(struct job_pool *pool)
     }
 }
 
+bool jobs_restart(struct jobs *jobs, const char *name, struct refusal *refusal)
+{
+    struct job_pool *pool, *named = name ? job_pool_find(jobs, name) : NULL;
+    bool any = false;
+
+    if (name && !named)
+        return refuse_unknown_pool(refusal, name);
+    TAILQ_FOREACH(pool, &jobs->pools, link) {
+        if (!pool->settings->handler || (named && pool != named))
+            continue;
+        any = true;
+        backoff_clear(pool);
+        pool_recover(pool->lists);
+        replace_workers(pool);
+        apply_pause(pool);
+    }
+    return any ||
+           (name ? refuse(refusal, ERROR_BAD_REQUEST, "pool %s has no handler to restart", name)
+                 : refuse(refusal, ERROR_BAD_REQUEST, "no pool has a handler to restart"));
+}
+
 static void take_settings(struct job_pool *pool, struct config *config,
                           const struct pool_config *settings)
 {

@@ -45,6 +45,11 @@ static void add_labels(struct jobs *jobs, struct profile *profile, const struct 
     }
 }
 
+static char *copy_text(const struct spec *spec, enum field field)
+{
+    return spec_has(spec, field) ? xstrdup(spec_text(spec, field)) : NULL;
+}
+
 struct profile *profile_get(struct jobs *jobs, const struct job_row *row)
 {
     const struct spec *spec = &row->spec;
@@ -67,7 +72,10 @@ struct profile *profile_get(struct jobs *jobs, const struct job_row *row)
         .needs = needs_of(spec),
         .program = (uint64_t)spec_number(spec, FIELD_PROGRAM),
         .timeout = spec_number_or(spec, FIELD_TIMEOUT, NAN),
-        .retries = (uint32_t)spec_number(spec, FIELD_RETRIES),
+        .retries = (int64_t)spec_number_or(spec, FIELD_RETRIES, -1),
+        .is_hook = spec_has(spec, FIELD_SUBJECT),
+        .has_terminal = spec_number(spec, FIELD_TTY) > 0,
+        .hooks = {copy_text(spec, FIELD_ON_FINISH), copy_text(spec, FIELD_ON_FAILURE)},
         .retry_delay = spec_number_or(spec, FIELD_RETRY_DELAY, DEFAULT_RETRY_DELAY),
     };
     add_labels(jobs, profile, row);
@@ -83,6 +91,8 @@ void profile_put(struct jobs *jobs, struct profile *profile)
     for (size_t i = 0; i < profile->label_count; i++)
         label_put(jobs, profile->labels[i]);
     free(profile->labels);
+    for (enum hook_kind kind = 0; kind < HOOK_KINDS; kind++)
+        free(profile->hooks[kind]);
     needs_free(&profile->needs);
     buffer_free(&profile->key);
     free(profile->owner.groups);

@@ -11,9 +11,6 @@
 #include "store/files.h"
 #include "store/search.h"
 
-/* A little longer than tpool waits for a daemon to come back. */
-#define FOLLOWERS_RETURN_WITHIN 130.0
-
 struct recovery {
     struct write write;
     struct read read;
@@ -127,6 +124,7 @@ static int read_store(struct recovery *recovery, char **why)
     resources_configure(jobs);
     load_lessons(jobs, db);
     limits_load(jobs, db);
+    hooks_load_batches(jobs, db);
     for (size_t i = 0; i < jobs->config->pool_count; i++)
         load_pool(jobs, db, jobs->config->pools[i].name);
     rows_walk_unfinished(db, load_job, recovery, &rows);
@@ -211,7 +209,7 @@ static void judge_unnoted(const struct recovery *recovery)
 static void apply_start(struct write *write, struct db *db)
 {
     const struct recovery *recovery = CONTAINER_OF(write, struct recovery, write);
-    change_start(db, recovery->boot.text, recovery->last_id, wall_now() + FOLLOWERS_RETURN_WITHIN);
+    change_start(db, recovery->boot.text, recovery->last_id, wall_now() + CLIENTS_RETURN_WITHIN);
 }
 
 static void remove_dead(struct read *read, struct db *db UNUSED)
@@ -287,8 +285,17 @@ static void fail_denied(struct jobs *jobs)
     matches_free(&denied);
 }
 
+static void start_hooks(struct jobs *jobs)
+{
+    hooks_check_batches(jobs);
+    for (size_t i = 0; i < jobs->new_hooks.count; i++)
+        job_written(jobs_find(jobs, jobs->new_hooks.items[i].id));
+    matches_free(&jobs->new_hooks);
+}
+
 static void follow_up(void *jobs)
 {
+    start_hooks(jobs);
     fail_denied(jobs);
     purge_cleaned(jobs);
     jobs_schedule(jobs);

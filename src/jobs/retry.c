@@ -24,7 +24,8 @@ struct retry {
     struct jobs *jobs;
     struct revision *revision;
     const struct caller *caller;
-    struct spec changes; /* for the caller's own jobs */
+    struct spec own_changes; /* for the caller's own jobs */
+    struct spec changes;     /* for those that were named */
     struct matches *matches;
     size_t next;
 
@@ -45,7 +46,8 @@ static bool take_room(struct retry *retry, uid_t uid)
     return false;
 }
 
-static bool may_reopen(struct retry *retry, const struct job_row *row, struct refusal *refusal)
+static bool may_reopen(struct retry *retry, struct db *db, const struct job_row *row,
+                       struct refusal *refusal)
 {
     const char *pool = spec_text(&row->spec, FIELD_POOL);
     struct caller stored = owner_load(row->uid, &row->spec);
@@ -57,6 +59,12 @@ static bool may_reopen(struct retry *retry, const struct job_row *row, struct re
                     &cause))
         return refuse(refusal, ERROR_DENIED, "job %" PRId64 " was not retried: %s", row->id,
                       cause.message);
+    if (retry->changes.present &&
+        change_stored_input(db, row->uid) >= retry->config->daemon.max_total_input)
+        return refuse(refusal, ERROR_QUOTA,
+                      "job %" PRId64
+                      " was not retried: the stored jobs have reached max_total_input",
+                      row->id);
     return take_room(retry, row->uid) ||
            refuse(refusal, ERROR_QUOTA,
                   "job %" PRId64
@@ -75,11 +83,13 @@ static void apply_step(struct write *write, struct db *db)
          retry->end++) {
         const struct match *match = &retry->matches->items[retry->end];
         if (!row_read(db, match->id, &row) || row.state != match->state ||
-            !may_reopen(retry, &row, &retry->revision->passed_over))
+            !may_reopen(retry, db, &row, &retry->revision->passed_over))
             continue;
         /* A job that was skipped keeps the due time that it had. */
         change_reopen(db, row.id, 0, row.state == JOB_SKIPPED ? row.due_at : NAN);
-        if (retry->changes.present && row.uid == retry->caller->uid)
+        if (retry->own_changes.present && row.uid == retry->caller->uid)
+            change_edit(db, row.id, row.uid, &retry->own_changes, NAN);
+        if (retry->changes.present && !match->indirect)
             change_edit(db, row.id, row.uid, &retry->changes, NAN);
         rows_add_job(db, row.id, &retry->rows);
         retry->reopened += !match->indirect;
@@ -98,6 +108,7 @@ static void step(struct retry *retry)
     if (revision->refusal.error || retry->next == retry->matches->count ||
         !user_within_quota(jobs, retry->caller->uid, 0, 0, &revision->refusal)) {
         spec_free(&retry->changes);
+        spec_free(&retry->own_changes);
         free(retry);
         revision->done(revision);
         return;
@@ -175,11 +186,13 @@ static void await_skips(struct write *barrier, const char *failure)
 }
 
 void jobs_retry(struct jobs *jobs, struct revision *revision, const struct caller *caller,
-                struct matches *matches)
+                struct matches *matches, const json_t *set_env)
 {
     struct retry *retry = xmalloc(sizeof(*retry));
     *retry =
         (struct retry){.jobs = jobs, .revision = revision, .caller = caller, .matches = matches};
-    owner_store(caller, &retry->changes);
+    owner_store(caller, &retry->own_changes);
+    if (set_env)
+        spec_set(&retry->changes, FIELD_SET_ENV, set_env);
     await_skips(&retry->write, NULL);
 }

@@ -21,6 +21,6 @@ void jobs_edit(struct jobs *jobs, struct revision *revision, const struct caller
                int64_t id, uid_t owner, struct spec *spec);
 /* Runs finished jobs again, and with them those that were skipped because of them. */
 void jobs_retry(struct jobs *jobs, struct revision *revision, const struct caller *caller,
-                struct matches *matches);
+                struct matches *matches, const json_t *set_env);
 /* Deletes finished jobs and their output, a few at a time. */
 void jobs_clean(struct jobs *jobs, struct revision *revision, const struct matches *matches);

@@ -23,6 +23,7 @@ struct pool {
     bool throttled;
     bool starved;
     bool scheduler_went_last;
+    bool lost_worker; /* an outdated one, since the last refill */
     double next_trim;
 };
 
@@ -268,6 +269,7 @@ void pool_vacate(struct pool *pool, struct task *task, double now)
     if (!worker)
         return;
     enter_idle(pool, leave_busy(pool, task), now);
+    pool->lost_worker |= worker->outdated;
     if (worker->outdated)
         pool_retire(pool, worker, RESIZE_CONFIG);
     shrink_to(pool, pool->policy.max, RESIZE_CONFIG);
@@ -278,8 +280,9 @@ void pool_refill(struct pool *pool, double now)
 {
     if (unscheduled(pool) && policy_backlog(&pool->policy, load_of(pool)).action == ACTION_USE_IDLE)
         assign_next(pool);
-    else if (pool->total == 0)
+    else if (pool->total == 0 || pool->lost_worker)
         pool_dispatch(pool, now);
+    pool->lost_worker = false;
 }
 
 void pool_release(struct pool *pool, struct task *task, double now)

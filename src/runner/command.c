@@ -9,6 +9,12 @@ static pid_t start(struct runner *runner, const struct order *order, int pipes[S
     const struct buffer *given = &order->parts[PART_INPUT];
     AUTO_CLOSE int input = given->size ? memfd_holding(given->data, given->size)
                                        : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (input >= 0 && order_options(order)->has_terminal) {
+        int end = pipes[STREAM_STDOUT][1] = terminal_open(&runner->terminal, order->header.window);
+        return end < 0 ? -errno
+                       : runner_spawn(runner, order, (int[]){given->size ? input : end, end, end},
+                                      &runner->note);
+    }
     if (input < 0 || pipe_open(pipes[STREAM_STDOUT], 0) < 0 ||
         pipe_open(pipes[STREAM_STDERR], 0) < 0)
         return -errno;
@@ -28,6 +34,25 @@ static void watch(struct runner *runner, int pipes[STREAM_COUNT][2])
         for (enum stream s = 0; s < STREAM_COUNT; s++)
             if (fds[s].revents || !runner->tree.anyone_alive)
                 runner_drain(runner, s, fds[s].fd);
+    }
+}
+
+/* Both streams are the terminal, whose output is kept as standard output. It gives a page at a
+ * time. */
+static void watch_terminal(struct runner *runner)
+{
+    struct terminal *terminal = &runner->terminal;
+    char page[4096];
+
+    for (ssize_t n = 0; runner->tree.anyone_alive || n > 0;) {
+        struct pollfd master = {.fd = terminal->master,
+                                .events = terminal->keys.size ? POLLIN | POLLOUT : POLLIN};
+        if (runner->tree.anyone_alive)
+            runner_wait(runner, &master, 1, INFINITY);
+        if (master.revents & POLLOUT)
+            terminal_flush(terminal);
+        if ((n = read(terminal->master, page, sizeof(page))) > 0)
+            runner_keep_output(runner, STREAM_STDOUT, page, (size_t)n);
     }
 }
 
@@ -63,10 +88,14 @@ void command_run(struct runner *runner, const struct order *order)
         runner->tree.linger = order_options(order)->linger;
         runner->note.pid = pid;
         runner->note.pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
-        watch(runner, pipes);
+        if (runner->terminal.master >= 0)
+            watch_terminal(runner);
+        else
+            watch(runner, pipes);
         record(runner, order);
     }
     limits_end(&runner->limits);
+    terminal_close(&runner->terminal);
     pipe_close(&pipes[STREAM_STDOUT]);
     pipe_close(&pipes[STREAM_STDERR]);
 }

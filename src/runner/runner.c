@@ -62,6 +62,7 @@ int runner_init(struct runner *runner)
         .report = spawn_report_new(),
         .tree = tree_of(0),
         .limits = NO_LIMITS,
+        .terminal.master = -1,
         .deadline = INFINITY,
         .announce_at = INFINITY,
         .child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
@@ -91,6 +92,9 @@ static void obey(struct runner *runner, const struct order *order)
         break;
     case ORDER_SIGNAL:
         tree_signal(&runner->tree, order->header.signal);
+        break;
+    case ORDER_TYPE:
+        terminal_type(&runner->terminal, order);
         break;
     case ORDER_TRUNCATE:
         for (enum stream s = 0; s < STREAM_COUNT; s++)

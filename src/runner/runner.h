@@ -9,6 +9,7 @@
 #include "runner/capture.h"
 #include "runner/limits.h"
 #include "runner/spawn.h"
+#include "runner/terminal.h"
 #include "wire/state.h"
 
 struct runner {
@@ -18,6 +19,7 @@ struct runner {
     struct spawn_report *report;
     struct process_tree tree;
     struct limits limits;
+    struct terminal terminal;
     double kill_grace;
 
     /* The attempt in hand. `note.kind` is NOTE_STARTED for as long as there is one. */

@@ -6,6 +6,7 @@
 #include <linux/keyctl.h>
 #include <linux/openat2.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -29,7 +30,7 @@ static bool change_user(const struct order *order, const int stdio[4])
     /* Otherwise the job could not open /dev/stdout, which names the pipe anew. */
     for (int fd = 0; fd < 3; fd++) {
         struct stat file;
-        if (fstat(stdio[fd], &file) == 0 && S_ISFIFO(file.st_mode) &&
+        if (fstat(stdio[fd], &file) == 0 && (S_ISFIFO(file.st_mode) || isatty(stdio[fd])) &&
             fchown(stdio[fd], process->uid, process->gid) < 0)
             return false;
     }
@@ -60,6 +61,8 @@ static enum spawn_step become(const struct order *order, char **argv, const int 
     }
     for (int fd = 0; fd < 3; fd++)
         dup2(stdio[fd], fd);
+    if (order_options(order)->has_terminal)
+        ioctl(STDOUT_FILENO, TIOCSCTTY, 0);
     umask(process->umask);
     if (process->nice != NICE_UNCHANGED && setpriority(PRIO_PROCESS, 0, process->nice) < 0)
         return STEP_NICE;

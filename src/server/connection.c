@@ -110,6 +110,7 @@ void server_charge(struct connection *connection)
 void server_forget(struct connection *connection)
 {
     connection->account->bytes -= connection->charged;
+    jobs_submitter_gone(connection->server->jobs, connection);
     connection->account->connection_count--;
     connection->server->connection_count--;
     LIST_REMOVE(connection, link);

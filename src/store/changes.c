@@ -111,6 +111,14 @@ void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spe
         if (!is_replaced(spec, field))
             continue;
         values[count++] = parts_bind(db, uid, spec, field);
+        if (field_is(field, ADDS_UP)) {
+            buffer_printf(&sql, ", %s = json_patch(ifnull(%s, '{}'), ?%zu)", field_column(field),
+                          field_column(field), count);
+            buffer_printf(&growth,
+                          " + length(json_patch(ifnull(%s, '{}'), ?%zu)) - ifnull(length(%s), 0)",
+                          field_column(field), count, field_column(field));
+            continue;
+        }
         buffer_printf(&sql, ", %s = ?%zu", field_column(field), count);
         if (storage == STORED_AS_TEXT || storage == STORED_AS_JSON)
             buffer_printf(&growth, " + %zu - ifnull(length(CAST(%s AS BLOB)), 0)",

@@ -21,6 +21,7 @@ struct filter {
     const char *key_prefix;
     unsigned states; /* a bit for each */
     int64_t except;
+    bool except_hooks;
     int64_t after_id;
     enum search_order order;
     int64_t limit;

@@ -87,6 +87,17 @@ static const char format_2[] =
     "CREATE TABLE lessons (uid INTEGER, kind INTEGER, at REAL, usage REAL, last_run REAL, earlier_run REAL,"
     " peak REAL, earlier_peak REAL, peak_count INTEGER, PRIMARY KEY (uid, kind)) WITHOUT ROWID;"
     "ALTER TABLE jobs ADD columns JSON_TEXT;"
+    "ALTER TABLE jobs ADD set_env JSON_TEXT;"
+    "ALTER TABLE jobs ADD tty INTEGER;"
+    "ALTER TABLE jobs ADD tty_rows INTEGER;"
+    "ALTER TABLE jobs ADD tty_columns INTEGER;"
+    "ALTER TABLE jobs ADD on_failure JSON_TEXT;"
+    "ALTER TABLE jobs ADD on_finish JSON_TEXT;"
+    "ALTER TABLE jobs ADD subject JSON_TEXT;"
+    /* `fields` are those that the hooks' jobs get. `deleted` counts, by state, the batch's jobs
+       that are gone. */
+    "CREATE TABLE batch_hooks (uid INTEGER, label TEXT, gid INTEGER NOT NULL, user_groups TEXT, fields JSON_TEXT NOT NULL,"
+    " complete INTEGER NOT NULL DEFAULT 0, deleted JSON_TEXT NOT NULL DEFAULT '{}', PRIMARY KEY (uid, label));"
     /* A limit that is a batch's own has the time when it was set. */
     "CREATE TABLE limits (uid INTEGER, label TEXT, most INTEGER NOT NULL, batch_at REAL, PRIMARY KEY (uid, label)) WITHOUT ROWID;"
     "ALTER TABLE jobs ADD leftovers INTEGER NOT NULL DEFAULT 0;"
@@ -116,6 +127,8 @@ static const char format_2[] =
     "    FROM (SELECT id FROM jobs INDEXED BY jobs_with_parents"
     "      WHERE old.state > 3 AND after IS NOT NULL AND id > old.id ORDER BY id DESC LIMIT 1);"
     "  DELETE FROM attempts WHERE job = old.id;"
+    "  UPDATE batch_hooks SET deleted = json_set(deleted, '$.' || old.state, 1 + ifnull(json_extract(deleted, '$.' || old.state), 0))"
+    "    WHERE uid = old.uid AND instr(old.labels, json_quote(label));"
     "END;"
 
     /* Clients may be following jobs from `watched_from` up. After a restart those ids are spared

@@ -196,9 +196,8 @@ static void write_select_launch(struct buffer *sql)
     buffer_add_text(sql, " FROM jobs WHERE id = ?");
 }
 
-int store_read_launch(struct store *store, int64_t id, struct launch *launch, char **why)
+bool launch_read(struct db *db, int64_t id, struct launch *launch)
 {
-    struct db *db = store_borrow(store);
     sqlite3_stmt *row = db_prepare_written(db, write_select_launch, SQL_VALUES(SQL_INT(id)));
     bool found = db_next(db, row);
 
@@ -208,6 +207,13 @@ int store_read_launch(struct store *store, int64_t id, struct launch *launch, ch
         read_fields(row, 2, FOR_LAUNCH, &launch->spec);
     }
     sqlite3_reset(row);
+    return found;
+}
+
+int store_read_launch(struct store *store, int64_t id, struct launch *launch, char **why)
+{
+    struct db *db = store_borrow(store);
+    bool found = launch_read(db, id, launch);
     int r = db_check(db, why);
     store_return(store);
     if (r < 0)

@@ -62,5 +62,7 @@ struct launch {
     struct spec spec; /* the fields that are FOR_LAUNCH */
 };
 
+/* Gives false if there is no such job. The caller frees the spec. */
+bool launch_read(struct db *db, int64_t id, struct launch *launch);
 /* For a worker's thread. Gives -ENOENT if there is no such job. The caller frees the spec. */
 int store_read_launch(struct store *store, int64_t id, struct launch *launch, char **why);

@@ -29,6 +29,8 @@ static void write_query(const struct filter *filter, struct buffer *sql)
         buffer_add_text(sql, by_label ? " AND label = ?4"
                                       : " AND EXISTS (SELECT 1 FROM labels"
                                         " WHERE label = ?4 AND job = id)");
+    if (filter->except_hooks)
+        buffer_add_text(sql, " AND subject IS NULL");
     if (filter->pool)
         buffer_add_text(sql, " AND pool = lower(?5)");
     if (filter->key_prefix)

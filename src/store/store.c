@@ -6,26 +6,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/paths.h"
 #include "store/files.h"
 #include "store/internal.h"
 #include "store/last_id.h"
 #include "store/schema.h"
 
 #define STEPS_BETWEEN_REPORTS 10000
-
-static int make_directory(const char *path)
-{
-    AUTO_FREE char *partial = xstrdup(path);
-    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(partial, 0700);
-        *slash = '/';
-    }
-    if (mkdir(path, 0700) < 0 && errno != EEXIST)
-        return -errno;
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
-}
 
 static int open_below(int parent, const char *name, int *fd)
 {
@@ -55,7 +42,7 @@ static int claim_directory(struct store *store, const char *path, char **why)
     struct directories *directories = &store->directories;
     struct stat status;
 
-    directories->state = make_directory(path);
+    directories->state = make_directories(path);
     if (directories->state < 0)
         return directories->state;
     if (fstat(directories->state, &status) < 0)

@@ -21,6 +21,7 @@ enum field_flag {
     NOT_SHOWN = 1 << 6,       /* in the record */
     NOT_FOR_BATCHES = 1 << 7, /* its option, that is */
     DAEMONS_OWN = 1 << 8,     /* no request may give it */
+    ADDS_UP = 1 << 9,         /* an edit adds to its object, and does not replace it */
 };
 
 struct job_field {

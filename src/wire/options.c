@@ -11,6 +11,19 @@ json_t *option_bytes(const char *text, char **why UNUSED)
     return json_string_nocheck(text);
 }
 
+json_t *option_word(const char *text, char **why UNUSED)
+{
+    return json_from_text(text);
+}
+
+json_t *option_variable(const char *text, char **why UNUSED)
+{
+    AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
+    return *name && strchr(text, '=')
+               ? json_pack("{so}", name, json_from_text(strchr(text, '=') + 1))
+               : NULL;
+}
+
 json_t *option_text(const char *text, char **why UNUSED)
 {
     return json_string(text);
@@ -74,8 +87,11 @@ json_t *option_id(const char *text, char **why UNUSED)
     return read_from(text, 1);
 }
 
+/* Any other text is a label, which tpool replaces with its jobs' ids. */
 json_t *option_ids(const char *text, char **why)
 {
+    if (text[strspn(text, "0123456789-, \n")])
+        return option_texts(text, why);
     return read_list(text, option_id, why);
 }
 

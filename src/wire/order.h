@@ -3,6 +3,7 @@
  *
  * A new daemon interrupts the jobs of runners that an old one started, so the header's size and the
  * places of its fields cannot change. Such a runner passes over a kind that it does not know.
+ * ORDER_TYPE fixes the place of PART_INPUT too.
  * Orders that start something go only to the daemon's own runners, so their parts are free to
  * change.
  */
@@ -27,6 +28,8 @@ enum order_kind {
     ORDER_CALL,     /* pass the payload in PART_INPUT to the handler */
     ORDER_WARM,     /* have the handler running */
     ORDER_TRUNCATE, /* keep no more of the job's output */
+    ORDER_TYPE, /* pass PART_INPUT to the job's terminal, and the header's `window` if it has rows
+                 */
 };
 
 enum order_part {
@@ -42,12 +45,19 @@ enum order_part {
 
 #define ORDER_VERSION 2
 #define NICE_UNCHANGED 99
+/* In one ORDER_TYPE. A UNIX socket takes so few bytes whole or not at all. */
+#define KEYS_MAX 4096
+
+struct window {
+    uint16_t rows, columns;
+};
 
 struct order_options {
     double linger;
     int64_t memory_limit; /* these two are 0 for none */
     int32_t cpu_weight;
-    uint32_t holds_resources;
+    uint16_t holds_resources;
+    uint16_t has_terminal;
 };
 
 struct order_process {
@@ -72,7 +82,8 @@ struct order_header {
     int64_t max_jobs;
     struct order_process process;
     uint32_t sizes[PART_COUNT];
-    uint32_t reserved[9 - PART_COUNT];
+    uint32_t reserved[8 - PART_COUNT];
+    struct window window;
     uint32_t version; /* 0 was the first */
 };
 

@@ -37,7 +37,7 @@ void spec_set_text(struct spec *spec, enum field field, const char *text)
 }
 
 /* An environment is kept as exec takes it. */
-static void add_variables(const json_t *env, struct buffer *strings)
+void variables_add(const json_t *env, struct buffer *strings)
 {
     const char *name;
     json_t *text;
@@ -62,7 +62,7 @@ void spec_set(struct spec *spec, enum field field, const json_t *value)
     if (type->storage == STORED_AS_JSON)
         json_print(&text, value);
     else if (type == &value_env)
-        add_variables(value, &text);
+        variables_add(value, &text);
     else
         json_to_bytes(value, &text);
     spec_set_bytes(spec, field, buffer_text(&text), text.size);

@@ -32,6 +32,8 @@ struct spec {
 bool spec_read(struct spec *spec, json_t *request, struct refusal *refusal);
 /* Takes a value that the field's type accepts. */
 void spec_set(struct spec *spec, enum field field, const json_t *value);
+/* Adds each member of such an object to the strings, as NAME=VALUE. */
+void variables_add(const json_t *env, struct buffer *strings);
 void spec_set_number(struct spec *spec, enum field field, double number);
 void spec_set_bytes(struct spec *spec, enum field field, const char *data, size_t size);
 void spec_set_text(struct spec *spec, enum field field, const char *text);

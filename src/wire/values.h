@@ -46,7 +46,7 @@ extern const struct value_type value_bool, value_count, value_id, value_ids, val
     value_text, value_labels, value_bytes, value_input, value_word, value_words, value_argv,
     value_directory, value_env, value_umask, value_json, value_states, value_stream, value_order,
     value_signal, value_settings, value_cpus, value_gpus, value_memory, value_uses, value_columns,
-    value_size;
+    value_size, value_variables, value_extent;
 
 /* The value in its usual form, for the caller to release; or NULL if the type does not accept it.
  */

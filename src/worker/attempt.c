@@ -1,6 +1,7 @@
 #include "worker/attempt.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -52,6 +53,23 @@ void attempt_interrupt(struct attempt *attempt, struct interruption interruption
     pending->signal = interruption.signal ? interruption.signal : pending->signal;
     pass_on_interruptions(attempt);
     pthread_mutex_unlock(&attempt->lock);
+}
+
+/* Only while the socket has plenty of room, so that keys never crowd out a cancel. */
+bool attempt_type(struct attempt *attempt, const struct buffer *keys, struct window window)
+{
+    struct order_header header = {ORDER_TYPE, .id = attempt->composer.assignment.id,
+                                  .sizes[PART_INPUT] = (uint32_t)keys->size, .window = window,
+                                  .version = ORDER_VERSION};
+    struct iovec parts[] = {{&header, sizeof(header)}, {keys->data, keys->size}};
+
+    pthread_mutex_lock(&attempt->lock);
+    bool sent = attempt->live_control >= 0 &&
+                poll(&(struct pollfd){attempt->live_control, POLLOUT, 0}, 1, 0) > 0 &&
+                sendmsg(attempt->live_control, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+                        MSG_DONTWAIT) > 0;
+    pthread_mutex_unlock(&attempt->lock);
+    return sent;
 }
 
 /* Tells whether the daemon is leaving the job. */

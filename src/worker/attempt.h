@@ -43,3 +43,4 @@ void attempt_end(struct attempt *attempt);
 /* For the loop. None of them blocks. */
 void attempt_begin(struct attempt *attempt);
 void attempt_interrupt(struct attempt *attempt, struct interruption interruption);
+bool attempt_type(struct attempt *attempt, const struct buffer *keys, struct window window);

@@ -71,6 +71,8 @@ static int describe_process(struct composer *composer, const struct launch *job,
     if (identity_look_up(&composer->identity, uid, pool->user.name ? uid : job->gid, why) < 0)
         return pool->user.name || pool->handler ? -EAGAIN : -ESRCH;
 
+    order->header.window = (struct window){(uint16_t)spec_number(spec, FIELD_TTY_ROWS),
+                                           (uint16_t)spec_number(spec, FIELD_TTY_COLUMNS)};
     order->header.worker_slot = assignment->slot;
     order->header.kill_grace = pool->kill_grace;
     order->header.max_output = MIN(pool->max_output, assignment->config->daemon.max_total_output);
@@ -83,7 +85,7 @@ static int describe_process(struct composer *composer, const struct launch *job,
                      ? (uint32_t)strtoul(spec_text(spec, FIELD_UMASK), NULL, 8)
                      : DEFAULT_UMASK,
         .nice = (int32_t)pool->nice,
-        .cwd_is_optional = !spec_has(spec, FIELD_CWD),
+        .cwd_is_optional = !spec_has(spec, FIELD_CWD) && !pool->cwd,
     };
     AUTO_JSON json_t *holding =
         assignment->holding ? json_loads(assignment->holding, 0, NULL) : NULL;
@@ -93,12 +95,13 @@ static int describe_process(struct composer *composer, const struct launch *job,
         .memory_limit = json_get_integer(granted, "memory"),
         .cpu_weight = cpu_weight(json_get_number(granted, "cpus"), pool->nice),
         .holds_resources = holding != NULL,
+        .has_terminal = spec_number(spec, FIELD_TTY) > 0,
     };
     buffer_add(&order->parts[PART_OPTIONS], &options, sizeof(options));
     buffer_add(&order->parts[PART_GROUPS], identity->groups.data, identity->groups.size);
     environment_compose(composer, spec, holding, &order->parts[PART_ENV]);
     if (!spec_has(spec, FIELD_CWD))
-        buffer_add_string(&order->parts[PART_CWD], identity->home);
+        buffer_add_string(&order->parts[PART_CWD], pool->cwd ? pool->cwd : identity->home);
     if ((spec_has(spec, FIELD_CWD) && add_words(spec, FIELD_CWD, &order->parts[PART_CWD]) < 0) ||
         add_arguments(pool, spec, &order->parts[PART_ARGV]) < 0)
         return explain(why, -EINVAL, "its record in the store is damaged");

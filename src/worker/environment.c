@@ -8,9 +8,9 @@
 
 /* They are about the submitter's own service or job, and would mislead this one. */
 static const char *const not_inherited[] = {
-    "TPOOL_JOB_ID=",  "TPOOL_ATTEMPT=",  "TPOOL_CPUS=",    "TPOOL_MEMORY=", "TPOOL_GPUS=",
-    "NOTIFY_SOCKET=", "WATCHDOG_PID=",   "WATCHDOG_USEC=", "LISTEN_PID=",   "LISTEN_PIDFDID=",
-    "LISTEN_FDS=",    "LISTEN_FDNAMES=", "INVOCATION_ID=",
+    "TPOOL_JOB_ID=",   "TPOOL_ATTEMPT=", "TPOOL_CPUS=",     "TPOOL_MEMORY=",  "TPOOL_GPUS=",
+    "TPOOL_SUBJECT_",  "NOTIFY_SOCKET=", "WATCHDOG_PID=",   "WATCHDOG_USEC=", "LISTEN_PID=",
+    "LISTEN_PIDFDID=", "LISTEN_FDS=",    "LISTEN_FDNAMES=", "INVOCATION_ID=",
 };
 
 static bool starts(const char *text, const char *start)
@@ -67,7 +67,7 @@ static void add_devices(const struct assignment *assignment, const json_t *holdi
 }
 
 static void add_needs(const struct assignment *assignment, const struct spec *job,
-                      const json_t *holding, const struct buffer *given, struct buffer *env)
+                      const json_t *holding, bool threads_are_set, struct buffer *env)
 {
     AUTO_NEEDS struct needs own = needs_of(job);
     AUTO_NEEDS struct needs needs = needs_with_defaults(&own, &assignment->pool->needs);
@@ -77,7 +77,7 @@ static void add_needs(const struct assignment *assignment, const struct spec *jo
 
     if (needs.cpus > 0)
         buffer_printf_string(env, "TPOOL_CPUS=%.10g", needs.cpus);
-    if (needs.cpus > 0 && !has(given, "OMP_NUM_THREADS="))
+    if (needs.cpus > 0 && !threads_are_set)
         buffer_printf_string(env, "OMP_NUM_THREADS=%.0f", ceil(needs.cpus));
     if (memory > 0)
         buffer_printf_string(env, "TPOOL_MEMORY=%.0f", memory);
@@ -87,6 +87,19 @@ static void add_needs(const struct assignment *assignment, const struct spec *jo
         add_devices(assignment, holding, env);
 }
 
+/* Adds those that the environment does not have yet. Of two with one name, the last counts. */
+static void add_missing(struct buffer *env, const struct buffer *variables)
+{
+    FOR_EACH_STRING(variable, variables) {
+        char *next = variable + strlen(variable) + 1;
+        if (!has(env, variable) &&
+            !has(&(struct buffer){next, (size_t)(variables->data + variables->size - next), 0},
+                 variable))
+            buffer_add_string(env, variable);
+    }
+}
+
+/* From the strongest: the daemon's, `set_env`, the submitted ones, the pool's, and a login's. */
 void environment_compose(const struct composer *composer, const struct spec *job,
                          const json_t *holding, struct buffer *env)
 {
@@ -98,10 +111,25 @@ void environment_compose(const struct composer *composer, const struct spec *job
                              (has(&given, "SLURM_JOB_ID=") || has(&given, "SLURM_JOBID="));
     AUTO_BUFFER struct buffer own = {0};
 
+    AUTO_BUFFER struct buffer added = {0};
+    AUTO_JSON json_t *set_env = spec_json(job, FIELD_SET_ENV);
+    const struct buffer *of_pool = &composer->assignment.pool->env.strings;
+
+    variables_add(set_env, &added);
     add_own(composer, &own);
-    add_needs(&composer->assignment, job, holding, &given, &own);
+    add_needs(&composer->assignment, job, holding,
+              has(&given, "OMP_NUM_THREADS=") || has(&added, "OMP_NUM_THREADS=") ||
+                  has(of_pool, "OMP_NUM_THREADS="),
+              &own);
+    add_missing(&own, &added);
+    if (!submitted)
+        add_missing(&own, of_pool);
+
     FOR_EACH_STRING(variable, &given)
         if (is_inherited(variable, leaves_allocation) && !has(&own, variable))
             buffer_add_string(env, variable);
     buffer_add(env, own.data, own.size);
+    add_missing(env, of_pool);
+    if (spec_number(job, FIELD_TTY) > 0 && !has(env, "TERM="))
+        buffer_add_string(env, "TERM=xterm");
 }

@@ -215,6 +215,11 @@ void worker_signal(struct worker *worker, int signal)
     attempt_interrupt(&worker->attempt, (struct interruption){.signal = signal});
 }
 
+bool worker_type(struct worker *worker, const struct buffer *keys, struct window window)
+{
+    return attempt_type(&worker->attempt, keys, window);
+}
+
 void worker_leave(struct worker *worker)
 {
     attempt_interrupt(&worker->attempt, (struct interruption){.leave = true});

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "wire/order.h"
 #include "worker/assignment.h"
 #include "worker/runner_handle.h"
 
@@ -45,6 +46,8 @@ void worker_warm(struct worker *worker, const struct assignment *assignment);
 void worker_truncate(struct worker *worker);
 void worker_cancel(struct worker *worker);
 void worker_signal(struct worker *worker, int signal);
+/* Gives false if the runner does not have the job yet, or is behind. */
+bool worker_type(struct worker *worker, const struct buffer *keys, struct window window);
 void worker_leave(struct worker *worker);
 
 /* Ends the runner and the thread, once all its results are settled. */

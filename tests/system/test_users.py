@@ -4,11 +4,12 @@ import os
 import pwd
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
 
-from harness import ME, ROOT, SANITIZED, output_of, until
+from harness import ME, ROOT, SANITIZED, alive, open_files, output_of, until
 
 pytestmark = pytest.mark.skipif(ME != 0, reason="tests with other users need root")
 ONE, TWO = pwd.getpwnam("daemon"), pwd.getpwnam("nobody")
@@ -69,7 +70,7 @@ def test_every_op_keeps_users_apart(d):
     held = one.ok("submit", argv=["true"], labels=["l"], hold=True)["id"]
     before = d.jobs()
     for id in (done, running, held):
-        for op in ("show", "log", "follow", "edit"):
+        for op in ("show", "log", "follow", "edit", "input"):
             assert two.ask(op, id=id)["error"] == "not_found"
         for field in ("after", "after_any"):
             assert two.ask("submit", argv=["true"], **{field: [id]})["error"] == "not_found"
@@ -79,7 +80,7 @@ def test_every_op_keeps_users_apart(d):
         for selector in ({"all": True}, {"label": "l"}, {"pool": "default"}, {"state": "running"}):
             reply = two.ok(op, **selector, **extra)
             assert not (reply.get("count") or reply.get("counts") or reply.get("jobs"))
-    for op in ("reload", "pause", "resume", "history", "set"):
+    for op in ("reload", "pause", "resume", "history", "set", "restart"):
         assert two.ask(op, **({"values": {}} if op == "set" else {}))["error"] == "denied"
     assert d.jobs() == before and not [e for e in two.events if "job" in e]
     assert two.ok("status")["pools"][0]["busy"] == 1 and two.ok("metrics")["text"]
@@ -91,7 +92,8 @@ def test_every_op_keeps_users_apart(d):
 WAYS_TO_RUN = {
     "submit": {"argv": ["true"]}, "edit": {"id": 2, "delay": 0}, "release": {"ids": [2]}, "retry": {"ids": [1]},
     "cancel": {"ids": [3]},
-    **dict.fromkeys("batches limit".split()),
+    **dict.fromkeys("batches limit input restart".split()),
+    "hook": {"label": "l", "on_finish": "true"},
     **dict.fromkeys("defaults hello status metrics events show list log follow forget wait clean hold signal".split()),
     **dict.fromkeys("pause resume set reload history".split()),
 }
@@ -106,7 +108,8 @@ def test_no_op_runs_a_job_of_a_user_who_is_no_longer_allowed(d):
         one.ok("submit", argv=["true"], **fields)
     d.reload("user = bin\nallow = root", socket_group=GROUP.gr_name)
     for op, fields in WAYS_TO_RUN.items():
-        assert not fields or one.ask(op, **fields).get("error") == (None if op == "cancel" else "denied")
+        assert not fields or one.ask(op, **fields).get("error") == (None if op in ("cancel", "hook") else "denied")
+    assert one.ok("hook", label="l") and "does not allow" in d.wait(5)["error"]
     assert d.ask("release", ids=[2])["error"] == d.ask("retry", ids=[1])["error"] == "denied"
     assert "does not allow" in d.wait(4)["error"] and d.pool()["started"] == 1
 
@@ -215,3 +218,40 @@ def test_the_budget_names_no_job_of_another_user_and_remembers_usage(d):
     d.stop()
     d.start().ok("resume")
     assert d.wait(light)["started_at"] < d.wait(heavy)["started_at"]
+
+
+def test_a_terminal_and_a_hook_are_their_owners(d):
+    one, _ = start(d, f"on_failure = id -un > {d.dir}/hooked")
+    id = one.ok("submit", command="stat -c %U $(tty); read line; exit 1", tty=True)["id"]
+    assert until(lambda: d.output(id)) == ONE.pw_name.encode() + b"\r\n"
+    assert "only its owner" in d.tpool("attach", id, status=1)[1]
+    one.ok("input", id=id, data="\r")
+    assert d.wait(id) and d.wait(id + 1)["subject"] == id and (d.dir / "hooked").read_text() == ONE.pw_name + "\n"
+
+
+def test_twenty_first_commands_start_one_daemon(d):
+    home = public_programs(d) / "home"
+    home.mkdir()
+    os.chown(home, TWO.pw_uid, -1)
+    env = {**{k: v for k, v in d.env.items() if k != "TPOOL_SOCKET"}, "HOME": str(home), "XDG_RUNTIME_DIR": str(home)}
+    if os.path.exists("/run/tpoold.sock") or os.path.exists("/run/systemd/system") and subprocess.call(["systemctl", "cat", "tpoold"]) == 0:
+        pytest.skip("this machine has a tpoold of its own")
+    d.build = d.dir
+    options = {"env": env, "user": TWO.pw_uid, "group": TWO.pw_gid, "extra_groups": []}
+    d.tpool("list", status=69, **options)
+    d.tpool("submit", "true", status=69, **{**options, "env": {**env, "TPOOL_AUTOSTART": "0"}})
+    with open(d.dir / "callers-file", "w") as file:
+        callers = [d.popen("run", "echo", n, pass_fds=[file.fileno()], **options) for n in range(20)]
+    outputs, errors = zip(*(caller.communicate() for caller in callers))
+    [pid] = map(int, re.findall(rb"stop it with: kill (\d+)", b"".join(errors)))
+    try:
+        assert outputs == tuple(b"%d\n" % n for n in range(20))
+        assert os.readlink(f"/proc/{pid}/cwd") == "/" and os.getsid(pid) == pid
+        assert not [name for name in open_files(pid) if "callers-file" in name or "pipe:" in name and name in open_files("self")]
+        log = home / ".local/state/tpoold/tpoold.log"
+        os.truncate(log, 1 << 20)
+        d.tpool("run", "false", status=1, **options)
+        assert "job 21 of pool default ended as failed: exit code 1" in log.read_text() and log.stat().st_size < 999
+    finally:
+        os.kill(pid, signal.SIGTERM)
+        until(lambda: not alive(pid))

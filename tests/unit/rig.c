@@ -78,6 +78,12 @@ void worker_signal(struct worker *worker UNUSED, int signal UNUSED)
 void worker_truncate(struct worker *worker UNUSED)
 {
 }
+bool worker_type(struct worker *worker UNUSED, const struct buffer *keys UNUSED,
+                 struct window window UNUSED)
+{
+    return true;
+}
+
 void worker_leave(struct worker *worker UNUSED)
 {
 }

@@ -234,13 +234,20 @@ static void defaults_set(struct batch *batch, struct member *member UNUSED, cons
     client_check(batch->client, reply);
 }
 
+static void send_settings(struct batch *batch)
+{
+    if (batch->hooks)
+        ask(batch, json_incref(batch->hooks), (struct question){.take = defaults_set});
+    ask(batch, json_incref(batch->defaults), (struct question){.take = defaults_set});
+}
+
 void batch_start(struct batch *batch)
 {
     TAILQ_INIT(&batch->all);
     TAILQ_INIT(&batch->unsent);
     STAILQ_INIT(&batch->asked);
     batch->printer = (struct printer){.client = batch->client, .tally = &batch->tally};
-    ask(batch, json_incref(batch->defaults), (struct question){.take = defaults_set});
+    send_settings(batch);
 }
 
 bool batch_has_room(const struct batch *batch)
@@ -353,7 +360,7 @@ static void resume(struct batch *batch)
     STAILQ_CONCAT(&before, &batch->asked);
     batch->unanswered_bytes = 0;
     client_reconnect(batch->client);
-    ask(batch, json_incref(batch->defaults), (struct question){.take = defaults_set});
+    send_settings(batch);
     TAILQ_FOREACH(member, &batch->all, in_all) {
         if (!member->finished && job_state_is_final(member->stale))
             retry(batch, member);
@@ -384,4 +391,5 @@ void batch_free(struct batch *batch)
         member_free(batch, member);
     forget_questions(batch);
     printer_free(&batch->printer);
+    json_decref(batch->hooks);
 }

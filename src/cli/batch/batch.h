@@ -14,6 +14,7 @@ TAILQ_HEAD(members, member);
 struct batch {
     struct client *client;
     json_t *defaults;
+    json_t *hooks; /* the `hook` request, or NULL */
     bool detached, keep_order, as_json, line_buffer;
     /* A bit for each state in which a job that is there already is run again. */
     unsigned retried_states;

@@ -215,6 +215,37 @@ static void set_window(struct driver *driver, const json_t *pool)
     json_decref(client_call(&driver->client, "limit", limit, 0));
 }
 
+/* They are the batch's, and not each job's. */
+static void move_hooks(struct driver *driver)
+{
+    json_t *job = driver->invocation->request;
+
+    if (!json_get(job, "on_failure") && !json_get(job, "on_finish"))
+        return;
+    struct invocation context = *driver->invocation;
+    context.request = driver->batch.hooks =
+        json_pack("{sssssO*sO*sO*}", "op", "hook", "label", driver->keys.label, "on_failure",
+                  json_get(job, "on_failure"), "on_finish", json_get(job, "on_finish"), "set_env",
+                  json_get(job, "set_env"));
+    job_add_context(&context);
+    if (json_get(job, "labels") && !driver->keys.given)
+        json_object_set(context.request, "name", json_array_get(json_get(job, "labels"), 0));
+    json_object_del(job, "on_failure");
+    json_object_del(job, "on_finish");
+}
+
+/* Tells the daemon that the batch gets no more jobs. */
+static void release_hooks(struct driver *driver)
+{
+    while (driver->client.fd >= 0 && !STAILQ_EMPTY(&driver->batch.asked)) {
+        client_wait(&driver->client, -1, INFINITY);
+        batch_receive(&driver->batch);
+    }
+    AUTO_CLIENT struct client second = client_beside(&driver->client);
+    AUTO_JSON json_t *request = json_pack("{ss}", "label", driver->keys.label);
+    json_decref(client_call(&second, "hook", request, 0));
+}
+
 /* The batch always has a label of its own, so that cancelling it touches no other. */
 static void describe_batch(struct driver *driver)
 {
@@ -247,6 +278,8 @@ static void describe_batch(struct driver *driver)
     };
     driver->batch.tally.names_alike = json_get(defaults, "name");
     set_window(driver, pool);
+    client_resolve_labels(&driver->client, defaults);
+    move_hooks(driver);
 
     if (!driver->work.payloads)
         job_add_context(invocation);
@@ -308,6 +341,8 @@ int drive_batch(struct invocation *invocation, bool is_sweep)
         describe_batch(&driver);
         client_catch_signals(&driver.client);
         run_batch(&driver);
+        if (driver.batch.hooks)
+            release_hooks(&driver);
         status = conclude(&driver);
         batch_free(&driver.batch);
         keys_free(&driver.keys);

@@ -1,4 +1,4 @@
-/* The commands that are one request each: pause, resume, set, reload, limit and metrics. */
+/* The commands that are one request each, and are about no job in particular. */
 #include <stdio.h>
 
 #include "base/units.h"
@@ -76,6 +76,17 @@ const struct command command_resume = {
     "[POOL]",    "  tpool resume gpu\n",
     {pool_flag}, .run = ask_about_pool,
 };
+static const struct flag restart_flags[] = {
+    {"pool", 'p', "NAME", "this pool, instead of all that have a handler", &value_text, "pool"},
+    {0},
+};
+
+const struct command command_restart = {
+    "restart",       "Replace warm handlers, each between two jobs",
+    "[POOL]",        "  tpool restart thumbnails\n",
+    {restart_flags}, .run = ask_about_pool,
+};
+
 const struct command command_set = {
     "set",
     "Change a pool's settings until the next reload",

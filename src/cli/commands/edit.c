@@ -14,6 +14,7 @@ static int edit(struct invocation *invocation)
     json_object_set_new(invocation->request, "id", json_integer(id));
 
     AUTO_CLIENT struct client client = client_open(invocation);
+    client_resolve_labels(&client, invocation->request);
     AUTO_JSON json_t *reply = client_call(&client, "edit", invocation->request, 0);
     if (wants(invocation, "json"))
         print_json(json_get(reply, "job"));

@@ -60,6 +60,7 @@ const struct command command_map = {
     {batch_flags, map_flags, job_flags, json_flag},
     .job_options = NOT_FOR_BATCHES,
     .takes_command = true,
+    .starts_daemon = true,
     .run = map,
 };
 
@@ -73,5 +74,6 @@ const struct command command_sweep = {
     {batch_flags, sweep_flags, job_flags, json_flag},
     .job_options = NOT_FOR_BATCHES,
     .takes_command = true,
+    .starts_daemon = true,
     .run = sweep,
 };

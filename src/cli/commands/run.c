@@ -11,6 +11,7 @@
 #include "cli/job.h"
 #include "cli/output.h"
 #include "cli/record.h"
+#include "cli/viewer.h"
 
 /* A submission that is unanswered so long after Ctrl-C is blocked, and leaving withdraws it. */
 #define REPLY_PATIENCE 1.0
@@ -47,29 +48,15 @@ static void check_own_pool(struct run *run)
 
 static int finish(const struct run *run, const json_t *job)
 {
-    bool json = wants(run->invocation, "json");
-    int code = (int)json_get_integer(job, "exit_code");
-    int signal = (int)json_get_integer(job, "signal");
-    bool plain =
-        record_is(job, "succeeded") || (record_is(job, "failed") && !json_get(job, "error"));
-
-    if (!json && record_has_result(job))
+    if (!wants(run->invocation, "json") && record_has_result(job))
         print_json(json_object_get(job, "result"));
-    if (!plain && !run->output.error) {
-        AUTO_FREE char *ending = record_ending(job);
-        say("job %" PRId64 ": %s", run->id, ending);
-    }
-    record_warn(job);
+    int status = record_conclude(job, run->output.error);
 
     if (run->client.signal)
         return run->output.error && run->client.signal != SIGPIPE
                    ? EXIT_RUN_FAILED
                    : EXIT_SIGNAL_BASE + run->client.signal;
-    if (record_is(job, "succeeded"))
-        return EXIT_SUCCESS;
-    if (record_is(job, "timed_out"))
-        return EXIT_TIMED_OUT;
-    return signal ? EXIT_SIGNAL_BASE + signal : code ? code : EXIT_RUN_FAILED;
+    return status;
 }
 
 /* A job whose output has nowhere to go is ended, as it would be in a pipeline. */
@@ -154,10 +141,24 @@ static void warn_of_unread_input(const struct invocation *invocation)
         say("warning: the job will not see this input; pass it on with --stdin -");
 }
 
+static int run_on_terminal(struct invocation *invocation)
+{
+    AUTO_CLIENT struct client client = client_open(invocation);
+
+    if (wants(invocation, "json"))
+        fail(invocation, EXIT_USAGE, "--tty cannot go with --json");
+    client_resolve_labels(&client, invocation->request);
+    client_greet(&client);
+    AUTO_JSON json_t *reply = client_call(&client, "submit", invocation->request, 0);
+    return viewer_run(&client, json_get_integer(reply, "id"), 0);
+}
+
 static int run_job(struct invocation *invocation)
 {
-    warn_of_unread_input(invocation);
     job_describe(invocation);
+    if (json_get(invocation->request, "tty"))
+        return run_on_terminal(invocation);
+    warn_of_unread_input(invocation);
     json_object_set_new(invocation->request, "op", json_string("submit"));
     json_object_set_new(invocation->request, "follow", json_true());
 
@@ -165,6 +166,7 @@ static int run_job(struct invocation *invocation)
                       .client = client_open(invocation),
                       .output.as_events = wants(invocation, "json"),
                       .leave_at = INFINITY};
+    client_resolve_labels(&run.client, invocation->request);
     client_greet(&run.client);
     check_own_pool(&run);
     client_catch_signals(&run.client);
@@ -182,6 +184,7 @@ const struct command command_run = {
     {job_flags, json_flag},
     .job_options = ALL_JOB_OPTIONS,
     .takes_command = true,
+    .starts_daemon = true,
     .run = run_job,
     .failure_status = EXIT_RUN_FAILED,
 };

@@ -74,12 +74,18 @@ const struct command command_cancel = {
     {selector_flags, json_flag},
     .run = cancel,
 };
+static const struct flag retry_flags[] = {
+    {"env", 0, "NAME=VALUE", "add to their environment; may be repeated", &value_variables,
+     "set_env"},
+    {0},
+};
+
 const struct command command_retry = {
     "retry",
     "Run finished jobs again, under the same ids",
     USAGE,
     "  tpool retry 7\n  tpool retry --label nightly --state failed,timed_out\n",
-    {selector_flags, json_flag},
+    {selector_flags, retry_flags, json_flag},
     .run = retry,
 };
 const struct command command_clean = {

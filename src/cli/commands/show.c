@@ -63,6 +63,7 @@ static const struct {
 } lines[] = {
     {"why", "reason", as_plain},
     {"name", "name", as_plain},
+    {"hook for", "subject", as_plain},
     {"labels", "labels", as_plain},
     {"pool", "pool", as_plain},
     {"user", "user", as_plain},
@@ -74,6 +75,9 @@ static const struct {
     {"GPUs", "devices", as_plain},
     {"timeout", "timeout", as_duration},
     {"retries", "retries", as_unless_zero},
+    {"on failure", "on_failure", as_plain},
+    {"on finish", "on_finish", as_plain},
+    {"terminal", "tty", as_yes},
     {"submitted", "submitted_at", as_time},
     {"due", "due_at", as_time},
     {"started", "started_at", as_time},

@@ -10,6 +10,7 @@ static int submit(struct invocation *invocation)
 {
     job_describe(invocation);
     AUTO_CLIENT struct client client = client_open(invocation);
+    client_resolve_labels(&client, invocation->request);
     AUTO_JSON json_t *reply = client_call(&client, "submit", invocation->request, CALL_MAY_FAIL);
     if (reply_has_error(reply, "caller_runs")) {
         say("%s, so the job runs here", json_get_text(reply, "message"));
@@ -38,5 +39,6 @@ const struct command command_submit = {
     {job_flags, json_flag},
     .job_options = ALL_JOB_OPTIONS,
     .takes_command = true,
+    .starts_daemon = true,
     .run = submit,
 };

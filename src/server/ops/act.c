@@ -142,7 +142,8 @@ static void start_retry(struct selection *selection)
 {
     struct connection *connection = selection->request->connection;
     jobs_retry(connection->server->jobs, &CONTAINER_OF(selection, struct act, selection)->revision,
-               &connection->caller, &selection->query.matches);
+               &connection->caller, &selection->query.matches,
+               json_get(selection->request->json, "set_env"));
 }
 
 void op_retry(struct request *request)

@@ -1,4 +1,4 @@
-/* The ops that change settings: pause, resume, set, reload and limit. */
+/* The ops that change the settings of the daemon, a pool or a batch. */
 
 #include "server/ops/ops.h"
 
@@ -62,6 +62,28 @@ void op_limit(struct request *request)
                    (size_t)MIN(json_get_integer(json, "most"), INT32_MAX),
                    json_get_bool(json, "for_batch"), &request->refusal))
         request_reply_when_stored(request);
+    else
+        request_refuse(request, &request->refusal);
+}
+
+void op_hook(struct request *request)
+{
+    struct connection *connection = request->connection;
+    const json_t *json = request->json;
+    bool has_hooks = json_get(json, "on_failure") || json_get(json, "on_finish");
+
+    if (jobs_hook_batch(connection->server->jobs, &connection->caller, connection,
+                        json_get_text(json, "label"), has_hooks ? json : NULL, &request->refusal))
+        request_reply_when_stored(request);
+    else
+        request_refuse(request, &request->refusal);
+}
+
+void op_restart(struct request *request)
+{
+    if (jobs_restart(request->connection->server->jobs,
+                     json_string_value(json_get(request->json, "pool")), &request->refusal))
+        request_reply(request);
     else
         request_refuse(request, &request->refusal);
 }

@@ -1,4 +1,4 @@
-/* The ops about one job: show, log, follow and edit. */
+/* The ops about one job: show, log, follow, input and edit. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -92,6 +92,9 @@ static void start_follow(struct request *request, const struct job_summary *row,
         .position.offsets = {json_get_integer(request->json, "stdout_offset"),
                              json_get_integer(request->json, "stderr_offset")},
     };
+    follow.position.from_tail = json_get(request->json, "tail");
+    for (int stream = 0; stream < STREAM_COUNT && follow.position.from_tail; stream++)
+        follow.position.offsets[stream] = json_get_integer(request->json, "tail");
     if (!take_attempt(request, row, &follow))
         return;
     struct buffer *out = request_begin_reply(request);
@@ -104,6 +107,31 @@ static void start_follow(struct request *request, const struct job_summary *row,
 void op_follow(struct request *request)
 {
     request_fetch(request, json_get_integer(request->json, "id"), start_follow);
+}
+
+static void pass_input(struct request *request, const struct job_summary *job,
+                       const char *record UNUSED)
+{
+    struct connection *connection = request->connection;
+    const struct window window = {(uint16_t)json_get_integer(request->json, "tty_rows"),
+                                  (uint16_t)json_get_integer(request->json, "tty_columns")};
+    AUTO_BUFFER struct buffer keys = {0};
+
+    json_to_bytes(json_get(request->json, "data"), &keys);
+    if (job->uid != connection->caller.uid)
+        request_fail(request, ERROR_DENIED, "only its owner may use the terminal of job %" PRId64,
+                     job->id);
+    else if (keys.size > KEYS_MAX)
+        request_fail(request, ERROR_TOO_LARGE, "\"data\" is longer than %d bytes", KEYS_MAX);
+    else if (jobs_type(connection->server->jobs, job->id, &keys, window, &request->refusal))
+        request_reply(request);
+    else
+        request_refuse(request, &request->refusal);
+}
+
+void op_input(struct request *request)
+{
+    request_fetch(request, json_get_integer(request->json, "id"), pass_input);
 }
 
 void op_forget(struct request *request)

@@ -7,6 +7,7 @@
 
 #define PAGE_JOBS_MAX 1000
 #define PAGE_BYTES_MAX (4 * MIB)
+#define PAGE_IDS_MAX 10000
 #define REASONS_MAX 100
 #define HISTORY_PAGE 20000
 
@@ -66,8 +67,23 @@ static void send_jobs(struct selection *selection)
     request_reply(selection->request);
 }
 
+static void send_ids(struct selection *selection)
+{
+    struct query *query = &selection->query;
+    bool more = query->matches.count > PAGE_IDS_MAX;
+
+    for (size_t i = 0; i < query->matches.count - more; i++)
+        json_put_integer(&query->json, NULL, query->matches.items[i].id);
+    begin_page(selection, "ids", more);
+    request_reply(selection->request);
+}
+
 void op_list(struct request *request)
 {
+    if (json_get_bool(request->json, "ids_only")) {
+        selection_run(page_new(request, PAGE_IDS_MAX + 1), QUERY_IDS, send_ids);
+        return;
+    }
     int64_t limit = json_get_integer(request->json, "limit");
     int order = text_find(order_names, json_get_text(request->json, "order"));
     struct selection *selection =

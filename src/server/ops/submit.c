@@ -122,6 +122,13 @@ void submit_prepare(struct request *request)
                "submit needs one of \"argv\", \"command\" and \"payload\"");
         return;
     }
+    if (spec_has(spec, FIELD_PAYLOAD) &&
+        (spec_number(spec, FIELD_TTY) > 0 || spec_has(spec, FIELD_SET_ENV))) {
+        refuse(
+            &request->refusal, ERROR_BAD_REQUEST,
+            "a handler serves many jobs, so a payload cannot have a terminal or variables of its own");
+        return;
+    }
     /* A handler never sees the environment, so its secrets are not stored. */
     if (spec_has(spec, FIELD_PAYLOAD))
         spec_unset(spec, FIELD_ENV);

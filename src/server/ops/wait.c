@@ -22,8 +22,9 @@ struct wait {
     size_t attached;
     size_t unfinished;
     size_t counts[JOB_STATE_COUNT];
-    struct end_log ends;   /* from before the selection until every job is watched */
-    struct matches missed; /* they finished in that time, and may be deleted by now */
+    struct end_log ends; /* from before the selection until every job is watched */
+    struct matches
+        missed; /* by their index: the store had them as unfinished, and memory does not */
 };
 
 /*
@@ -59,8 +60,25 @@ static void attach(struct wait *wait, const struct match *match, struct job_watc
         count(wait, watch, match->state);
     } else {
         watch->wait = NULL;
-        matches_add(&wait->missed, match->id, match->state);
+        matches_add(&wait->missed, watch - wait->watches, match->state);
     }
+}
+
+/* Each has finished since it was selected; or else it was stored a moment ago, and is about to be
+ * loaded. */
+static void account_for_missed(struct wait *wait)
+{
+    for (size_t i = 0; i < wait->missed.count; i++) {
+        int64_t index = wait->missed.items[i].id;
+        const struct match *end =
+            matches_find(&wait->ends.ended, wait->selection.query.matches.items[index].id);
+        if (end)
+            wait->counts[end->state]++;
+        else
+            wait->watches[index].wait = wait;
+        wait->unfinished += !end;
+    }
+    matches_free(&wait->missed);
 }
 
 static void reply(struct selection *selection)
@@ -73,8 +91,6 @@ static void reply(struct selection *selection)
                      "the jobs have finished, but their records exceed 64 MiB; ask for fewer ids");
         return;
     }
-    for (size_t i = 0; i < wait->missed.count; i++)
-        wait->counts[matches_find(&wait->ends.ended, wait->missed.items[i].id)->state]++;
 
     struct buffer *out = request_begin_reply(request);
     json_open_object(out, "counts");
@@ -105,6 +121,7 @@ static void proceed(void *data)
         return;
     }
     end_log_close(&wait->ends);
+    account_for_missed(wait);
     if (wait->unfinished == 0) {
         request->parked = false;
         deferred_cancel(wait->proceed);
@@ -158,6 +175,7 @@ void op_wait(struct request *request)
         timeout ? clock_seconds(CLOCK_MONOTONIC) + json_number_value(timeout) : INFINITY;
     jobs_log_ends(request->connection->server->jobs, &wait->ends);
     selection_init(&wait->selection, request);
+    wait->selection.query.filter.except_hooks = !wait->with_records;
     wait->selection.query.max_bytes = RECORD_BYTES_MAX;
     selection_run(&wait->selection, QUERY_IDS, selected);
 }

@@ -51,6 +51,10 @@ static void fill(struct spec *spec)
     spec_set_number(spec, FIELD_RETRY_DELAY, 0.001 * pick(2));
     if (!pick(3))
         spec_set_number(spec, FIELD_CPUS, 0.25 * pick(5));
+    if (!pick(6))
+        spec_set_text(spec, pick(2) ? FIELD_ON_FINISH : FIELD_ON_FAILURE, "\"true\"");
+    if (!pick(3))
+        set_json(spec, FIELD_LABELS, json_pack("[s]", "limited"));
     if (!pick(8))
         spec_set_number(spec, FIELD_DELAY, 0.002);
     if (!pick(3))
@@ -117,7 +121,7 @@ static void revise(void)
     if (kind < 2)
         jobs_edit(rig.jobs, &change->revision, &users[0], recent_id(), users[0].uid, &change->spec);
     else if (kind == 2)
-        jobs_retry(rig.jobs, &change->revision, &users[0], &change->matches);
+        jobs_retry(rig.jobs, &change->revision, &users[0], &change->matches, NULL);
     else
         jobs_clean(rig.jobs, &change->revision, &change->matches);
 }
@@ -150,6 +154,7 @@ static void administer(void)
         jobs_configure(rig.jobs, config);
     }
     jobs_pause(rig.jobs, "default", pick(6) == 0);
+    jobs_limit(rig.jobs, users[0].uid, "limited", pick(3), false, &(struct refusal){0});
     jobs_tick(rig.jobs);
 }
 

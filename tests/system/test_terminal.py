@@ -1,0 +1,86 @@
+"""--tty and attach, with real programs under tmux."""
+import os
+import signal
+import subprocess
+
+import pytest
+
+from harness import until
+
+
+class Screen:
+    def __init__(self, d):
+        self.d = d
+        self.tmux("new-session", "-d", "-x", "90", "-y", "30", "PS1='$ ' sh")
+        self.keys("stty -g > modes", "Enter")
+
+    def tmux(self, *arguments):
+        return subprocess.check_output(["tmux", "-S", self.d.dir / "tmux", *arguments], env={**self.d.env, "SHELL": "/bin/sh"}, cwd=self.d.dir, text=True)
+
+    def keys(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def shows(self, text):
+        until(lambda: text in self.tmux("capture-pane", "-ep"), text)
+
+    def is_restored(self, status):
+        self.keys("echo status $? $(stty -g | cmp - modes && echo restored); unset it", "Enter")
+        self.shows(f"status {status} restored")
+
+
+@pytest.fixture
+def screen(d):
+    screen = Screen(d.start())
+    yield screen
+    screen.tmux("kill-server")
+
+
+def test_answer_a_question_leave_and_come_back_after_a_restart(d, screen):
+    d.program("ask", r"stty size; printf '\033[31mname?\033[m '; read a; echo hello $a; read b; stty size; echo bye $b; read c; exit 7")
+    screen.keys("tpool run --tty ./ask", "Enter")
+    screen.shows("30 90")
+    screen.shows("\033[31mname?")
+    screen.keys("you", "Enter")
+    screen.shows("hello you")
+    screen.keys("C-\\")
+    screen.shows("come back with")
+    screen.is_restored(125)
+    d.kill()
+    d.start()
+    screen.tmux("resize-window", "-x", "100", "-y", "40")
+    screen.keys("clear; tpool attach 1; echo over $?", "Enter")
+    until(lambda: "come back" not in screen.tmux("capture-pane", "-p"))
+    screen.shows("hello you")
+    screen.keys("now", "Enter")
+    screen.shows("40 100")
+    d.kill()
+    d.start()
+    until(lambda: screen.keys("Enter") or "over 7" in screen.tmux("capture-pane", "-p"))
+    screen.is_restored(0)
+
+
+def test_ctrl_c_reaches_the_job_and_a_killed_viewer_restores_the_screen(d, screen):
+    d.tpool("submit", "--tty", "top", "-d", "0.1")
+    screen.keys("sh -c 'echo $$ > viewer; exec tpool attach 1'", "Enter")
+    screen.shows("PID")
+    os.kill(int((d.dir / "viewer").read_text()), signal.SIGTERM)
+    screen.shows("goes on")
+    screen.is_restored(143)
+    assert screen.tmux("display", "-p", "#{cursor_flag}") == "1\n" and d.show(1)["state"] == "running"
+    screen.keys("clear; tpool run --tty sh -c 'echo $((6 * 7)) sheep; exec sleep 600'", "Enter")
+    screen.shows("42 sheep")
+    screen.keys("C-c")
+    assert d.wait(2)["signal"] == signal.SIGINT
+
+
+def test_a_stalled_viewer_does_not_stall_the_job(d):
+    viewer = d.start().popen("run", "--tty", "seq", "300000", stdin=subprocess.DEVNULL)
+    until(d.jobs)
+    assert d.wait(1)["state"] == "succeeded" and viewer.poll() is None
+    assert viewer.communicate()[0].endswith(b"\r\n300000\r\n")
+
+
+def test_piped_keys_and_jobs_without_a_terminal(d):
+    assert d.start().tpool("run", "--tty", "--delay", "0.1", "wc", "-l", input="a\nb\n")[0].split() == ["a", "b", "2"]
+    assert "has finished" in d.tpool("attach", 1, status=1)[1]
+    assert "no terminal" in d.tpool("attach", d.submit(["true"], hold=True), status=1)[1]
