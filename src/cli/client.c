@@ -258,6 +258,20 @@ json_t *client_receive(struct client *client)
     return line;
 }
 
+json_t *client_receive_with(struct client *client, struct buffer *bytes)
+{
+    AUTO_JSON json_t *reply = client_receive(client);
+    size_t size = (size_t)json_get_integer(reply, "size");
+
+    while (client->input.size - client->consumed < size && !client->lost)
+        client_wait(client, -1, INFINITY);
+    if (client->input.size - client->consumed < size)
+        return NULL;
+    buffer_add(bytes, buffer_text(&client->input) + client->consumed, size);
+    client->scanned = client->consumed += size;
+    return TAKE(reply);
+}
+
 bool client_try_reconnect(struct client *client)
 {
     close_fd(&client->fd);

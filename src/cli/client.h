@@ -50,6 +50,8 @@ json_t *client_next(struct client *client);
 bool client_wait(struct client *client, int other, double until);
 /* Waits for the next line. Gives NULL if the connection is lost. */
 json_t *client_receive(struct client *client);
+/* The same, for a reply that is followed by `size` bytes. */
+json_t *client_receive_with(struct client *client, struct buffer *bytes);
 /* After `lost`. What was unanswered has to be sent again. */
 void client_reconnect(struct client *client);
 /* One try, without the check of the store. */

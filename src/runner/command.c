@@ -22,18 +22,52 @@ static pid_t start(struct runner *runner, const struct order *order, int pipes[S
     return runner_spawn(runner, order, stdio, &runner->note);
 }
 
+/* A stream that has woken the runner so many times in a row, with little each time, is read less
+ * often. */
+#define CHATTY_READS 32
+#define CHATTY_PAUSE 0.001
+#define USUAL_PIPE_SIZE (64 * KIB)
+#define LARGE_PIPE_SIZE MIB
+
+struct pace {
+    enum stream stream;
+    unsigned small_reads;
+    bool enlarged;
+};
+
+static void drain(struct runner *runner, struct pace *pace, enum stream stream, int pipe)
+{
+    size_t size = runner_drain(runner, stream, pipe);
+
+    pace->small_reads = stream == pace->stream && size > 0 && size < USUAL_PIPE_SIZE / 2
+                            ? pace->small_reads + 1
+                            : 0;
+    pace->stream = stream;
+    if (size >= USUAL_PIPE_SIZE && !pace->enlarged)
+        fcntl(pipe, F_SETPIPE_SZ, LARGE_PIPE_SIZE);
+    pace->enlarged |= size >= USUAL_PIPE_SIZE;
+}
+
 /* The runner holds the pipes' other ends too: the job is over when its processes are. */
 static void watch(struct runner *runner, int pipes[STREAM_COUNT][2])
 {
-    struct pollfd fds[] = {
-        {.fd = pipes[STREAM_STDOUT][0], .events = POLLIN},
-        {.fd = pipes[STREAM_STDERR][0], .events = POLLIN},
-    };
+    struct pace pace = {0};
+
     while (runner->tree.anyone_alive) {
-        runner_wait(runner, fds, STREAM_COUNT, INFINITY);
+        struct pollfd fds[] = {
+            {.fd = pipes[STREAM_STDOUT][0], .events = POLLIN},
+            {.fd = pipes[STREAM_STDERR][0], .events = POLLIN},
+        };
+        bool pauses = pace.small_reads >= CHATTY_READS;
+
+        fds[pace.stream].events = pauses ? 0 : POLLIN;
+        runner_wait(runner, fds, STREAM_COUNT,
+                    pauses ? clock_seconds(CLOCK_MONOTONIC) + CHATTY_PAUSE : INFINITY);
+        if (pauses)
+            drain(runner, &pace, pace.stream, fds[pace.stream].fd);
         for (enum stream s = 0; s < STREAM_COUNT; s++)
             if (fds[s].revents || !runner->tree.anyone_alive)
-                runner_drain(runner, s, fds[s].fd);
+                drain(runner, &pace, s, fds[s].fd);
     }
 }
 

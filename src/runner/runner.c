@@ -193,7 +193,7 @@ void runner_begin(struct runner *runner, const struct order *order)
     runner->kill_grace = header->kill_grace;
 }
 
-void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size)
+static void note_output(struct runner *runner, enum stream stream)
 {
     const struct stream_switch before = {
         {runner->captures[STREAM_STDOUT].size, runner->captures[STREAM_STDERR].size}};
@@ -205,18 +205,24 @@ void runner_keep_output(struct runner *runner, enum stream stream, const char *d
     if (stream != runner->last_stream && before.sizes[runner->last_stream] > 0)
         capture_add(&runner->switches, (const char *)&before, sizeof(before));
     runner->last_stream = stream;
+}
+
+void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size)
+{
+    note_output(runner, stream);
     capture_add(&runner->captures[stream], data, size);
 }
 
 /* Takes only what is there now, so that a writer that never stops cannot hold the runner. */
-void runner_drain(struct runner *runner, enum stream stream, int pipe)
+size_t runner_drain(struct runner *runner, enum stream stream, int pipe)
 {
     int waiting = 0;
+
     if (ioctl(pipe, FIONREAD, &waiting) < 0 || waiting == 0)
-        return;
-    AUTO_BUFFER struct buffer data = {0};
-    if (buffer_read(&data, pipe, (size_t)waiting) > 0)
-        runner_keep_output(runner, stream, data.data, data.size);
+        return 0;
+    note_output(runner, stream);
+    capture_move(&runner->captures[stream], pipe, (size_t)waiting);
+    return (size_t)waiting;
 }
 
 void runner_note_exit(struct runner *runner)

@@ -47,8 +47,8 @@ pid_t runner_spawn(struct runner *runner, const struct order *order, const int s
 
 void runner_begin(struct runner *runner, const struct order *order);
 void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size);
-/* Moves what waits in a non-blocking pipe to the stream's file. */
-void runner_drain(struct runner *runner, enum stream stream, int pipe);
+/* Moves what waits in a non-blocking pipe to the stream's file, and gives its size. */
+size_t runner_drain(struct runner *runner, enum stream stream, int pipe);
 /* Notes how the tree's leader ended. */
 void runner_note_exit(struct runner *runner);
 /* Both end the attempt: in the journal first, then to the daemon. The text may be NULL. */

@@ -88,6 +88,7 @@ struct request {
     size_t missing;      /* how many of those have yet to come */
     bool started, proceeded, answered;
     struct buffer reply;
+    struct buffer trailer; /* bytes that follow the reply's line */
 
     /* The op's own. `release` is called when the request is freed, and `state` is freed after. */
     void *state;

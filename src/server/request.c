@@ -11,6 +11,7 @@ void request_free(struct request *request)
     refusal_clear(&request->refusal);
     buffer_free(&request->reply);
     buffer_free(&request->input);
+    buffer_free(&request->trailer);
     free(request->state);
     free(request);
 }
@@ -47,6 +48,7 @@ static void send_replies(struct request *request)
     request_proceed(request);
     for (struct request *first; (first = TAILQ_FIRST(&connection->underway)) && first->answered;) {
         connection_send(connection, &first->reply);
+        connection_send(connection, &first->trailer);
         TAILQ_REMOVE(&connection->underway, first, link);
         TAILQ_INSERT_TAIL(&connection->spent, first, link);
     }

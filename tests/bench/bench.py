@@ -11,7 +11,7 @@ import time
 import adaptive
 import peers
 from peers import ENV
-from rig import (BUILD, ROUNDS, daemon, kibibytes, latencies, load, probed, race, report_latency, scratch,
+from rig import (BUILD, ROUNDS, SLOW_SYNC, daemon, kibibytes, latencies, load, probed, race, report_latency, scratch,
                  succeeded, timed, verdict)
 from harness import handler_pool, until
 
@@ -27,8 +27,8 @@ def shell(script, count, pools, **keys):
     return seconds / count
 
 
-def followed(pools, count, request):
-    with daemon(pools) as d:
+def followed(pools, count, request, env=None):
+    with daemon(pools, env) as d:
         d.run(**request)
         with probed(d):
             seconds = load(d.socket, 1, 512, count, json.dumps({"op": "submit", "follow": True, **request}) + "\n", '"succeeded"')
@@ -47,7 +47,7 @@ def batch():
     for width in (2, 16):
         race(f"10,000 `true` jobs through tpool map, width {width}",
              lambda: shell("seq 10000 | tpool map true", 10000, f"max = {width}"),
-             {"xargs": (lambda: peers.xargs(10000, width), 0.95),
+             {"xargs": (lambda: peers.xargs(10000, width), 0.88),
               "parallel (500 jobs)": (lambda: peers.parallel(500, width), 1),
               "tsp (500 jobs)": (lambda: peers.tsp(500, width, then="tsp -w"), 1),
               "pueue (10 jobs)": (lambda: peers.pueue(10, width, then="pueue wait"), 1)})
@@ -98,23 +98,58 @@ def grouped():
 def calls():
     loop = "for i in $(seq 1000); do tpool {} true; done"
     race("1,000 `tpool submit` calls, sync = normal", lambda: shell(loop.format("submit"), 1000, "max = 2", sync="normal"),
-         {"tsp": (lambda: peers.tsp(1000, 2), 1.2), "pueue (20 calls)": (lambda: peers.pueue(20, 16), 1 / 3)})
+         {"tsp": (lambda: peers.tsp(1000, 2), 1), "pueue (20 calls)": (lambda: peers.pueue(20, 16), 1 / 3)})
     race("`tpool run true`, sync = normal", lambda: shell(loop.format("run"), 1000, "max = 2", sync="normal"),
-         {"tsp -f": (lambda: peers.tsp(1000, 2, "tsp -nf true"), 1.2)})
+         {"tsp -f": (lambda: peers.tsp(1000, 2, "tsp -nf true"), 1)})
+
+
+def submissions(clients, depth, count, env=None):
+    with daemon(env=env) as d:
+        d.ok("pause")
+        with probed(d):
+            seconds = load(d.socket, clients, depth, count, SUBMIT, OK)
+        assert d.pool()["queued"] == count
+    return seconds
+
+
+def slow_disk():
+    race("10,000 `true` jobs through tpool map, with syncs of 5 ms", lambda: shell("seq 10000 | tpool map true", 10000, "max = 2", env=SLOW_SYNC),
+         {"the same as usual": (lambda: shell("seq 10000 | tpool map true", 10000, "max = 2"), 1.1)})
+    for clients, count, target in ((1, 200, 1.3), (16, 3000, 1 / 3)):
+        race(f"Durable submissions: {clients} client(s), with syncs of 5 ms", lambda: submissions(clients, 1, count, SLOW_SYNC),
+             {"beanstalkd": (lambda: peers.beanstalkd(clients, 1, 200, SLOW_SYNC), target)})
+    race("Echo jobs through a C handler, with syncs of 5 ms",
+         lambda: followed(handler_pool(BUILD / "tests/echo-handler", max=2), 10000, {"pool": "h", "payload": 1}, SLOW_SYNC),
+         {"gearmand, SQLite": (lambda: peers.gearmand(50, 2, 512, True, SLOW_SYNC), 0.1)})
+
+
+def output():
+    with daemon(max_total_output="2G") as d:
+        timed(f"head -c 1G /dev/urandom > {d.dir}/file; sync", ENV)
+
+        def through(command):
+            return lambda: timed(f"{command} | cat", d.env)
+
+        def fresh_run():
+            d.ok("clean", all=True)
+            os.sync()
+            return through(f"tpool run cat {d.dir}/file")()
+        race("1 GiB of output through tpool run, into a pipe", fresh_run, {"cat": (through(f"cat {d.dir}/file"), 3)})
+        race("The same through tpool log", through("tpool log"), {"cat": (through(f"cat {d.dir}/file"), 1.5)})
+
+
+def listing():
+    with daemon() as d:
+        d.ok("pause")
+        load(d.socket, 1, 512, 300_000, SUBMIT, OK)
+        race("tpool list --json of 300,000 jobs", lambda: timed("tpool list --json", d.env),
+             {"sqlite3 -json": (lambda: timed(f"sqlite3 -readonly -json {d.state}/tpoold.db 'SELECT * FROM jobs'", ENV), 3)})
 
 
 def durable():
-    def ours(clients, depth, count):
-        with daemon() as d:
-            d.ok("pause")
-            with probed(d):
-                seconds = load(d.socket, clients, depth, count, SUBMIT, OK)
-            assert d.pool()["queued"] == count
-        return seconds
-
     # beanstalkd syncs each job at any depth, and stalls on a deep pipeline.
-    for clients, depth, count, rate in ((1, 1, 5000, 0.6), (16, 1, 30000, 3), (256, 1, 60000, 5), (1, 512, 60000, 5)):
-        race(f"Durable submissions: {clients} client(s), {depth} at a time", lambda: ours(clients, depth, count),
+    for clients, depth, count, rate in ((1, 1, 5000, 1 / 1.3), (16, 1, 30000, 3), (256, 1, 60000, 5), (1, 512, 60000, 5)):
+        race(f"Durable submissions: {clients} client(s), {depth} at a time", lambda: submissions(clients, depth, count),
              {"beanstalkd": (lambda: peers.beanstalkd(clients, min(depth, 64), 5000), 1 / rate)})
 
 
@@ -268,7 +303,7 @@ def describe_machine():
 
 if __name__ == "__main__":
     describe_machine()
-    benchmarks = {f.__name__: f for f in (pipelined, batch, budget, grouped, calls, durable, handlers, backlog, graphs, workers, streaming, tune)}
+    benchmarks = {f.__name__: f for f in (pipelined, batch, budget, grouped, calls, durable, handlers, slow_disk, output, listing, backlog, graphs, workers, streaming, tune)}
     benchmarks.update({f"adaptive-{name}": row for name, row in adaptive.ROWS.items()})
     for wanted in sys.argv[1:] or benchmarks:
         for name in [name for name in benchmarks if wanted in (name, name.split("-")[0])] or sys.exit(f"choose from: {' '.join(benchmarks)}"):

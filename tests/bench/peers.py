@@ -65,13 +65,13 @@ def pueue(count, width, then="true"):
     return seconds / count
 
 
-def beanstalkd(clients, depth, count):
-    with scratch() as home, running("beanstalkd", "-l", f"unix:{home}/socket", "-b", home, "-f0"):
+def beanstalkd(clients, depth, count, env=None):
+    with scratch() as home, running("beanstalkd", "-l", f"unix:{home}/socket", "-b", home, "-f0", env={**ENV, **(env or {})}):
         until(lambda: socket.socket(socket.AF_UNIX).connect_ex(f"{home}/socket") == 0)
         return load(f"{home}/socket", clients, depth, count, "put 0 0 60 4\r\ntrue\r\n", "INSERTED")
 
 
-def gearmand(count, workers, depth, durable):
+def gearmand(count, workers, depth, durable, env=None):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 
@@ -83,7 +83,7 @@ def gearmand(count, workers, depth, durable):
     with scratch() as home, contextlib.ExitStack() as stack:
         queue = ["-q", "libsqlite3", "--libsqlite3-db", f"{home}/queue"] if durable else []
         stack.enter_context(running("gearmand", "-L", "127.0.0.1", "-p", port, "-t", 0, "-l", "none",
-                                    "-P", f"{home}/pid", *queue, env=ENV))
+                                    "-P", f"{home}/pid", *queue, env={**ENV, **(env or {})}))
         until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
         for _ in range(workers):
             stack.enter_context(running(BUILD / "tests/gearman", port))

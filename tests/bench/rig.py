@@ -14,6 +14,7 @@ sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "system"))
 from harness import BUILD, Daemon  # noqa: E402
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
+SLOW_SYNC = {"LD_PRELOAD": str(BUILD / "tests/libslow-sync.so")}
 latencies = []
 
 
@@ -22,9 +23,11 @@ def scratch():
 
 
 @contextlib.contextmanager
-def daemon(pools="", **keys):
+def daemon(pools="", env=None, **keys):
     with scratch() as directory:
-        d = Daemon(directory).start(pools, **{"tick": "1s", **keys})
+        d = Daemon(directory).configure(pools, **{"tick": "1s", **keys})
+        d.spawn(env=env)
+        d.ready()
         try:
             yield d
         finally:
@@ -104,9 +107,10 @@ def race(title, ours, peers):
             print(f"  {name} is not installed, and is left out")
             del peers[name]
             continue
-        print(f"  {name:42} {statistics.median(values):9.1f} us a job ({min(values):.1f} to {max(values):.1f})")
+        print(f"  {name:42} {statistics.median(values):9.1f} us each ({min(values):.1f} to {max(values):.1f})")
     for name, (_, target) in peers.items():
-        verdict(f"time, over that of {name}", statistics.median(times["tpoold"]) / statistics.median(times[name]), target)
+        ratios = [ours / theirs for ours, theirs in zip(times["tpoold"], times[name])]
+        verdict(f"over {name} ({min(ratios):.3g} to {max(ratios):.3g})", statistics.median(ratios), target)
     report_latency()
 
 

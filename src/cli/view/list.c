@@ -29,10 +29,6 @@ static const char *colour_of(const json_t *job)
 
 static void add_job(struct table *table, const json_t *job)
 {
-    if (!table) {
-        print_json(job);
-        return;
-    }
     AUTO_FREE char *user = text_escaped(json_get_text(job, "user"));
     AUTO_FREE char *time = record_run_time(job);
     AUTO_FREE char *title = record_title(job);
@@ -63,9 +59,29 @@ static void add_every_page(struct client *client, json_t *request, struct table 
     const json_t *job;
 
     for (size_t rows = 0; (job = pages_next(&pages)); rows++) {
-        if (table && rows > 0 && rows % ROWS_PER_TABLE == 0)
+        if (rows > 0 && rows % ROWS_PER_TABLE == 0)
             table_flush(table);
         add_job(table, job);
+    }
+}
+
+/* Parsing each record only to print it again would take most of the time. */
+static void print_every_record(struct client *client, json_t *request)
+{
+    json_object_set_new(request, "op", json_string("list"));
+    json_object_set_new(request, "as_lines", json_true());
+    for (bool more = true; more;) {
+        AUTO_BUFFER struct buffer records = {0};
+        client_send(client, request);
+        AUTO_JSON json_t *reply = client_receive_with(client, &records);
+        if (!reply) {
+            client_reconnect(client);
+            continue;
+        }
+        client_check(client, reply);
+        json_object_set(request, "after_id", json_get(reply, "last_id"));
+        more = json_get_bool(reply, "more");
+        fwrite(buffer_text(&records), 1, records.size, stdout);
     }
 }
 
@@ -114,7 +130,7 @@ int view_list(struct invocation *invocation)
     /* Here --all lifts the limits. It does not narrow root's view to root's own jobs. */
     json_object_del(invocation->request, "all");
     if (wants(invocation, "json")) {
-        add_every_page(&client, invocation->request, NULL);
+        print_every_record(&client, invocation->request);
         return EXIT_SUCCESS;
     }
 

@@ -38,33 +38,40 @@ static struct selection *page_new(struct request *request, int64_t limit)
     return selection;
 }
 
-/* Only the first so many get one, because each may take a look at every running job. */
-static void add_reasons(struct selection *selection)
+/* Only the first so many get a reason, because each may take a look at every running job. */
+static void add_records(struct selection *selection, struct buffer *out, const char *ending)
 {
-    struct query *query = &selection->query;
-    struct buffer explained = {0};
-    size_t copied = 0;
+    const struct query *query = &selection->query;
+    size_t reasons = REASONS_MAX;
 
-    for (size_t i = 0, reasons = 0; i < query->record_count && reasons < REASONS_MAX; i++) {
-        if (query->matches.items[i].state >= JOB_RUNNING)
-            continue;
-        buffer_add(&explained, query->json.data + copied, query->ends[i] - copied);
-        copied = query->ends[i];
-        record_put_reason(&explained, selection->request, query->matches.items[i].id);
-        reasons++;
+    for (size_t i = 0, start = 0; i < query->record_count; start = query->ends[i++]) {
+        start += *ending && query->json.data[start] == ',';
+        buffer_add(out, query->json.data + start, query->ends[i] - start);
+        if (query->matches.items[i].state < JOB_RUNNING && reasons > 0 && reasons--)
+            record_put_reason(out, selection->request, query->matches.items[i].id);
+        buffer_add_text(out, ending);
     }
-    if (copied == 0)
-        return;
-    buffer_add(&explained, query->json.data + copied, query->json.size - copied);
-    buffer_free(&query->json);
-    query->json = explained;
 }
 
 static void send_jobs(struct selection *selection)
 {
-    add_reasons(selection);
-    begin_page(selection, "jobs", selection->query.more);
-    request_reply(selection->request);
+    struct request *request = selection->request;
+    const struct query *query = &selection->query;
+    struct buffer *out = request_begin_reply(request);
+
+    if (json_get_bool(request->json, "as_lines")) {
+        add_records(selection, &request->trailer, "\n");
+        json_put_integer(out, "size", (int64_t)request->trailer.size);
+        json_put_integer(out, "last_id",
+                         query->record_count ? query->matches.items[query->record_count - 1].id
+                                             : 0);
+    } else {
+        json_open_list(out, "jobs");
+        add_records(selection, out, "");
+        json_close_list(out);
+    }
+    json_put_bool(out, "more", query->more);
+    request_reply(request);
 }
 
 static void send_ids(struct selection *selection)
