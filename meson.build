@@ -31,7 +31,7 @@ strict = cc.get_supported_arguments(
 jansson = dependency('jansson', version: '>= 2.13')
 libevent = dependency('libevent_core', version: '>= 2.1')
 sqlite = dependency('sqlite3', version: '>= 3.37')
-inih = dependency('inih')
+inih = dependency('inih', version: '>= 53')
 libsystemd = dependency('libsystemd')
 libbsd_headers = dependency('libbsd').partial_dependency(compile_args: true)
 smartcols = dependency('smartcols')
@@ -40,6 +40,9 @@ threads = dependency('threads')
 libcsv = cc.find_library('csv', has_headers: 'csv.h')
 libm = cc.find_library('m')
 libresolv = cc.find_library('resolv')
+
+assert(cc.has_function('close_range', prefix: '#define _GNU_SOURCE\n#include <unistd.h>'),
+  'glibc 2.34 or later is needed')
 
 subdir('src')
 
@@ -50,8 +53,9 @@ runner = executable('tpoold-runner', 'src/runner/main.c', c_args: strict,
   dependencies: layer['runner'], install: true, install_dir: helperdir)
 tpool = executable('tpool', 'src/cli/main.c', 'src/cli/delegate.c', c_args: strict,
   dependencies: layer['cli'], install: true)
-view = executable('tpool-view', 'src/cli/main.c', c_args: strict, link_whole: libraries['view'],
-  dependencies: layer['view'], install: true, install_dir: helperdir)
+view = executable('tpool-view', 'src/cli/main.c', c_args: strict, 
+  link_whole: [libraries['view'], libraries['batch']], dependencies: [layer['view'], layer['batch']],
+  install: true, install_dir: helperdir)
 
 install_data('conf/tpoold.conf', install_dir: datadir / 'doc/tpoold')
 install_subdir('examples', install_dir: datadir / 'doc/tpoold')

@@ -94,6 +94,10 @@ under the options of the same names.
 	If true: wait for *release*; send the job's *output* events and last its *job*
 	event; wait for room whatever the pool's *when_full*.
 
+*follow_brief*
+	With *follow*: if a command succeeds and nothing was dropped or killed, its *job*
+	event may have only *id*, *state* and *attempt*.
+
 *follow_limit*
 	With *follow*, send only the last attempt's output, when the job ends, and
 	only if it has at most so many bytes. Otherwise the *job* event has
@@ -129,7 +133,8 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 	Takes job fields. Gives *id*, *state* and *pool*; *duplicate* if a *key* or
 	*unique* matched; and *discarded*, the id of a job that had to make room.
 	With *stdin_size*, so many plain bytes follow the line's newline, up to 32 MiB,
-	and are the job's input.
+	and are the job's input. *key_is_new* true promises that the *key* has never been
+	sent before, which saves a lookup.
 
 *defaults*
 	Takes job fields for this connection's later submissions, in place of any

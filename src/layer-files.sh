@@ -3,4 +3,4 @@
 # comes or goes.
 set -eu
 cd "$(dirname "$0")"
-find "$1" -path "$1/view" -prune -o -name '*.c' ! -name main.c ! -name delegate.c -print | LC_ALL=C sort
+find "$1" \( -path "$1/view" -o -path "$1/batch" \) -prune -o -name '*.c' ! -name main.c ! -name delegate.c -print | LC_ALL=C sort

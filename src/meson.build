@@ -16,7 +16,8 @@ layers = {
   'daemon': [['base', 'wire', 'config', 'worker', 'jobs', 'server'], [libsystemd]],
   'runner': [['base', 'wire'], []],
   'tune': [['base', 'pool', 'sched'], []],
-  'cli': [['base', 'wire'], [libbsd_headers, libcsv]],
+  'cli': [['base', 'wire'], [libbsd_headers]],
+  'cli/batch': [['base', 'wire', 'cli'], [libcsv]],
   'cli/view': [['base', 'wire', 'cli', 'tune'], [smartcols, ncurses]],
 }
 

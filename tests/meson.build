@@ -16,11 +16,11 @@ foreach name : ['adaptive', 'base', 'cli', 'config', 'jobs', 'pool', 'runner', '
   sources += name == 'jobs' ? ['unit/rig.c'] : []
   test(name, executable('test-' + name, sources, include_directories: 'unit',
     c_args: '-DFIXTURES="@0@"'.format(meson.current_source_dir() / 'fixtures'),
-    dependencies: [layer.get(name, layer['pool']), layer['wire'], check]), timeout: 300)
+    dependencies: [layer[{'adaptive': 'pool', 'cli': 'batch'}.get(name, name)], layer['wire'], check]), timeout: 300)
 endforeach
 
-fuzzers = {'answer': 'runner', 'config': 'config', 'csv': 'cli', 'journal': 'worker', 'moment': 'base',
-   'request': 'server', 'template': 'cli'}
+fuzzers = {'answer': 'runner', 'config': 'config', 'csv': 'batch', 'journal': 'worker', 'moment': 'base',
+   'request': 'server', 'template': 'batch'}
 foreach name, home : fuzzers
   sources = ['fuzz' / name + '.c'] + (get_option('fuzz') ? [] : ['fuzz/replay.c'])
   sources += name == 'request' ? ['unit/rig.c'] : []

@@ -83,7 +83,12 @@ void json_put_integer(struct buffer *out, const char *key, int64_t number)
 
 void json_put_number(struct buffer *out, const char *key, double number)
 {
-    json_put_new(out, key, json_real(round(number * 1e6) / 1e6));
+    /* Without round(), tpool need not load the maths library. */
+    bool has_fraction = number > -1e12 && number < 1e12;
+    json_put_new(out, key,
+                 json_real(has_fraction
+                               ? (double)(int64_t)(number * 1e6 + (number < 0 ? -0.5 : 0.5)) / 1e6
+                               : number));
 }
 
 void json_put_bool(struct buffer *out, const char *key, bool value)

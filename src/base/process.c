@@ -2,12 +2,37 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+
+/* Linux takes this from 6.12 on. Children do not inherit it, but would lose a negative nice with
+ * it. */
+void prefer_short_turns(void)
+{
+    enum {
+        RESET_ON_FORK = 1,
+        TURN_NANOSECONDS = 100000
+    };
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) < 0 ||
+        attributes.policy != SCHED_OTHER || attributes.nice < 0)
+        return;
+    attributes.flags = RESET_ON_FORK;
+    attributes.runtime = TURN_NANOSECONDS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
 
 int process_open(pid_t pid)
 {

@@ -20,6 +20,10 @@ struct pids {
     size_t count;
 };
 
+/* For a thread that works in short bursts while others wait for it: it gets a CPU sooner, but no
+ * more of one. */
+void prefer_short_turns(void);
+
 /* Its directory in /proc, or -1. That stands for this one process, even if the pid is used again.
  */
 int process_open(pid_t pid);

@@ -184,6 +184,8 @@ double clock_seconds(clockid_t clock)
 
 struct timespec to_timespec(double seconds)
 {
+    if (sizeof(time_t) < sizeof(int64_t) && seconds > INT32_MAX)
+        seconds = INT32_MAX;
     time_t whole = (time_t)seconds;
     return (struct timespec){whole, (long)((seconds - (double)whole) * 1e9)};
 }

@@ -162,9 +162,10 @@ int64_t client_own_job(const struct client *client)
     return number;
 }
 
-void client_send(struct client *client, const json_t *request)
+void client_send(struct client *client, json_t *request)
 {
     json_print(&client->output, request);
+    json_object_del(request, "key_is_new");
     buffer_add_text(&client->output, "\n");
 }
 

@@ -43,7 +43,8 @@ bool client_take_signal(struct client *client);
 /* Whether this process is a job of that daemon; and then its id. */
 int64_t client_own_job(const struct client *client);
 
-void client_send(struct client *client, const json_t *request);
+/* Takes `key_is_new` out of the request, since that is true only once. */
+void client_send(struct client *client, json_t *request);
 /* The next line that has come, or NULL. */
 json_t *client_next(struct client *client);
 /* Sends and receives what it can. Tells whether `other`, unless that is -1, is readable. */

@@ -67,8 +67,6 @@ static void take(struct invocation *invocation, const struct flag *flag, const c
     if (!value)
         fail(invocation, EXIT_USAGE, "--%s needs %s, not \"%s\"", flag->name, flag->type->expected,
              text);
-    if (flag->type == &value_time && json_number_value(value) < clock_seconds(CLOCK_REALTIME) - 1)
-        say("warning: --%s \"%s\" is in the past, so it holds nothing back", flag->name, text);
     /* Dropping one of two labels would select more than was meant. */
     if (earlier && flag->field && flag->type == &value_text && !json_equal(earlier, value))
         fail(invocation, EXIT_USAGE, "--%s is given twice", flag->name);

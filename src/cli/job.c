@@ -50,6 +50,13 @@ void job_add_window(json_t *request)
             request, json_pack("{sisi}", "tty_rows", window.ws_row, "tty_columns", window.ws_col));
 }
 
+void job_warn_of_past_time(const struct invocation *invocation)
+{
+    const json_t *at = json_get(invocation->request, "at");
+    if (at && json_number_value(at) < clock_seconds(CLOCK_REALTIME) - 1)
+        say("warning: the time of --at is in the past, so it holds nothing back");
+}
+
 void job_add_input(struct invocation *invocation)
 {
     const char *path = flag_text(invocation, "stdin");
@@ -119,6 +126,7 @@ void job_describe(struct invocation *invocation)
 {
     json_t *request = invocation->request;
     warn_of_shell_text(invocation);
+    job_warn_of_past_time(invocation);
     if (!job_add_work(invocation, invocation->words, invocation->word_count))
         fail(invocation, EXIT_USAGE, "give a command, -c 'SHELL TEXT' or --payload JSON");
     if (!json_object_get(request, "payload"))
@@ -128,9 +136,11 @@ void job_describe(struct invocation *invocation)
         job_add_window(request);
     /* Keys that start with the time fall together in the store's index. */
     if (!json_object_get(request, "key"))
-        json_object_set_new(
-            request, "key",
-            json_sprintf("tpool-%jx-%016" PRIx64, (uintmax_t)time(NULL), random_bits()));
+        json_object_update_new(
+            request,
+            json_pack("{sosb}", "key",
+                      json_sprintf("tpool-%jx-%016" PRIx64, (uintmax_t)time(NULL), random_bits()),
+                      "key_is_new", true));
 }
 
 static void add_word(struct buffer *words, const json_t *word)

@@ -7,6 +7,7 @@
 void job_add_context(struct invocation *invocation);
 /* Adds the size of the caller's terminal, if there is one. */
 void job_add_window(json_t *request);
+void job_warn_of_past_time(const struct invocation *invocation);
 void job_add_input(struct invocation *invocation);
 /* Adds `argv` or `command`, and tells whether the request now says what to run. */
 bool job_add_work(struct invocation *invocation, char **words, int count);

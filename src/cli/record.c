@@ -14,7 +14,8 @@ bool record_is(const json_t *job, const char *state)
 
 bool record_has_result(const json_t *job)
 {
-    return record_is(job, "succeeded") && !json_get(job, "argv") && !json_get(job, "command");
+    return record_is(job, "succeeded") && json_object_get(job, "result") &&
+           !json_get(job, "argv") && !json_get(job, "command");
 }
 
 char *record_command(const json_t *job)
@@ -98,6 +99,8 @@ char *format_time(double time)
 {
     char text[64] = "";
     struct tm local;
+    if (sizeof(time_t) < sizeof(int64_t) && time > INT32_MAX)
+        return xasprintf("@%.0f", time);
     if (localtime_r(&(time_t){(time_t)time}, &local))
         strftime(text, sizeof(text), "%F %T", &local);
     return xstrdup(text);

@@ -1,16 +1,19 @@
 /*
- * The file's syntax. inih splits keys from values. The reader that feeds it counts lines and takes
- * the section headers, which inih would cut short, and hide when a section is empty.
+ * The file's syntax. inih reads the keys. How long a line it takes, and what it makes of a value,
+ * is fixed when it is built, so the reader that feeds it keeps the values back. The reader also
+ * takes the section headers, which inih would cut short, and hide when a section is empty.
  */
 #include <ctype.h>
 #include <ini.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "config/draft.h"
 
-#define LINE_BYTES_MAX (64 * 1024)
+#define LINE_BYTES_MAX (64 * KIB)
+#define KEY_BYTES_MAX 100
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-"
 #define BLANKS " \t\r"
 #define NO_BREAK_SPACE "\xc2\xa0"
@@ -19,6 +22,8 @@ struct reader {
     struct draft *draft;
     const char *next, *end;
     int line;
+    char *text;        /* of that line */
+    const char *value; /* in it, until its key has been taken */
     bool seen_section;
     bool in_resources;
     const struct key *keys; /* NULL in a section that was refused */
@@ -90,28 +95,49 @@ static void enter_section(struct reader *reader, char *header)
     }
 }
 
+/* Gives the part that is for inih: a key and its separator, or nothing. */
+static size_t take_line(struct reader *reader, char *text)
+{
+    size_t key_size = strcspn(text, "=:");
+
+    if (only_comment(text))
+        return 0;
+    if (memmem(text, strcspn(text, ";#"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        draft_error(reader->draft, reader->line, "the line has a no-break space; type a plain one");
+    if (strlen(text) >= LINE_BYTES_MAX) {
+        draft_error(reader->draft, reader->line, "the line is longer than 64 KiB");
+    } else if (text[0] == '[') {
+        enter_section(reader, text);
+    } else {
+        trim_end(text);
+        const char *value = text + key_size + (text[key_size] != '\0');
+        reader->value = value + strspn(value, BLANKS);
+        while (key_size > 0 && text[key_size] && strchr(BLANKS, text[key_size - 1]))
+            key_size--;
+        return strpbrk(text, "=:") ? key_size : 0;
+    }
+    return 0;
+}
+
 static char *next_line(char *line, int capacity, void *data)
 {
     struct reader *reader = data;
+
+    if (TAKE(reader->value))
+        draft_error(reader->draft, reader->line, "expected KEY = VALUE, not \"%s\"", reader->text);
+    free(TAKE(reader->text));
     if (reader->next >= reader->end)
         return NULL;
+
     const char *start = reader->next + strspn(reader->next, BLANKS);
     size_t size = strcspn(start, "\r\n");
     reader->next = start + size + strspn(start + size, "\r");
     reader->next += *reader->next == '\n';
     reader->line++;
-
-    line[0] = '\0';
-    if (size >= (size_t)capacity && !only_comment(start))
-        draft_error(reader->draft, reader->line, "the line is longer than 64 KiB");
-    else if (size < (size_t)capacity)
-        *(char *)mempcpy(line, start, size) = '\0';
-    if (memmem(line, strcspn(line, ";#"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
-        draft_error(reader->draft, reader->line, "the line has a no-break space; type a plain one");
-    if (line[0] == '[') {
-        enter_section(reader, line);
-        line[0] = '\0';
-    }
+    reader->text = xstrndup(start, size);
+    size_t key_size = take_line(reader, reader->text);
+    snprintf(line, (size_t)capacity, "%.*s%s\n", (int)MIN(key_size, KEY_BYTES_MAX), reader->text,
+             key_size ? "=" : "");
     return line;
 }
 
@@ -174,14 +200,14 @@ static void take_resource(struct reader *reader, const char *written, const char
         json_object_set_new(resources, name, json_integer(count));
 }
 
-static int take_pair(void *data, const char *section UNUSED, const char *name, const char *value)
+static int take_pair(void *data, const char *section UNUSED, const char *name,
+                     const char *empty UNUSED)
 {
     struct reader *reader = data;
+    const char *value = TAKE(reader->value);
     int index = reader->keys ? key_find(reader->keys, name) : -1;
 
-    if (!value) {
-        draft_error(reader->draft, reader->line, "expected KEY = VALUE, not \"%s\"", name);
-    } else if (!reader->seen_section) {
+    if (!reader->seen_section) {
         draft_error(reader->draft, reader->line, "%s stands before any section; put [%s] above it",
                     name, home_of(name) ? home_of(name) : "pool");
     } else if (reader->in_resources) {
@@ -210,11 +236,5 @@ void draft_read(struct draft *draft, const struct buffer *text)
     }
     reader.next += text_bom_size(reader.next, strlen(reader.next));
 
-    /* Debian's inih takes its options at run time. Only one thread parses at a time. */
-    ini_allow_multiline = false;
-    ini_allow_inline_comments = false;
-    ini_allow_bom = false;
-    ini_allow_no_value = true;
-    ini_max_line = LINE_BYTES_MAX;
     ini_parse_stream(next_line, &reader, take_pair, &reader);
 }

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/process.h"
 #include "daemon/notify.h"
 #include "daemon/reload.h"
 #include "daemon/socket.h"
@@ -180,6 +181,7 @@ static int start(struct daemon *daemon, struct config *config, bool config_is_op
 {
     size_t fd_limit = raise_fd_limit();
     umask(077);
+    prefer_short_turns();
     notify_init(&daemon->notifier);
     int r = open_context(daemon, &config->daemon, why);
     if (r < 0)

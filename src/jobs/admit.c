@@ -290,7 +290,8 @@ void jobs_prepare(struct jobs *jobs, struct submission *submission)
     for (int unique = 0; unique < 2; unique++) {
         const char *key = spec_text(&submission->spec, unique ? FIELD_UNIQUE : FIELD_KEY);
         if (key)
-            submission->claims[unique] = claim_get(jobs, submission->caller->uid, key, unique);
+            submission->claims[unique] = claim_get(jobs, submission->caller->uid, key, unique,
+                                                   !unique && submission->key_is_new);
     }
 }
 

@@ -18,6 +18,7 @@ enum admission {
 struct submission {
     const struct caller *caller;
     struct spec spec;
+    bool key_is_new; /* so the store need not be asked */
     /* Call jobs_submit() again, or drop it. */
     void (*unblocked)(struct submission *submission);
     /* The job is on disk, unless there is a refusal. */

@@ -30,7 +30,7 @@ static void looked_up(struct read *read, const char *failure)
     claim_put(claim);
 }
 
-struct claim *claim_get(struct jobs *jobs, uid_t uid, const char *text, bool unique)
+struct claim *claim_get(struct jobs *jobs, uid_t uid, const char *text, bool unique, bool is_new)
 {
     struct claim *claim = xmalloc(sizeof(*claim));
     *claim = (struct claim){.jobs = jobs, .uid = uid, .unique = unique, .text = xstrdup(text)};
@@ -41,8 +41,10 @@ struct claim *claim_get(struct jobs *jobs, uid_t uid, const char *text, bool uni
         shared->references++;
         return shared;
     }
-    claim->references = 2;
-    store_read(jobs->store, &claim->read, 0, look_up, looked_up);
+    claim->known = is_new;
+    claim->references = is_new ? 1 : 2;
+    if (!is_new)
+        store_read(jobs->store, &claim->read, 0, look_up, looked_up);
     return claim;
 }
 

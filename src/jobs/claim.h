@@ -29,6 +29,7 @@ struct claim {
     char *text;
 };
 
-FRESH struct claim *claim_get(struct jobs *jobs, uid_t uid, const char *text, bool unique);
+FRESH struct claim *claim_get(struct jobs *jobs, uid_t uid, const char *text, bool unique,
+                              bool is_new);
 void claim_put(struct claim *claim);
 void claim_await(struct claim *claim, struct claim_waiter *waiter);

@@ -75,6 +75,7 @@ struct job {
     bool held;
     bool has_output : 1;
     bool wait_counted : 1;
+    bool uneventful : 1;
 };
 
 /* A pool with its settings, its jobs and its workers. */
@@ -120,8 +121,11 @@ struct job_worker {
     struct worker *thread;
     struct grant *grant; /* its job's; or its own, if that is `lasting` */
     char *holding;       /* the same as text, if it is not empty */
-    struct start start;  /* of its job, in an adaptive pool */
-    bool has_served;     /* so its runner and its handler have started */
+    STAILQ_ENTRY(job_worker) in_threadless;
+    struct saving
+        *start_saving;  /* the write that says that its job has started, until that is stored */
+    struct start start; /* of its job, in an adaptive pool */
+    bool has_served;    /* so its runner and its handler have started */
 };
 
 /* A job for which a parent's end has settled something: it is to be skipped, or may be ready. */
@@ -148,6 +152,11 @@ struct jobs {
     int64_t last_id;
     size_t running;
     size_t workers; /* with those that are still ending */
+    /* In a large burst, workers get their threads a few at a time, so that clients are served in
+     * between. */
+    STAILQ_HEAD(, job_worker) threadless;
+    struct deferred *start_threads;
+    unsigned threads_started; /* since that was last called */
     struct alarms *by_wall_clock;
     struct alarms *by_boot_clock;
     bool started;
@@ -299,6 +308,8 @@ void throttle_note_start(struct job_pool *pool);
 /* start.c: from the queue to a worker. A worker that is given is settled once the store has it. */
 void job_save(struct job *job, double started_at, struct job_worker *worker);
 void job_try_start(struct job *job);
+/* A job that ends before its start is stored needs only the one write. */
+void job_drop_start_write(struct job_worker *worker, bool needless);
 bool job_is_permitted(const struct job *job, struct refusal *refusal);
 
 /* queue.c: a job's place in its pool. */
@@ -357,6 +368,7 @@ void jobs_carry_out_resolutions(struct jobs *jobs);
 /* workers.c */
 extern const struct pool_hooks job_pool_hooks;
 int workers_adopt(struct job *job, const struct runner_handle *runner, const struct note *started);
+void workers_start_threads(void *jobs);
 void workers_warm_idle(struct job_pool *pool);
 
 /* pools.c */

@@ -98,7 +98,7 @@ struct job *job_load(struct job_pool *pool, const struct job_row *row)
     job->retried = row->retried;
     job->memory_floor = (float)row->memory_floor;
     job->held = row->held;
-    job->has_output = job->wait_counted = false;
+    job->has_output = job->wait_counted = job->uneventful = false;
     job->pending_writes++;
     return job;
 }

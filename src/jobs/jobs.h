@@ -72,6 +72,8 @@ struct job_view {
     enum job_state state; /* final only once the store has that */
     uint32_t attempt;
     bool has_output;
+    bool
+        uneventful; /* it is a command that has just succeeded, and nothing was dropped or killed */
 };
 
 /* Gives false unless the job is unfinished. */
@@ -84,6 +86,7 @@ struct watcher {
     /* On new output, a new attempt, and the end. It may unwatch itself, but no other. */
     void (*notify)(struct watcher *watcher, struct job_view view, const char *record);
     bool wants_record; /* the end's, if that can be had without another read */
+    bool is_brief;     /* but not if the job was uneventful */
 };
 
 /* Tells whether the job is unfinished. A finished one is kept all the same. */

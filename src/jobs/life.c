@@ -150,6 +150,8 @@ static void end(struct job *job, const struct outcome *outcome)
 {
     job->has_output = outcome->bytes[STREAM_STDOUT] + outcome->bytes[STREAM_STDERR] > 0;
     job->final_state = (uint8_t)outcome->state;
+    job->uneventful = outcome->state == JOB_SUCCEEDED && !job->profile->is_payload &&
+                      !outcome->truncated && outcome->leftovers == 0;
     job_apply(job, ON_END);
     job_set_due(job, NAN, false);
     dependencies_drop(job);

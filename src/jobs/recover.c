@@ -311,6 +311,8 @@ int jobs_start(const struct worker_context *context, struct config *config,
     jobs->config = config_ref(config);
     jobs->follow_up = deferred_new(context->loop, follow_up, jobs);
     TAILQ_INIT(&jobs->pools);
+    jobs->start_threads = deferred_new(context->loop, workers_start_threads, jobs);
+    STAILQ_INIT(&jobs->threadless);
     sched_init(&jobs->sched, jobs_readiness, jobs);
     int r = due_init(jobs, on_due);
     if (r < 0 || (r = thread_start(context->loop, "lookups", &jobs->lookups)) < 0 ||

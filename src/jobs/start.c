@@ -10,6 +10,7 @@ struct saving {
     struct job *job; /* outlives this, because its end is its last write */
     int64_t id;
     struct job_worker *worker;
+    struct job_worker *starter; /* whose `start_saving` it is */
     struct progress progress;
     bool wants_record;
     struct buffer record;
@@ -32,8 +33,19 @@ static void progress_stored(struct write *write, const char *failure UNUSED)
     job_announce(saving->job, &saving->record);
     buffer_free(&saving->record);
     free(saving->progress.holding);
+    if (saving->starter)
+        saving->starter->start_saving = NULL;
     if (saving->worker)
         worker_settle(saving->worker->thread);
+}
+
+void job_drop_start_write(struct job_worker *worker, bool needless)
+{
+    struct saving *saving = TAKE(worker->start_saving);
+    if (saving)
+        saving->starter = NULL;
+    if (saving && needless)
+        store_skip(&saving->write);
 }
 
 /* A job that was left is saved only to be cancelled, which the next daemon then does. */
@@ -51,6 +63,12 @@ void job_save(struct job *job, double started_at, struct job_worker *worker)
                      started_at, holding ? xstrdup(holding) : NULL},
         .wants_record = job_wants_record(job, false),
     };
+    if (job_worker(job))
+        job_drop_start_write(job_worker(job), false);
+    if (job->phase == PHASE_RUNNING && job_worker(job) && !holding && !saving->wants_record) {
+        saving->starter = job_worker(job);
+        saving->starter->start_saving = saving;
+    }
     store_write(job->pool->jobs->store, &saving->write, worker ? 0 : WRITE_LAZY, apply_progress,
                 progress_stored);
 }

@@ -7,7 +7,7 @@ static struct job_view view_of(const struct job *job)
 {
     enum job_state state =
         job->phase >= PHASE_FINISHED ? job->final_state : phase_state(job->phase);
-    return (struct job_view){state, job->attempt, job->has_output};
+    return (struct job_view){state, job->attempt, job->has_output, job->uneventful};
 }
 
 void job_notify(struct job *job, const char *record)
@@ -36,7 +36,7 @@ bool job_wants_record(const struct job *job, bool for_watchers)
     const struct watcher *watcher;
 
     LIST_FOREACH(watcher, &job->watchers, link)
-        if (for_watchers && watcher->wants_record)
+        if (for_watchers && watcher->wants_record && !(watcher->is_brief && job->uneventful))
             return true;
     return observer->data && observer->wants_records(observer->data);
 }

@@ -7,6 +7,7 @@
 
 /* A job whose user cannot be looked up is tried again after so many ticks. */
 #define LOOKUP_RETRY_TICKS 5
+#define THREADS_AT_ONCE 32
 
 static struct job *job_of(const struct job_worker *worker)
 {
@@ -56,6 +57,7 @@ static void on_ended(void *owner, enum ending ending, struct outcome *outcome)
             backoff_clear(pool);
         free(TAKE(job->profile->user->lookup_failure));
         adapt_note_end(worker, outcome);
+        job_drop_start_write(worker, outcome->started_at > 0);
         job_conclude(job, outcome, worker);
     } else if (ending == ENDING_LEFT) {
         job_apply(job, ON_LEAVE);
@@ -95,20 +97,31 @@ static void on_gone(void *owner)
     worker->pool->references--;
     if (worker->grant)
         deferred_soon(worker->pool->jobs->follow_up);
+    job_drop_start_write(worker, false);
     resources_release(worker);
     free(worker);
 }
 
 static const struct worker_hooks worker_hooks = {on_ended, on_output, on_warmed, on_ready, on_gone};
 
-static int add_worker(struct job_pool *pool, unsigned slot, struct job_worker **result)
+static int add_worker(struct job_pool *pool, unsigned slot, bool may_wait,
+                      struct job_worker **result)
 {
+    struct jobs *jobs = pool->jobs;
     AUTO_FREE struct job_worker *worker = xcalloc(1, sizeof(*worker));
+    bool waits = may_wait &&
+                 (jobs->threads_started++ >= THREADS_AT_ONCE || !STAILQ_EMPTY(&jobs->threadless));
+
     worker->pool = pool;
-    int r = worker_new(pool->jobs->context, pool->settings->name, slot, &worker_hooks, worker,
-                       &worker->thread);
-    if (r < 0)
+    worker->thread = worker_new(jobs->context, slot, &worker_hooks, worker);
+    deferred_after(jobs->start_threads, 0);
+    int r = waits ? 0 : worker_start(worker->thread, pool->settings->name);
+    if (r < 0) {
+        free(worker->thread);
         return r;
+    }
+    if (waits)
+        STAILQ_INSERT_TAIL(&jobs->threadless, worker, in_threadless);
     LIST_INSERT_HEAD(&pool->workers, worker, link);
     pool->jobs->workers++;
     pool->references++;
@@ -119,7 +132,7 @@ static int add_worker(struct job_pool *pool, unsigned slot, struct job_worker **
 int workers_adopt(struct job *job, const struct runner_handle *runner, const struct note *started)
 {
     struct job_worker *worker;
-    int r = add_worker(job->pool, started->worker_slot, &worker);
+    int r = add_worker(job->pool, started->worker_slot, false, &worker);
     if (r < 0)
         return r;
     pool_adopt(job->pool->lists, &worker->entry, started->worker_slot, &job->task);
@@ -153,6 +166,29 @@ void workers_warm_idle(struct job_pool *pool)
             warm(worker, worker->entry.slot);
 }
 
+void workers_start_threads(void *data)
+{
+    struct jobs *jobs = data;
+    struct job_worker *worker = STAILQ_FIRST(&jobs->threadless);
+
+    jobs->threads_started = 0;
+    if (!worker)
+        return;
+    struct job_pool *pool = worker->pool;
+    int r = worker_start(worker->thread, pool->settings->name);
+    AUTO_FREE char *cause =
+        r < 0 ? xasprintf("cannot start a worker's thread: %s", strerror(-r)) : NULL;
+    deferred_after(jobs->start_threads, cause ? jobs->config->daemon.tick : 0);
+    if (cause) {
+        backoff_report(pool, cause);
+        return;
+    }
+    STAILQ_REMOVE_HEAD(&jobs->threadless, in_threadless);
+    worker_proceed(worker->thread);
+    if (pool->settings->handler && !pool->fault)
+        warm(worker, worker->entry.slot);
+}
+
 static struct pool_worker *on_create(void *host, unsigned slot)
 {
     struct job_pool *pool = host;
@@ -166,7 +202,7 @@ static struct pool_worker *on_create(void *host, unsigned slot)
         job_pool_request_worker(pool);
         return NULL;
     }
-    int r = pool->jobs->workers < most ? add_worker(pool, slot, &worker) : -EMFILE;
+    int r = pool->jobs->workers < most ? add_worker(pool, slot, true, &worker) : -EMFILE;
     if (r < 0) {
         cause =
             r == -EMFILE

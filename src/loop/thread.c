@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "base/process.h"
+
 /* Enough for Jansson's recursion at its greatest depth. Only what is touched takes memory. */
 #define STACK_SIZE (2 * MIB)
 
@@ -31,6 +33,7 @@ static struct chore *next_chore(struct thread *thread)
 static void *serve(void *data)
 {
     struct thread *thread = data;
+    prefer_short_turns();
     for (struct chore *chore; (chore = next_chore(thread));) {
         chore->run(chore);
         loop_post(thread->loop, &chore->message);

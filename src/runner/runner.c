@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "base/units.h"
 
 /* New output is announced after so long, so that a short or a chatty job costs few messages. */
@@ -47,6 +48,7 @@ int runner_init(struct runner *runner)
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     reset_signals();
+    prefer_short_turns();
 
     if (listen(RUNNER_LISTENER, 8) < 0 || close_range(RUNNER_FD_END, ~0U, 0) < 0 ||
         setrlimit(RLIMIT_NOFILE, &files) < 0 || sigprocmask(SIG_SETMASK, &children, NULL) < 0 ||

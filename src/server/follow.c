@@ -99,6 +99,15 @@ static void advance(struct follower *follower)
     }
 }
 
+static void write_brief_record(struct buffer *out, int64_t id, struct job_view view)
+{
+    json_open_object(out, NULL);
+    json_put_integer(out, "id", id);
+    json_put_text(out, "state", job_state_names[view.state]);
+    json_put_integer(out, "attempt", view.attempt);
+    json_close_object(out);
+}
+
 static void on_news(struct watcher *watcher, struct job_view view, const char *record)
 {
     struct follower *follower = CONTAINER_OF(watcher, struct follower, watcher);
@@ -108,6 +117,10 @@ static void on_news(struct watcher *watcher, struct job_view view, const char *r
     follower->follow.last_attempt = view.attempt;
     follower->unread = follower->unread || view.has_output;
     follower->finished = job_state_is_final(view.state);
+    AUTO_BUFFER struct buffer brief = {0};
+    if (follower->finished && watcher->is_brief && view.uneventful)
+        write_brief_record(&brief, follower->follow.position.id, view);
+    record = brief.data ? brief.data : record;
     if (record) {
         follower->record = xstrdup(record);
         follower->connection->held_bytes += strlen(record);
@@ -131,7 +144,7 @@ static void take_reading(struct follower *follower, struct follower_read *read)
     connection_send(follower->connection, &reading->lines);
     if (reading->failure)
         refuse_for_storage(&refusal, reading->failure);
-    else if (over && reading->record.size == 0)
+    else if (over && reading->record.size == 0 && !follower->record)
         refuse_unknown_job(&refusal, position->id);
     if (refusal.error) {
         give_up(follower, &refusal);
@@ -175,6 +188,7 @@ static void start_reading(struct follower *follower)
         .reading.position = follow->position,
         .reading.last = follow->snapshot || (superseded ? follow->one_attempt : follower->finished),
         .reading.most = follow->limit,
+        .reading.has_record = follower->record,
         .reading.may_pass_file = connection->takes_descriptors,
         .connection = connection,
         .follower = follower,
@@ -243,7 +257,7 @@ void follow_start(struct connection *connection, const struct follow *follow)
 
     *follower = (struct follower){
         .connection = connection,
-        .watcher = {.notify = on_news, .wants_record = true},
+        .watcher = {.notify = on_news, .wants_record = true, .is_brief = follow->brief},
         .follow = *follow,
         .unread = !follow->brand_new,
     };

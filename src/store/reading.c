@@ -127,7 +127,7 @@ static void read_files(struct read *read, struct db *db)
     if (!reading->too_much)
         read_in_order(reading, ends);
     reading->position.from_tail = false;
-    if (reading->last && !reading->more)
+    if (reading->last && !reading->more && !reading->has_record)
         record_add(db, reading->position.id, &reading->record);
 }
 

@@ -19,6 +19,7 @@ struct reading {
     bool last;                       /* nothing comes after the end of these files */
     int64_t most;                    /* if not 0, more output than this is not read at all */
 
+    bool has_record;    /* so it is not read */
     bool may_pass_file; /* a large piece is then not read: its event has `size`, and `file` is open
                          */
 

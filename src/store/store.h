@@ -41,6 +41,7 @@ enum write_flag {
 struct write {
     STAILQ_ENTRY(write) link;
     unsigned flags;
+    bool taken; /* by the writer's thread */
     /* On the writer's thread, in a transaction; again if that is rolled back. */
     void (*apply)(struct write *write, struct db *db);
     /* On the loop, in the order of the writes. `failure` is NULL once it is committed. */
@@ -51,6 +52,8 @@ struct write {
 void store_write(struct store *store, struct write *write, unsigned flags,
                  void (*apply)(struct write *write, struct db *db),
                  void (*done)(struct write *write, const char *failure));
+/* Makes a barrier of a write that a later one makes needless, unless the writer has it already. */
+void store_skip(struct write *write);
 /* Commits lazy writes without more delay. */
 void store_hurry(struct store *store);
 bool store_is_idle(const struct store *store);

@@ -124,6 +124,7 @@ static void flush(void *data)
         struct write *write = STAILQ_FIRST(&writer->pending);
         STAILQ_REMOVE_HEAD(&writer->pending, link);
         STAILQ_INSERT_TAIL(&writer->batch, write, link);
+        write->taken = true;
     }
     writer->urgent = !STAILQ_EMPTY(&writer->pending);
     writer->busy = true;
@@ -161,6 +162,12 @@ void store_write(struct store *store, struct write *write, unsigned flags,
     if (writer->trouble ? flags & WRITE_REFUSABLE : !(flags & WRITE_LAZY))
         writer->urgent = true;
     schedule(writer);
+}
+
+void store_skip(struct write *write)
+{
+    if (!write->taken)
+        write->apply = NULL;
 }
 
 void store_hurry(struct store *store)

@@ -13,7 +13,8 @@ struct worker {
     struct thread *thread;
 
     struct chore chore;
-    bool occupied; /* the thread has the chore, and with it the attempt */
+    bool
+        occupied; /* the thread has the chore, and with it the attempt; or there is no thread yet */
     struct attempt attempt;
 
     unsigned unsettled; /* results that only the journal has */
@@ -54,17 +55,11 @@ static char *thread_name(const char *pool, unsigned slot)
     return xasprintf("%.*s%s", THREAD_NAME_MAX - (int)strlen(number), pool, number);
 }
 
-int worker_new(const struct worker_context *context, const char *pool, unsigned slot,
-               const struct worker_hooks *hooks, void *owner, struct worker **result)
+struct worker *worker_new(const struct worker_context *context, unsigned slot,
+                          const struct worker_hooks *hooks, void *owner)
 {
-    AUTO_FREE char *name = thread_name(pool, slot);
-    struct thread *thread;
-    int r = thread_start(context->loop, name, &thread);
-    if (r < 0)
-        return r;
-
-    struct worker *worker = *result = xmalloc(sizeof(*worker));
-    *worker = (struct worker){.hooks = hooks, .owner = owner, .thread = thread};
+    struct worker *worker = xmalloc(sizeof(*worker));
+    *worker = (struct worker){.hooks = hooks, .owner = owner, .occupied = true};
     worker->attempt = (struct attempt){
         .composer = {.context = context, .assignment.slot = slot},
         .runner = NO_RUNNER,
@@ -72,7 +67,17 @@ int worker_new(const struct worker_context *context, const char *pool, unsigned 
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .live_control = -1,
     };
-    return 0;
+    return worker;
+}
+
+int worker_start(struct worker *worker, const char *pool)
+{
+    const struct composer *composer = &worker->attempt.composer;
+    AUTO_FREE char *name = thread_name(pool, composer->assignment.slot);
+    int r = thread_start(composer->context->loop, name, &worker->thread);
+
+    worker->occupied = r < 0;
+    return r;
 }
 
 static void occupy(struct worker *worker, void (*run)(struct chore *), void (*done)(struct chore *))
@@ -111,7 +116,7 @@ static void ended_for_good(struct chore *chore)
     free(worker);
 }
 
-static void carry_on(struct worker *worker)
+void worker_proceed(struct worker *worker)
 {
     if (worker->retiring && !worker->occupied && worker->unsettled == 0)
         occupy(worker, run_end, ended_for_good);
@@ -175,7 +180,7 @@ void worker_adopt(struct worker *worker, const struct runner_handle *runner,
 void worker_settle(struct worker *worker)
 {
     worker->unsettled--;
-    carry_on(worker);
+    worker_proceed(worker);
 }
 
 static void run_warm(struct chore *chore)
@@ -189,7 +194,7 @@ static void warmed(struct chore *chore)
     worker->occupied = false;
     worker->hooks->warmed(worker->owner, worker->attempt.outcome.error);
     outcome_free(&worker->attempt.outcome);
-    carry_on(worker);
+    worker_proceed(worker);
 }
 
 void worker_warm(struct worker *worker, const struct assignment *assignment)
@@ -228,5 +233,5 @@ void worker_leave(struct worker *worker)
 void worker_retire(struct worker *worker)
 {
     worker->retiring = true;
-    carry_on(worker);
+    worker_proceed(worker);
 }

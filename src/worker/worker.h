@@ -22,9 +22,13 @@ struct worker_hooks {
     void (*gone)(void *owner);
 };
 
-/* Its thread is named POOL/SLOT. */
-int worker_new(const struct worker_context *context, const char *pool, unsigned slot,
-               const struct worker_hooks *hooks, void *owner, struct worker **result);
+/* Until it has been started, free() undoes this. */
+FRESH struct worker *worker_new(const struct worker_context *context, unsigned slot,
+                                const struct worker_hooks *hooks, void *owner);
+/* Makes its thread, which is named POOL/SLOT. If anything has waited for that, follow with
+ * worker_proceed(). */
+int worker_start(struct worker *worker, const char *pool);
+void worker_proceed(struct worker *worker);
 
 /* False while a new job would overwrite or remove notes that the store does not have yet. */
 bool worker_can_take(const struct worker *worker);

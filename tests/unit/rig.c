@@ -16,13 +16,22 @@ struct worker {
     unsigned unsettled;
 };
 
-int worker_new(const struct worker_context *context UNUSED, const char *pool UNUSED,
-               unsigned slot UNUSED, const struct worker_hooks *hooks, void *owner,
-               struct worker **result)
+struct worker *worker_new(const struct worker_context *context UNUSED, unsigned slot UNUSED,
+                          const struct worker_hooks *hooks, void *owner)
 {
-    *result = *APPEND(rig.workers, rig.worker_count) = xmalloc(sizeof(**result));
-    **result = (struct worker){hooks, .owner = owner};
+    struct worker *worker = xmalloc(sizeof(*worker));
+    *worker = (struct worker){hooks, .owner = owner};
+    return worker;
+}
+
+int worker_start(struct worker *worker, const char *pool UNUSED)
+{
+    *APPEND(rig.workers, rig.worker_count) = worker; /* NOLINT(bugprone-sizeof-expression) */
     return 0;
+}
+
+void worker_proceed(struct worker *worker UNUSED)
+{
 }
 
 bool worker_can_take(const struct worker *worker)

@@ -149,8 +149,8 @@ static void updated(struct batch *batch, struct member *member, const json_t *re
 
 static void update(struct batch *batch, struct member *member)
 {
-    static const char *const kept[] = {"labels", "after",  "after_any",
-                                       "block",  "follow", "follow_limit"};
+    static const char *const kept[] = {"labels", "after",        "after_any",   "block",
+                                       "follow", "follow_limit", "follow_brief"};
     json_t *edit = json_copy(batch->defaults);
 
     for (size_t i = 0; i < ARRAY_SIZE(kept); i++)

@@ -1,3 +1,4 @@
+/* Runs a batch of map or sweep, from its first item to its summary. */
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -10,12 +11,12 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/batch/batch.h"
-#include "cli/batch/driver.h"
 #include "cli/batch/keys.h"
 #include "cli/batch/work.h"
 #include "cli/flags.h"
 #include "cli/job.h"
 #include "cli/record.h"
+#include "cli/views.h"
 #include "wire/state.h"
 
 /*
@@ -284,6 +285,8 @@ static void describe_batch(struct driver *driver)
     if (!driver->work.payloads)
         job_add_context(invocation);
     job_add_input(invocation);
+    job_warn_of_past_time(invocation);
+    json_object_set_new(defaults, "follow_brief", json_boolean(!driver->batch.as_json));
     if (!json_get(defaults, "labels"))
         json_object_set_new(defaults, "labels", json_array());
     json_array_append_new(json_get(defaults, "labels"), json_string(driver->keys.label));
@@ -316,8 +319,24 @@ static int conclude(struct driver *driver)
     return batch->tally.failed || batch->tally.output_lost || error ? EXIT_REFUSED : EXIT_SUCCESS;
 }
 
-int drive_batch(struct invocation *invocation, bool is_sweep)
+static void check_map(const struct invocation *invocation)
 {
+    for (int i = 0; i < invocation->word_count; i++)
+        if (is_source_mark(invocation->words[i])) {
+            say("warning: to map, %s is a plain word; for values on the command line, use tpool sweep",
+                invocation->words[i]);
+            break;
+        }
+    if (wants(invocation, "stdin") && strcmp(flag_text(invocation, "stdin"), "-") == 0)
+        fail(invocation, EXIT_USAGE, "standard input holds the items, so --stdin needs a file");
+}
+
+int view_batch(struct invocation *invocation)
+{
+    bool is_sweep = invocation->command == &command_sweep;
+
+    if (!is_sweep)
+        check_map(invocation);
     if (wants(invocation, "detach") && wants(invocation, "halt-on-error"))
         fail(invocation, EXIT_USAGE,
              "--halt-on-error has to see the jobs, so it cannot go with --detach");

@@ -118,6 +118,7 @@ int64_t keys_add(struct keys *keys, json_t *job, const struct buffer *input, int
 {
     if (!keys->given) {
         json_object_set_new(job, "key", json_sprintf(NUMBERED, keys->label, number));
+        json_object_set_new(job, "key_is_new", json_true());
         return 0;
     }
     struct digest work = digest_work(job),

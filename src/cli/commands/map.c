@@ -1,25 +1,6 @@
 /* map and sweep, which differ only in where their items come from. */
-#include "cli/batch/driver.h"
-#include "cli/batch/sources.h"
 #include "cli/flags.h"
-
-static int map(struct invocation *invocation)
-{
-    for (int i = 0; i < invocation->word_count; i++)
-        if (is_source_mark(invocation->words[i])) {
-            say("warning: to map, %s is a plain word; for values on the command line, use tpool sweep",
-                invocation->words[i]);
-            break;
-        }
-    if (wants(invocation, "stdin") && strcmp(flag_text(invocation, "stdin"), "-") == 0)
-        fail(invocation, EXIT_USAGE, "standard input holds the items, so --stdin needs a file");
-    return drive_batch(invocation, false);
-}
-
-static int sweep(struct invocation *invocation)
-{
-    return drive_batch(invocation, true);
-}
+#include "cli/views.h"
 
 static const struct flag batch_flags[] = {
     {"null", '0', NULL, "items end with NUL, not with a newline", NULL, NULL},
@@ -61,7 +42,7 @@ const struct command command_map = {
     .job_options = NOT_FOR_BATCHES,
     .takes_command = true,
     .starts_daemon = true,
-    .run = map,
+    .run = view_batch,
 };
 
 const struct command command_sweep = {
@@ -75,5 +56,5 @@ const struct command command_sweep = {
     .job_options = NOT_FOR_BATCHES,
     .takes_command = true,
     .starts_daemon = true,
-    .run = sweep,
+    .run = view_batch,
 };

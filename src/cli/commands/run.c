@@ -161,6 +161,8 @@ static int run_job(struct invocation *invocation)
     warn_of_unread_input(invocation);
     json_object_set_new(invocation->request, "op", json_string("submit"));
     json_object_set_new(invocation->request, "follow", json_true());
+    json_object_set_new(invocation->request, "follow_brief",
+                        json_boolean(!wants(invocation, "json")));
 
     struct run run = {.invocation = invocation,
                       .client = client_open(invocation),

@@ -74,7 +74,7 @@ static json_t *await_reply(struct client *client)
         double now = clock_seconds(CLOCK_MONOTONIC);
         if (now >= draw_at) {
             draw(client, &bar);
-            draw_at = now + fmax(DRAW_INTERVAL, (clock_seconds(CLOCK_MONOTONIC) - now) / DRAW_DUTY);
+            draw_at = now + DRAW_INTERVAL + (clock_seconds(CLOCK_MONOTONIC) - now) / DRAW_DUTY;
         }
         client_wait(client, -1, draw_at);
     }
@@ -95,9 +95,9 @@ static int wait_for_jobs(struct invocation *invocation)
     json_object_set_new(request, "op", json_string("wait"));
 
     for (client_greet(&client);; client_reconnect(&client)) {
+        double left = deadline - clock_seconds(CLOCK_MONOTONIC);
         if (json_get(request, "timeout"))
-            json_object_set_new(request, "timeout",
-                                json_real(fmax(deadline - clock_seconds(CLOCK_MONOTONIC), 0)));
+            json_object_set_new(request, "timeout", json_real(MAX(left, 0)));
         client_send(&client, request);
         AUTO_JSON json_t *reply = await_reply(&client);
         client_check(&client, reply);

@@ -30,6 +30,7 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
                          .last_attempt = last_attempt,
                          .limit = (int64_t)spec_number(spec, FIELD_FOLLOW_LIMIT),
                          .brand_new = brand_new,
+                         .brief = brand_new && spec_number(spec, FIELD_FOLLOW_BRIEF) > 0,
                      });
 }
 
@@ -110,6 +111,7 @@ void submit_prepare(struct request *request)
 
     submit->submission.caller = &connection->caller;
     submit->submission.stored = stored;
+    submit->submission.key_is_new = json_get_bool(request->json, "key_is_new");
     submit->submission.unblocked = unblocked;
 
     if (request->missing > RAW_STDIN_MAX)

@@ -24,7 +24,10 @@ static const struct param filter_params[] = {
 };
 
 static const struct op ops[] = {
-    {"submit", op_submit, OP_JOB_FIELDS, {OPTIONAL("stdin_size", &value_count)}},
+    {"submit",
+     op_submit,
+     OP_JOB_FIELDS,
+     {OPTIONAL("stdin_size", &value_count), OPTIONAL("key_is_new", &value_bool)}},
     {"defaults", op_defaults, .flags = OP_JOB_FIELDS},
     {"edit", op_edit, OP_JOB_FIELDS, {REQUIRED("id", &value_id)}},
     {"hello", op_hello, 0, {OPTIONAL("descriptors", &value_bool)}},
