@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: demo.sh [DIRECTORY_OF_THE_PROGRAMS]
-# Compresses and checksums programs of this machine through a private daemon, and charts its pool.
+# Shows a private daemon's pool growing and trimming, a job that outlives kill -9, and the adaptive policy.
 set -eu
 [ $# = 0 ] || PATH=$(realpath "$1"):$PATH
 work=$(mktemp -d)
@@ -23,41 +23,73 @@ log_level = warning
 min = 2
 max = 10
 trim_interval = 1s
-END
-tpoold -c tpoold.conf &
-daemon=$!
-until tpool status >/dev/null 2>&1; do
-    kill -0 $daemon
-    sleep 0.05
-done
 
-gauge() {
-    awk -v name="tpoold_$1{" 'index($0, name) == 1 { print $2 }' sample
+[pool adaptive]
+policy = adaptive
+min = 1
+max = 48
+END
+
+start_daemon() {
+    tpoold -c tpoold.conf &
+    daemon=$!
+    until tpool status >/dev/null 2>&1; do
+        kill -0 $daemon
+        sleep 0.05
+    done
 }
 
-# Draws one line of the chart, and sets `workers`.
+# Usage: chart POOL MEMBER. Draws one line of a chart of that member of the status, and sets `count`.
 chart() {
-    tpool metrics >sample
-    workers=$(gauge workers)
-    printf '  %2d workers %-10s %3d queued\n' "$workers" "$(printf "%${workers}s" | tr ' ' '#')" \
-        "$(gauge jobs_queued)"
+    tpool status --json | grep "^{\"name\":\"$1\"" >sample
+    count=$(member "$2")
+    limit=$(member limited_by | sed 's/null//')
+    printf '  %4d queued %3d %-7s %s %s\n' "$(member queued)" "$count" "$2" \
+        "$(printf "%${count}s" | tr ' ' '#')" "${limit:+(limited by $limit)}"
     sleep 0.5
 }
 
+member() {
+    sed -E "s/.*\"$1\":\"?([a-z0-9]*).*/\\1/" sample
+}
+
+start_daemon
 find /usr/bin -type f -readable -size +40k -size -600k | head -n 150 >files
-echo "Compressing $(wc -l <files) files with a pool of min 2 and max 10. A line is half a second."
-chart
+echo "1. A pool of min 2 and max 10 compresses $(wc -l <files) files. A line is half a second."
+chart default workers
 tpool map -c 'xz -c {} > {#}.xz && xz -dc {#}.xz | sha256sum' --keep-order <files >sums 2>report &
 batch=$!
-while kill -0 $batch 2>/dev/null || [ "$workers" -gt 3 ]; do
-    chart
+while kill -0 $batch 2>/dev/null || [ "$count" -gt 3 ]; do
+    chart default workers
 done
 wait $batch || { cat report && exit 1; }
 batch=''
-
 while read -r file; do sha256sum <"$file"; done <files | cmp - sums
+echo "Every file unpacks to its original's checksum. The pool grew under load and trimmed itself."
+
+printf '\n2. A job counts to 4, and the daemon is killed while it runs.\n'
+# shellcheck disable=SC2016 # the job's shell expands it
+id=$(tpool submit -c 'for n in 1 2 3 4; do echo "  $n"; sleep 0.5; done')
+until [ -n "$(tpool log "$id")" ]; do sleep 0.05; done
+echo "  kill -9 $daemon"
+kill -9 $daemon
+wait $daemon 2>/dev/null || true
+start_daemon
+tpool log -f "$id"
+tpool wait "$id"
+echo "A new daemon took the job over, with all its output and its result."
+
+printf '\n3. An adaptive pool gets jobs that wait.\n'
+yes 0.3 | head -n 3000 | tpool map --detach --pool adaptive sleep >/dev/null
+for _ in 1 2 3 4 5 6 7 8; do chart adaptive target; done
+echo "Now it gets jobs that compute instead."
+# shellcheck disable=SC2016 # the job's shell expands it
+seq 1000 | tpool map --detach --pool adaptive --priority 1 -c 'n={}; while [ $((n += 1)) -lt 30000 ]; do :; done' >/dev/null
+for _ in 1 2 3 4 5 6 7 8 9 10; do chart adaptive target; done
+tpool cancel --all >/dev/null
+
 cat <<END
-Every file unpacks to its original's checksum. The pool grew under load and trimmed itself.
+It grew to its max for the first kind, and fell to about the number of cores for the second.
 
 Next, install it and run a job of your own:
   ./dev deb && sudo apt install ./build/tpoold.deb

@@ -37,7 +37,7 @@ commas between them.
 	first word of the command.
 
 *run* [_OPTIONS_] _CMD_ [_ARG_...]
-	The same, then pass on its output and exit as it did. Ctrl-C cancels it.
+	Queue a job, pass on its output, and exit with its status. Ctrl-C cancels it.
 	Inside a job, it warns if it has to wait for that job's own pool, where it
 	may never start.
 
@@ -101,7 +101,7 @@ These four and *edit* take the following options.
 	Shell text to run when the job has failed for good, or has finished in any
 	way. See *HOOKS*.
 
-These are for a single job.
+The following options are not for *map* or *sweep*.
 
 *--payload* _JSON_
 	The job, for a pool that has a handler. *run* prints the result.
@@ -172,7 +172,8 @@ that terminal at once.
 	A row for each label, with its jobs by state and an estimate of the time left.
 
 *status*
-	Each pool's workers and queue, and anything that keeps it from working.
+	Each pool's workers and queue, anything that keeps it from working, and how much
+	of each resource is in use.
 
 *top*
 	Charts of each pool's workers, busy workers and queue, with throughput,
@@ -245,13 +246,14 @@ These are for root and the daemon's own user. They take *--pool* _NAME_.
 	job first, and no job is dropped. Without a pool, it is for all pools.
 
 *tune*
-	Replay the pool's recorded arrivals and run times through the daemon's own
-	policy code. It shows the waits that really happened, its replay of the
-	present settings, and other values of *max*. *--since* _DURATION_ is how far
-	to look back (7d). *--try* min=2,max=16,policy=queue-first answers one
-	what-if. *--wait* _DURATION_ finds the smallest settings that keep 95% of
-	waits below that, and prints them for tpoold.conf, or exits 1 if there are
-	none.
+	Show what other settings would have done, by replaying the pool's past jobs.
+	It prints the waits that really happened, its replay of the present settings,
+	and its replays with other values of *max*.
+
+	*--since* _DURATION_ is how far to look back, by default 7d. *--try*
+	min=2,max=16,policy=adaptive replays those settings. *--wait* _DURATION_ finds
+	the smallest settings that keep 95% of waits below that, and prints them for
+	tpoold.conf. If there are none, it exits 1.
 
 	Jobs share this machine's CPUs in the replay, and advice stays within its
 	memory. Disks, networks, other programs and a handler's start-up time are not

@@ -19,16 +19,16 @@ worker   a thread's talk with its runner
 config   tpoold.conf, from one table of keys
 store    SQLite and the output files
 sched    the budget, and which job that needs it goes next; no I/O
-pool     the policy, the queue, the busy and idle lists; no I/O
+pool     the policies, the queue, the busy and idle lists; no I/O
 loop     libevent, threads with chores, alarms
 wire     the formats between our programs: job fields, notes, orders
 base     what every program shares
 runner   tpoold-runner
-cli      tpool; with cli/view and tune on top, tpool-view
+cli      tpool; with cli/view, cli/batch and tune on top, tpool-view
 ```
 
-*tpool* hands the commands that draw tables to tpool-view, so that the others do
-not pay for loading those libraries. *tune* drives the daemon's own pool code
+*tpool* hands the commands that draw tables or run batches to tpool-view, so that the others do
+not pay for loading those libraries. *tune* drives the daemon's own pool and sched code
 with a virtual clock.
 
 # WHO OWNS WHAT
@@ -41,7 +41,8 @@ The *writer* commits all the writes that have piled up in one transaction. Two
 *readers* do queries and read output; the slow one takes whatever may be long, so
 that no submission waits behind it. A large change is made in steps of a few
 hundred jobs, so that other clients' writes get in between. Loading a config and
-looking up a user's name each have a thread, because they can block for long.
+looking up a user's name each have a thread, because they can block for long. So
+has reading /proc for the adaptive policy.
 
 A *worker* is a thread that sleeps on its own condition variable. It starts a
 *runner*, a small process with one thread that does what a threaded daemon
@@ -50,7 +51,7 @@ subreaper ends all of its descendants.
 
 Four things have locks: the loop's inbox, each thread's chores, the database
 connection that workers share, and the part of a worker's attempt that carries a
-cancel or a signal to its runner. A config never changes, and is counted by
+cancel, a signal or keys to its runner. A config never changes, and is counted by
 reference. The daemon exits when memory runs out, because every promise has to
 hold across a sudden death anyway. A runner, which holds the only copy of a
 result, waits a minute for memory first.
@@ -89,10 +90,11 @@ and to absent by _free_.
 # ONE JOB'S PATH
 
 . server/dispatch.c cuts a line, and ops/table.c and wire/spec.c check it. If it
-  has a key, jobs/claim.c asks the store about that ahead of its turn.
+  has a key that may have been used, jobs/claim.c asks the store about that ahead of its turn.
 . jobs/admit.c asks permit_job() and the policy, and reserves a worker or a place
   in the queue at once, so pipelined jobs fare as single ones do. The job has a
-  pending write, which keeps it from starting.
+  pending write, which keeps it from starting. A job that asks for resources, or
+  whose label has a limit, gets its worker when sched/sched.c chooses it.
 . The writer commits it, and the client gets its reply.
 . jobs/start.c asks permit_job() again, as it does for every start, and gives the
   id to a worker. worker/compose.c reads the command and the environment from the
@@ -103,7 +105,8 @@ and to absent by _free_.
 . When the last process has gone, the runner writes a _finished_ note and sends
   it to the worker. The worker takes its next job at once.
 . jobs/life.c has the result committed, within 20 ms if there is a backlog. Only
-  then do clients and dependent jobs hear of it.
+  then do clients and dependent jobs hear of it. Its hooks are stored as new jobs
+  in that same transaction, which is why they run exactly once.
 
 # WHY NO JOB IS LOST OR STARTED TWICE
 
@@ -132,7 +135,9 @@ job:
   the machine has rebooted, notes may be missing, and a job that the store calls
   running is lost.
 
-Journals are deleted only after those verdicts are committed.
+Journals are deleted only after those verdicts are committed. A file beside each
+journal says what its runner holds of the budget. It is written before the order
+is sent, so an adopted job is always charged for what it has.
 
 # STORED FORMATS
 
@@ -172,6 +177,12 @@ speed belongs in tests/bench. These variables make the longer runs:
 
 *TPOOLD_FAULT_TRIALS*
 	How many calls of each kind are made to fail, one at a time (100).
+
+*ADAPTIVE_REPORT*
+	If it is set, tests/unit/adaptive prints each simulated row's figures.
+
+*BENCH_TRIAL*
+	For how many seconds the benchmark tries each fixed width (4).
 
 *BENCH_ROUNDS*, *BENCH_DIR*
 	The benchmark's rounds (5), and the disk that it uses (/var/tmp).

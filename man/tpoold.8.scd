@@ -45,7 +45,7 @@ and a second one leaves the running jobs at once. It exits 78 for a bad config,
 ```
         root               other users
 config  /etc/tpoold.conf   $XDG_CONFIG_HOME/tpoold.conf
-socket  /run/tpoold.sock   $XDG_RUNTIME_DIR/tpoold.sock, or in the state
+socket  /run/tpoold.sock   $XDG_RUNTIME_DIR/tpoold.sock, or in the state directory
 state   /var/lib/tpoold    $XDG_STATE_HOME/tpoold
 ```
 
@@ -62,9 +62,10 @@ output that no job owns to forgotten-output.
 
 # WHAT SURVIVES
 
-*An acknowledged job* is on disk, and reaches a recorded final state. An attempt
-starts at most once in a boot. A result is on disk before it is reported, and one
-that is not known is *lost*, never a success.
+*Once a job has an id*, it is on disk, and it will reach a recorded final state.
+No attempt is started twice, unless the machine has gone down in between. A result
+is on disk before it is reported. If a result is not known, the job is *lost*; it
+is never called a success.
 
 *If the daemon is killed, restarted or upgraded*, running jobs go on, with their
 output and their timeouts. The next daemon adopts them and records their true
@@ -102,8 +103,9 @@ and a soft limit of 1024 descriptors. A job of another user has a session keyrin
 of its own. Shell text ends with *exec* where that changes nothing else, so that
 signals reach the program and not a shell around it.
 
-The environment is the submitted one, without systemd's NOTIFY_SOCKET,
-INVOCATION_ID, and watchdog and socket variables, and with these:
+The job gets the environment that was submitted, except for systemd's
+NOTIFY_SOCKET, INVOCATION_ID, and watchdog and socket variables. These are added,
+and *tpoold-resources*(7) has a few more:
 
 *TPOOL_JOB_ID*, *TPOOL_ATTEMPT*, *TPOOL_POOL*, *TPOOL_SOCKET*
 	Which job it is, and how to reach its daemon.
@@ -113,79 +115,33 @@ INVOCATION_ID, and watchdog and socket variables, and with these:
 
 # LIMITS
 
-A worker takes one descriptor, and workers leave a quarter of all for clients.
-Connections may take half of the daemon's descriptors. A user may have a quarter
-of those, and at most 1024; the daemon's own user may have all, and 16 are kept
-for it. A user's connections may hold 128 MiB of the daemon's memory (its own
-user's, 512 MiB), and past that the largest is closed. A user's jobs may wait for
-2,000,000 dependencies in all. *tpoold.conf*(5) has the limits on jobs and disk
+These keep one user from using up the daemon:
+
+- Each worker takes one of the daemon's file descriptors. Workers may take up to
+  three quarters of them, and connections up to half.
+- A user may have a quarter of those connections, and at most 1024. The daemon's
+  own user may have all of them, and 16 are kept for that user.
+- A user's connections may hold 128 MiB of the daemon's memory, or 512 MiB for its
+  own user. Past that, the largest one is closed.
+- A user's jobs may wait for 2,000,000 dependencies in all.
+
+*tpoold.conf*(5) has the limits on jobs and disk
 space, and *tpoold-protocol*(7) those on a request.
 
-Output reaches a client as JSON, at tens of megabytes a second, so a job that
-makes gigabytes should write a file of its own.
+# REQUIREMENTS
 
-It needs Linux 5.9 or later with /proc/_PID_/task/_TID_/children, as
-distributions build it, and 5.14 to kill by cgroup.
+These are the oldest versions that work. Ubuntu 22.04 and Debian 12 have them all.
 
-# PERFORMANCE
+- Linux 5.9, with /proc/_PID_/task/_TID_/children, as distributions build it.
+  Killing by cgroup needs 5.14.
+- glibc 2.34, SQLite 3.37 with its JSON functions, libevent 2.1, Jansson 2.13 and
+  inih 53, with or without Debian's patch.
+- libsystemd, libcsv, libsmartcols and ncurses. systemd need not be running.
+- To build: Meson 0.61, Ninja 1.10, scdoc and the headers of libbsd.
 
-These come from one run of *./dev bench* in the source, on a virtual machine with
-2 AMD EPYC cores, Debian 12 and ext4, where a sync takes 100 us. Each program
-runs five times, in turn, and every job is checked to have run. A ratio is
-tpoold's median time for a job over the peer's, so less is better; between runs
-it moves by 10 to 50%. The slow peers get fewer jobs. *sync* is full, except
-for the two rows of single calls.
-
-```
-Work                       us a job  Peer                Ratio  Aim
-10,000 true, pipelined          494  xargs -n1 -P2        0.93  1.25
-10,000 true, map, width 2       535  xargs -n1 -P2        0.97  0.95 missed
-                                     task-spooler         0.46  1
-                                     GNU parallel         0.13  1
-                                     pueue               0.003  1
-10,000 true, map, width 16      489  xargs -n1 -P16       0.91  0.95
-                                     task-spooler         0.39  1
-                                     GNU parallel         0.14  1
-                                     pueue               0.002  1
-tpool submit, in a loop       1,594  tsp                  1.20  1.2  missed
-                                     pueue add            0.42  0.33 missed
-tpool run true                2,557  tsp -f               1.37  1.2  missed
-Submitting, 1 client            268  beanstalkd -b -f0    1.91  1.67 missed
-  16 clients                     44                       0.32  0.33
-  256 clients                    15                       0.11  0.2
-  1 client, pipelined           5.2                       0.04  0.2
-Echo through a C handler         57  gearmand, SQLite     0.03  0.1
-                                     gearmand, in memory  1.37  1    missed
-Python with imports, warm        73  as a command        0.002  0.02
-```
-
-The peers promise less. After *kill -9*, xargs, parallel, task-spooler and
-gearmand in memory lose their queue. pueue keeps it, but not a running job's
-result. beanstalkd keeps it, and leaves running jobs to you. gearmand with SQLite
-keeps only jobs that return no result.
-
-The misses come from a job's path. It crosses the loop, the store's writer, a
-worker's thread and a runner, and each crossing wakes a thread. With more clients
-or a wider pool those waits overlap, but a lone call pays for each, and for its
-commits. For the C handler, the largest share of the time is SQLite's.
-
-*Memory.* An idle daemon has 5.8 MiB resident. A worker with its runner takes 144
-KiB (PSS, of 1,000), and a queued job 219 bytes (of 1,000,000). *tpool map* peaks
-2% higher for a million lines than for a thousand.
-
-*A long queue.* With 1,000,000 jobs queued, submitting one costs 1.02 times what
-it does with 100,000, and running one 1.12 times. *tpool list* takes 12 ms, and a
-restart 2.1 s.
-
-*Other clients.* During all of this, 99% of *status* requests from another
-process take under 5 ms, with two misses of the aim of 10 ms. With 16 jobs
-competing for the 2 cores it is 19 ms, as the daemon waits for a core too. While
-a pool grows to 1,000 workers at once it is 270 ms, as the loop makes the threads.
-
-*tpool tune.* From bursts recorded at *max* 2, it predicts the mean wait at 8, and
-the reverse, within 4% for jobs that sleep and 13% for jobs that compute. A made-up
-week of 100,000 jobs takes it 0.6 s.
+Where time_t has 32 bits, *--at* takes no time from 2038 on.
 
 # SEE ALSO
 
-*tpool*(1), *tpoold.conf*(5), *tpoold-protocol*(7), *tpoold-internals*(7)
+*tpool*(1), *tpoold.conf*(5), *tpoold-resources*(7), *tpoold-performance*(7),
+*tpoold-protocol*(7), *tpoold-internals*(7)

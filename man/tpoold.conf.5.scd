@@ -38,14 +38,14 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 # [daemon]
 
 *socket*, *state_dir*
-	Absolute paths; *tpoold*(8) has the defaults. Only these two need a restart.
+	Absolute paths; *tpoold*(8) has the defaults. A change to either needs a restart.
 	Under systemd the socket is the one in tpoold.socket.
 
 *socket_group* = tpool
 	Who may connect to root's daemon. If there is no group tpool, only root may.
 
 *tick* = 1s
-	The period at which pools are trimmed and old jobs deleted; from 10ms.
+	How often pools are trimmed and old jobs deleted. It is at least 10ms.
 
 *sync* = full
 	With *full*, an acknowledged job survives a power cut. With *normal*, it
@@ -61,16 +61,16 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 	for two minutes after a restart so that the client can come back.
 
 *max_total_output* = 10G
-	For each user. The output of the oldest finished jobs goes first, and then
+	How much output is kept for each user. The output of the oldest finished jobs goes first, and then
 	that of earlier attempts. If running jobs alone have more, the rest of their
 	output is dropped and they are marked truncated.
 
 *max_total_input* = 10G
-	For each user: stored commands, environments, input and results. The oldest
+	How much of commands, environments, input and results is kept for each user. The oldest
 	finished jobs go first, and then new jobs are refused.
 
 *max_jobs_per_user* = 1000000
-	Unfinished jobs.
+	How many unfinished jobs a user may have.
 
 *log_level* = info
 	*error*, *warning*, *info* or *debug*. Jobs that fail for good are logged at info.
@@ -84,7 +84,8 @@ This is the budget that all pools share. See *tpoold-resources*(7).
 	daemon may use.
 
 *gpus* = auto
-	Or *none*, or a list of up to 64 indexes or UUIDs, which is taken on trust.
+	*auto* finds NVIDIA's. Otherwise give *none*, or a list of up to 64 indexes or
+	UUIDs. The daemon does not check that those exist.
 
 *gpu_variable* = CUDA_VISIBLE_DEVICES
 	The variable that names a job's GPUs. For AMD, use ROCR_VISIBLE_DEVICES.
@@ -103,11 +104,11 @@ Each key is a name of your choice, and its value is how many there are. With
 	*tpool tune* works them out from the pool's history.
 
 *policy* = doubling
-	Or *queue-first* or *adaptive*. See *CHOOSING A POLICY*.
+	How the pool grows: *doubling*, *queue-first* or *adaptive*. See *CHOOSING A POLICY*.
 
 *queue* = unbounded
-	Or how many ready jobs may wait for a worker. The bound is on new work: a job
-	that was accepted earlier always enters the queue.
+	How many ready jobs may wait for a worker. Only new jobs are held to this. A job
+	that was accepted earlier, such as a delayed one, always enters the queue.
 
 *when_full* = abort
 	What becomes of a job that finds no worker and no room:
@@ -146,7 +147,7 @@ Each key is a name of your choice, and its value is how many there are. With
 	Start at most so many jobs, evenly spaced: 10/s, 30/m or 1/5s.
 
 *max_output* = 1G
-	For each stream of an attempt. The rest is dropped, and the job is marked
+	How much is kept of each of an attempt's two streams. The rest is dropped, and the job is marked
 	truncated.
 
 *env*
@@ -204,8 +205,8 @@ tries again.
 
 A *doubling* pool starts with *min* workers. A job takes an idle one. With none,
 the pool doubles if that stays within *max*, or else grows by one. At *max* the
-job is queued. With min 2 and max 10, twelve long jobs find 2 2 4 4 8 8 8 8 9 10
-10 10 workers.
+job is queued. With min 2 and max 10, as twelve long jobs arrive one by one, the
+pool has 2, 2, 4, 4, 8, 8, 8, 8, 9, 10, 10 and 10 workers.
 
 A *queue-first* pool starts empty, and makes a worker for each job up to *min*.
 After that a job takes an idle worker or is queued. Only a job that finds the
@@ -238,7 +239,7 @@ could use another worker), *cpu*, *memory*, *io*, *throughput* or *max*.
 # HOW A POOL SHRINKS
 
 Only idle workers are retired, longest idle first. The one that went idle last
-is used next, so a few stay warm and the rest age.
+is used next, so a few stay in use and the rest can be retired.
 
 Every *trim_interval* (never under queue-first, otherwise 10s), a quarter of the
 workers, rounded down, are retired if the queue is empty, more than half are

@@ -76,6 +76,8 @@ static int find_moment(const struct reading *reading, double *moment, char **why
     found.tm_mday += reading->days_later;
     found.tm_isdst = -1;
     *moment = (double)(reading->has_zone ? timegm(&found) - wanted->tm_gmtoff : mktime(&found));
+    if (sizeof(time_t) < sizeof(int64_t) && wanted->tm_year >= 2038 - 1900)
+        return explain(why, -ERANGE, "this system's clock ends in 2038");
     if (found.tm_hour != wanted->tm_hour || found.tm_min != wanted->tm_min)
         return explain(why, -ERANGE, "%02d:%02d does not exist that day: summer time skips it",
                        wanted->tm_hour, wanted->tm_min);

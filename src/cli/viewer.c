@@ -162,7 +162,8 @@ static void reconnect(struct viewer *viewer)
 
 static bool goes_on(const struct viewer *viewer)
 {
-    bool has_keys_to_deliver = viewer->keys.size > 0 && !viewer->not_running && !viewer->lost_at;
+    bool has_keys_to_deliver =
+        viewer->keys.size > 0 && !viewer->not_running && viewer->lost_at == 0;
     return !viewer->job && !viewer->client->signal && !viewer->output.error &&
            (!viewer->leaves || has_keys_to_deliver);
 }

@@ -233,7 +233,7 @@ static int read_variables(const struct key *key UNUSED, const char *text, void *
             at = close ? close : at;
         }
         size_t name = strcspn(buffer_text(&word), "= \t");
-        if (name == 0 || word.data[name] != '=')
+        if (name == 0 || buffer_text(&word)[name] != '=')
             return explain(why, -EINVAL, "must be words such as NAME=VALUE, with spaces between");
         buffer_add_string(&variables->strings, word.data);
     }

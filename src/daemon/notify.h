@@ -19,4 +19,4 @@ void notify_tick(struct notifier *notifier, const struct jobs *jobs);
 void notify_extend(double seconds);
 /* A `struct progress_hook` that asks for more time to start, for as long as it keeps being called.
  */
-int notify_progress(void *notifier);
+int notify_progress(void *data);

@@ -333,7 +333,7 @@ void jobs_schedule(struct jobs *jobs);
 
 /* adapt.c: the adaptive policy. These do nothing in any other pool. */
 void adapt_init(struct job_pool *pool);
-void adapt_now(void *pool);
+void adapt_now(void *data);
 void adapt_note_start(struct job_worker *worker);
 void adapt_note_end(struct job_worker *worker, const struct outcome *outcome);
 
@@ -368,7 +368,7 @@ void jobs_carry_out_resolutions(struct jobs *jobs);
 /* workers.c */
 extern const struct pool_hooks job_pool_hooks;
 int workers_adopt(struct job *job, const struct runner_handle *runner, const struct note *started);
-void workers_start_threads(void *jobs);
+void workers_start_threads(void *data);
 void workers_warm_idle(struct job_pool *pool);
 
 /* pools.c */

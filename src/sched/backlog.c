@@ -10,9 +10,8 @@
 
 static int compare_keys(const struct task_class *a, const struct task_class *b)
 {
-    return memcmp(
-        &a->key, &b->key,
-        sizeof(a->key)); /* NOLINT(bugprone-suspicious-memory-comparison): any order will do */
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): any order will do */
+    return memcmp(&a->key, &b->key, sizeof(a->key));
 }
 
 static int compare_ranks(const struct task_class *a, const struct task_class *b)

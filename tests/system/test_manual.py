@@ -3,7 +3,7 @@ import json
 import re
 import subprocess
 
-from harness import ROOT, until
+from harness import ROOT, handler_pool, until
 
 
 def page(name):
@@ -52,6 +52,14 @@ def test_the_readmes_examples_run(d):
     output = d.start().shell("set -e\n" + example((ROOT / "README.md").read_text(), "tpool run uname"))
     assert output.startswith("Linux") and re.search(r"^[0-9a-f]{64}  docs.tgz$", output, re.M)
     assert set(d.states()) == {"succeeded"} and (d.dir / "md5sum.gz").exists()
+
+
+def test_the_readmes_resources_sweep_and_handler(d):
+    readme = (ROOT / "README.md").read_text()
+    provide(d, "train", "echo $CUDA_VISIBLE_DEVICES")
+    d.start("[machine]\ncpus = 4\nmemory = 8G\ngpus = 0,1\n" + handler_pool(f"python3 {ROOT}/examples/handler.py", "statistics"))
+    out = d.shell("set -e\n" + "".join(example(readme, part) for part in ("--cpus", "--resume", "--payload")))
+    assert out.count(" succeeded ") == 4 and out.endswith(example(readme, "--payload").split("# prints ")[1])
 
 
 def test_one_job_per_gpu(d):
