@@ -147,7 +147,7 @@ leaves out one id. An op that takes a selector needs one. An unknown pool is
 *list*
 	Takes an optional selector, *key_prefix*, *after_id*, *limit* (at most 1000)
 	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at
-	4 MiB. Its first 100 jobs that have not started have a *reason*. With
+	4 MiB. Its first 100 jobs that wait for resources or a limit have a *reason*. With
 	*last_line* true, each job has its last line of standard output. With *ids_only*
 	true, it gives up to 10,000 *ids* instead of *jobs*. With *as_lines* true, it gives
 	*last_id* and *size*, and the records follow the reply, a line each, in so many

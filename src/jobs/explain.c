@@ -155,3 +155,10 @@ struct explanation jobs_explain(struct jobs *jobs, int64_t id, int64_t viewer)
     return job_is_enqueued(job) ? explain_queued(job, viewer)
                                 : (struct explanation){explain_waiting(job), INFINITY};
 }
+
+bool jobs_is_constrained(struct jobs *jobs, int64_t id)
+{
+    const struct job *job = jobs_find_open(jobs, id);
+    return job && job_is_enqueued(job) &&
+           (job->task.class || job->pool->worker_request.class || job->pool->overload);
+}

@@ -68,6 +68,9 @@ struct explanation {
 /* It names no job that the viewer, who may be ANY_USER, cannot see. */
 struct explanation jobs_explain(struct jobs *jobs, int64_t id, int64_t viewer);
 
+/* Whether a queued job waits for more than a worker: for resources, a limit or a throttle. */
+bool jobs_is_constrained(struct jobs *jobs, int64_t id);
+
 struct job_view {
     enum job_state state; /* final only once the store has that */
     uint32_t attempt;

@@ -45,6 +45,7 @@ def test_hooks_run_exactly_once_through_kills(d, mode):
     batch = d.popen("sweep", *mode, "--label", "l", "--on-finish", "echo $TPOOL_SUBJECT_LABEL $(cat) >> whole", "--on-failure", "echo x >> failed",
                     "-c", "sleep 0.02; exit $(({} % 2))", ":::", *range(60))
     chance = random.Random(1)
+    until(lambda: d.pool()["started"])
     for _ in range(12):
         time.sleep(chance.uniform(0, 0.1))
         d.kill()

@@ -17,7 +17,7 @@ struct rig {
 extern struct rig rig;
 
 struct config *rig_config(const char *text);
-void rig_start(const char *config);
+void rig_start(const char *text);
 /* Lets the loop do what is ready. */
 void rig_turn(void);
 /* Ends the attempt that the worker has, if it has one. */

@@ -47,7 +47,10 @@ static void add_records(struct selection *selection, struct buffer *out, const c
     for (size_t i = 0, start = 0; i < query->record_count; start = query->ends[i++]) {
         start += *ending && query->json.data[start] == ',';
         buffer_add(out, query->json.data + start, query->ends[i] - start);
-        if (query->matches.items[i].state < JOB_RUNNING && reasons > 0 && reasons--)
+        if (reasons > 0 &&
+            jobs_is_constrained(selection->request->connection->server->jobs,
+                                query->matches.items[i].id) &&
+            reasons--)
             record_put_reason(out, selection->request, query->matches.items[i].id);
         buffer_add_text(out, ending);
     }
