@@ -11,16 +11,16 @@ datadir = prefix / get_option('datadir')
 helperdir = prefix / get_option('libexecdir') / 'tpoold'
 
 # The programs find their helpers relative to themselves, so an installed tree can be moved.
-helpers_from_bindir = run_command(
-  'realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to', bindir, helperdir,
-  check: true,
-).stdout().strip()
+relative = ['realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to']
+helpers_from_bindir = run_command(relative, bindir, helperdir, check: true).stdout().strip()
+bindir_from_helpers = run_command(relative, helperdir, bindir, check: true).stdout().strip()
 
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-D_FILE_OFFSET_BITS=64',
   '-DVERSION="@0@"'.format(meson.project_version()),
   '-DHELPERS_FROM_BINDIR="@0@"'.format(helpers_from_bindir),
+  '-DBINDIR_FROM_HELPERS="@0@"'.format(bindir_from_helpers),
   language: 'c',
 )
 strict = cc.get_supported_arguments(

@@ -28,7 +28,7 @@ def third():
 
 def configure(d, chance):
     handler = f"python3 {ROOT}/examples/handler.py"
-    pools = f"max = {chance.randint(2, 12)}\ntrim_interval = 200ms\n"
+    pools = f"max = {chance.randint(2, 12)}\ntrim_interval = 200ms\npolicy = {chance.choice(['doubling', 'adaptive'])}\n"
     return d.configure(pools + handler_pool(handler, max=chance.randint(2, 4), max_jobs_per_worker=200),
                        max_finished=2000, tick="100ms")
 
@@ -47,6 +47,8 @@ def client(d, seed):
     chance, states = random.Random(seed), {}
     kinds = [("succeeded", {"command": "head -c 20000 /dev/urandom", "env": {"SEED": str(seed)}}),
              ("succeeded", {"pool": "h", "payload": {"numbers": [1, 2, 3]}}),
+             ("succeeded", {"argv": ["sleep", "0.01"], "cpus": 1, "memory": "auto", "labels": [str(seed)]}),
+             ("succeeded", {"argv": ["seq", "1000"], "tty": True}),
              ("failed", {"argv": ["false"], "retries": 1, "retry_delay": 0.01}),
              ("timed_out", {"argv": ["sleep", "100"], "timeout": 0.02}),
              ("cancelled", {"command": "sleep 100 & wait"})]

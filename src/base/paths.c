@@ -76,7 +76,7 @@ int make_directories(const char *path)
     return fd < 0 ? -errno : fd;
 }
 
-char *helper_path(const char *name)
+static char *program_path(const char *name, const char *installed)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     const char *directory = self ? dirname(self) : "";
@@ -84,7 +84,17 @@ char *helper_path(const char *name)
     if (access(beside, X_OK) == 0)
         return beside;
     free(beside);
-    return xasprintf("%s/" HELPERS_FROM_BINDIR "/%s", directory, name);
+    return xasprintf("%s/%s/%s", directory, installed, name);
+}
+
+char *helper_path(const char *name)
+{
+    return program_path(name, HELPERS_FROM_BINDIR);
+}
+
+char *daemon_path(void)
+{
+    return program_path("tpoold", BINDIR_FROM_HELPERS);
 }
 
 int socket_address(const char *path, struct sockaddr_un *address)

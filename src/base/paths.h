@@ -17,6 +17,8 @@ int make_directories(const char *path);
 
 /* A program that belongs to this one: beside it in the build directory, or else installed. */
 FRESH char *helper_path(const char *name);
+/* The same for tpoold, which is installed beside tpool and not with the helpers. */
+FRESH char *daemon_path(void);
 /* For a user's daemon that was started with another environment, as strings. */
 void other_socket_paths(const char *state_dir, struct buffer *paths);
 

@@ -1,10 +1,11 @@
 #include "cli/autostart.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/paths.h"
 
 /* An administrator who has installed the unit wants all jobs under one budget. */
 static bool is_systemds_to_start(void)
@@ -46,8 +47,7 @@ char *autostart(const struct invocation *invocation)
     if ((setting && strcmp(setting, "0") == 0) || is_systemds_to_start())
         return NULL;
 
-    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    AUTO_FREE char *program = xasprintf("%s/tpoold", self ? dirname(self) : "");
+    AUTO_FREE char *program = daemon_path();
     AUTO_BUFFER struct buffer answer = {0};
     int r = run_daemon(program, &answer);
     if (answer.size == 0)

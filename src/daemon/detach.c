@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/paths.h"
+#include "wire/order.h"
 
 static _Noreturn void give_up(const char *action, const char *path, int error)
 {
@@ -21,14 +22,16 @@ static int leave_caller(int ready, const char *log)
 {
     static const char *const variables[] = {"NOTIFY_SOCKET", "WATCHDOG_USEC", "LISTEN_FDS",
                                             "JOURNAL_STREAM"};
-    const int kept = STDERR_FILENO + 1;
+    /* The numbers below are kept free for what runners are given. */
+    const int kept = RUNNER_FD_END;
     int null = open("/dev/null", O_RDWR);
 
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
         unsetenv(variables[i]);
     if (setsid() < 0 || chdir("/") < 0 || dup2(null, STDIN_FILENO) < 0 ||
-        dup2(null, STDOUT_FILENO) < 0 || log_to_file(log) < 0 || dup3(ready, kept, O_CLOEXEC) < 0 ||
-        close_range(kept + 1, ~0U, 0) < 0)
+        dup2(null, STDOUT_FILENO) < 0 || log_to_file(log) < 0 ||
+        (ready != kept && dup3(ready, kept, O_CLOEXEC) < 0) ||
+        close_range(STDERR_FILENO + 1, kept - 1, 0) < 0 || close_range(kept + 1, ~0U, 0) < 0)
         give_up("go into the background, with the log", log, errno);
     return kept;
 }

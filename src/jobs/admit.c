@@ -203,6 +203,7 @@ static void inserted(struct write *write, const char *failure)
     rows_free(&insertion->hook_rows);
     buffer_free(&insertion->hooks.commands);
     buffer_free(&insertion->record);
+    jobs->last_answered_id = submission->id;
     submission->stored(submission);
 }
 

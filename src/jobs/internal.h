@@ -150,6 +150,7 @@ struct jobs {
     SLIST_HEAD(, user) users;
     struct thread *lookups, *sampler;
     int64_t last_id;
+    int64_t last_answered_id; /* submitters of later ones have had no chance to watch them */
     size_t running;
     size_t workers; /* with those that are still ending */
     /* In a large burst, workers get their threads a few at a time, so that clients are served in
@@ -188,15 +189,9 @@ struct jobs {
 };
 
 /* A description that has room for its demands. */
-#define BLANK_DESCRIPTION                                                                          \
-    {                                                                                              \
-        .request.demands = (struct demand[DEMANDS_MAX])                                            \
-        {                                                                                          \
-            {                                                                                      \
-                0                                                                                  \
-            }                                                                                      \
-        }                                                                                          \
-    }
+/* clang-format off */
+#define BLANK_DESCRIPTION {.request.demands = (struct demand[DEMANDS_MAX]){{0}}}
+/* clang-format on */
 
 static inline double wall_now(void)
 {

@@ -222,7 +222,7 @@ static void mark_stored(struct write *write, const char *failure UNUSED)
 /* The next daemon spares these ids, because their watchers may come back to it. */
 static void mark_watched(struct jobs *jobs)
 {
-    int64_t id = jobs->watcher_count > 0 ? jobs->lowest_watched : jobs->last_id + 1;
+    int64_t id = jobs->watcher_count > 0 ? jobs->lowest_watched : jobs->last_answered_id + 1;
     if (id == jobs->stored_watched_from)
         return;
 

@@ -118,7 +118,7 @@ static int read_store(struct recovery *recovery, char **why)
     struct db *db = recovery->db = store_borrow(jobs->store);
     AUTO_ROWS struct rows rows = {0};
 
-    recovery->last_id = jobs->last_id = search_last_id(db);
+    recovery->last_id = jobs->last_id = jobs->last_answered_id = search_last_id(db);
     recovery->journals_complete = search_same_boot(db, recovery->boot.text);
     load_users(recovery);
     resources_configure(jobs);
@@ -232,6 +232,7 @@ static void recovery_free(struct read *read, const char *failure UNUSED)
 static void verdicts_stored(struct write *write, const char *failure UNUSED)
 {
     struct recovery *recovery = CONTAINER_OF(write, struct recovery, write);
+    recovery->jobs->expiring = false;
     store_read(recovery->jobs->store, &recovery->read, READ_SLOW, remove_dead, recovery_free);
 }
 
@@ -327,6 +328,8 @@ int jobs_start(const struct worker_context *context, struct config *config,
         recovery_free(&recovery->read, NULL);
         return r;
     }
+    /* Nothing expires until the store says which jobs are spared. */
+    jobs->expiring = true;
     store_write(jobs->store, &recovery->write, 0, apply_start, verdicts_stored);
     jobs->started = true;
     jobs_configure(jobs, config);

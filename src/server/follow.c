@@ -2,6 +2,7 @@
 
 #define UNREAD_MAX (256 * KIB)
 #define READS_MAX 4
+#define PASSING_BACKLOG_MAX 256
 
 /* It keeps its job from being deleted until the client has all of it. */
 struct follower {
@@ -189,7 +190,10 @@ static void start_reading(struct follower *follower)
         .reading.last = follow->snapshot || (superseded ? follow->one_attempt : follower->finished),
         .reading.most = follow->limit,
         .reading.has_record = follower->record,
-        .reading.may_pass_file = connection->takes_descriptors,
+        /* A file goes with the next bytes that are sent, so with a backlog it would run ahead of
+           its event. */
+        .reading.may_pass_file = connection->takes_descriptors && connection->reads_underway == 0 &&
+                                 evbuffer_get_length(connection->output) < PASSING_BACKLOG_MAX,
         .connection = connection,
         .follower = follower,
         .last_attempt = follow->last_attempt,

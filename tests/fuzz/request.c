@@ -60,11 +60,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     jobs_tick(rig.jobs);
 
-    const char *line = buffer_text(&replies);
+    const char *line = buffer_text(&replies), *records_end = line;
     for (const char *end; (end = strchr(line, '\n')); line = end + 1) {
         AUTO_JSON json_t *reply =
             json_loadb(line, (size_t)(end - line), JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-        assert(json_get(reply, "ok") || json_get(reply, "event"));
+        /* The records of a list can follow its reply as lines. */
+        if (line < records_end)
+            assert(json_get(reply, "id") && json_get(reply, "state"));
+        else
+            assert(json_get(reply, "ok") || json_get(reply, "event"));
+        if (json_get(reply, "ok") && json_get(reply, "size"))
+            records_end = end + 1 + json_get_integer(reply, "size");
     }
     return 0;
 }

@@ -1,6 +1,7 @@
 """Retention, quotas, and a machine that runs out of things."""
 import os
 import resource
+import sqlite3
 import subprocess
 
 import pytest
@@ -59,9 +60,12 @@ def small_disk(d):
 
 
 def fill(path, leaving):
-    disk = os.statvfs(path.parent)
-    with open(path, "wb") as file:
-        os.posix_fallocate(file.fileno(), 0, disk.f_bavail * disk.f_frsize - leaving)
+    """The daemon may be writing too, so the last blocks are taken as they come."""
+    with open(path, "wb", buffering=0) as file:
+        with pytest.raises(OSError, match="No space"):
+            while True:
+                file.write(bytes(1 << 20))
+        file.truncate(file.tell() - leaving)
 
 
 @pytest.mark.parametrize("leaving", [1 << 20, 0])
@@ -69,6 +73,9 @@ def test_a_full_disk_refuses_loses_nothing_and_heals(d, small_disk, leaving):
     gate = d.start("max = 1\nqueue = 1\nwhen_full = discard-oldest").gate()
     d.started(f"{gate.shell}; echo dropped; exit 5")
     d.submit(["true"])
+    # Without a reader, the store might find room by reusing its log.
+    reader = sqlite3.connect(d.state / "tpoold.db")
+    reader.execute("BEGIN").execute("SELECT count(*) FROM jobs")
     fill(small_disk, leaving)
     assert d.ask("submit", argv=["true"])["error"] == "storage"
     gate.open()
@@ -76,6 +83,7 @@ def test_a_full_disk_refuses_loses_nothing_and_heals(d, small_disk, leaving):
         d.wait(1)
     else:
         until(lambda: d.ok("status")["storage_error"] and d.pool()["busy"] == 0)
+    reader.close()
     small_disk.unlink()
     assert (d.wait(1)["exit_code"], d.show(1)["truncated"], d.wait(2)["state"]) == (5, True, "succeeded")
     assert d.output(d.run("echo healed")["id"]) == b"healed\n"

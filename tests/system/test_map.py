@@ -1,7 +1,10 @@
 """tpool map."""
+import contextlib
 import resource
 import signal
+import sqlite3
 import subprocess
+import time
 
 import pytest
 
@@ -163,7 +166,9 @@ def test_many_large_outputs_wait_for_a_slow_first_without_descriptors(d):
     d.kill()
     d.start()
     gate.open()
-    assert batch.communicate() == (b"first\n" + b"".join(b"%9999d" % n for n in range(300)), b"")
+    output, errors = batch.communicate()
+    assert errors == b""
+    assert output == b"first\n" + b"".join(b"%9999d" % n for n in range(300))
 
 
 @pytest.mark.parametrize("cleaned", [False, True])
@@ -176,7 +181,12 @@ def test_results_are_kept_for_a_batch_that_may_come_back(d, cleaned):
     batch.send_signal(signal.SIGSTOP)
     d.kill()
     gate.open()
-    d.start().ok("wait", all=True)
+    with contextlib.closing(sqlite3.connect(d.state / "tpoold.db")) as db:
+        # The first ticks come before the first write, as they do on a slow disk.
+        db.execute("BEGIN IMMEDIATE")
+        d.start()
+        time.sleep(0.1)
+    d.ok("wait", all=True)
     later = d.submit(["true"])
     until(lambda: not d.ask("show", id=later)["ok"])
     if cleaned:

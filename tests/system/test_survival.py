@@ -245,7 +245,10 @@ def test_random_kills_lose_and_double_nothing(d):
     acknowledged[d.started(f"echo $TPOOL_JOB_ID >> {d.dir}/runs; {gate.shell}; exit 9")[0]] = ("exit_code", 9)
     for thread in clients:
         thread.start()
-    for _ in range(kills):
+    for turn in range(kills):
+        # The other kills may hit the daemon while it starts. On a slow machine, all would.
+        if turn % 3 == 0:
+            d.ready()
         time.sleep(chance.uniform(0, 0.15))
         assert d.process.poll() is None, d.log()
         d.kill()

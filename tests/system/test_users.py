@@ -230,18 +230,19 @@ def test_a_terminal_and_a_hook_are_their_owners(d):
 
 
 def test_twenty_first_commands_start_one_daemon(d):
-    home = public_programs(d) / "home"
+    subprocess.run(["meson", "install", "--no-rebuild", "-C", d.build, "--destdir", d.dir], check=True, capture_output=True)
+    home = d.dir / "home"
     home.mkdir()
     os.chown(home, TWO.pw_uid, -1)
     env = {**{k: v for k, v in d.env.items() if k != "TPOOL_SOCKET"}, "HOME": str(home), "XDG_RUNTIME_DIR": str(home)}
     if os.path.exists("/run/tpoold.sock") or os.path.exists("/run/systemd/system") and subprocess.call(["systemctl", "cat", "tpoold"]) == 0:
         pytest.skip("this machine has a tpoold of its own")
-    d.build = d.dir
+    d.build = d.dir / "usr/local/bin"
     options = {"env": env, "user": TWO.pw_uid, "group": TWO.pw_gid, "extra_groups": []}
     d.tpool("list", status=69, **options)
     d.tpool("submit", "true", status=69, **{**options, "env": {**env, "TPOOL_AUTOSTART": "0"}})
     with open(d.dir / "callers-file", "w") as file:
-        callers = [d.popen("run", "echo", n, pass_fds=[file.fileno()], **options) for n in range(20)]
+        callers = [d.popen("sweep", "echo", ":::", n, pass_fds=[file.fileno()], **options) for n in range(20)]
     outputs, errors = zip(*(caller.communicate() for caller in callers))
     [pid] = map(int, re.findall(rb"stop it with: kill (\d+)", b"".join(errors)))
     try:
