@@ -29,8 +29,8 @@ def test_jobs_that_wait_get_every_worker_before_any_ends(d):
 def test_jobs_that_compute_get_about_one_for_each_core(d):
     d.configure("policy = adaptive\nmin = 1").spawn(prefix=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
     submit(d.ready(), 50, command="exec nice -n 19 sh -c 'while :; do :; done'")
-    until(lambda: d.pool()["limited_by"] == "cpu" and d.pool()["busy"] > 1)
-    assert d.pool()["busy"] <= 4 and "limited by cpu" in d.show(50)["reason"]
+    until(lambda: d.pool()["limited_by"] == "cpu" and d.pool()["busy"] > 1 and "limited by cpu" in d.show(50)["reason"])
+    assert d.pool()["busy"] <= 4
     d.ok("cancel", all=True)
 
 
