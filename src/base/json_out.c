@@ -1,24 +1,37 @@
 #include "base/json_out.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
-static void begin(struct buffer *out, const char *key)
+/* Writes what goes before a value, and leaves room for `size` bytes of it. */
+static char *begin(struct buffer *out, const char *key, size_t size)
 {
-    if (out->size > 0 && !strchr("{[\n", out->data[out->size - 1]))
-        buffer_add(out, ",", 1);
-    if (!key)
-        return;
-    buffer_add(out, "\"", 1);
-    buffer_add_text(out, key);
-    buffer_add(out, "\":", 2);
+    size_t key_size = key ? strlen(key) : 0;
+    char *at = buffer_reserve(out, sizeof(",\"\":") + key_size + size);
+
+    if (out->size > 0 && at[-1] != '{' && at[-1] != '[' && at[-1] != '\n')
+        *at++ = ',';
+    if (key)
+        at = stpcpy(mempcpy(stpcpy(at, "\""), key, key_size), "\":");
+    return at;
+}
+
+static void end(struct buffer *out, const char *at)
+{
+    buffer_resize(out, (size_t)(at - out->data));
 }
 
 void json_put_stored(struct buffer *out, const char *key, const char *json)
 {
-    begin(out, key);
-    buffer_add_text(out, *json ? json : "null");
+    const char *text = *json ? json : "null";
+    size_t size = strlen(text);
+    end(out, mempcpy(begin(out, key, size), text, size));
+}
+
+void json_put_word(struct buffer *out, const char *key, const char *word)
+{
+    char *at = begin(out, key, strlen(word) + 2);
+    end(out, stpcpy(stpcpy(stpcpy(at, "\""), word), "\""));
 }
 
 void json_open_object(struct buffer *out, const char *key)
@@ -59,7 +72,7 @@ void json_put_all(struct buffer *out, const struct buffer *members)
 
 void json_put(struct buffer *out, const char *key, const json_t *value)
 {
-    begin(out, key);
+    end(out, begin(out, key, 0));
     json_print(out, value ? value : json_null());
 }
 

@@ -24,6 +24,8 @@ void json_put_all(struct buffer *out, const struct buffer *members);
 void json_put(struct buffer *out, const char *key, const json_t *value);
 /* Takes the value. */
 void json_put_new(struct buffer *out, const char *key, json_t *value);
+/* For one of the program's own words, which need no escapes. */
+void json_put_word(struct buffer *out, const char *key, const char *word);
 /* NULL is null. */
 void json_put_text(struct buffer *out, const char *key, const char *text);
 void json_put_integer(struct buffer *out, const char *key, int64_t number);

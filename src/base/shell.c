@@ -21,7 +21,8 @@ static size_t word_size(const char *text)
 {
     const char *at = text;
 
-    for (char quote = '\0'; *at && (quote || !strchr(" \t\n;&|", *at)); at++) {
+    for (char quote = '\0';
+         *(at += strcspn(at, " \t\n;&|<>\\'\"")) && (quote || !strchr(" \t\n;&|", *at)); at++) {
         if ((*at == '\\' && quote != '\'' && at[1]) ||
             (!quote && strchr("<>", *at) && at[1] == '&'))
             at++;

@@ -16,10 +16,9 @@ RB_GENERATE_INTERNAL(profile_tree, profile, link, compare_keys, UNUSED static)
 static void write_key(const struct job_row *row, struct buffer *key)
 {
     buffer_add(key, (uint32_t[]){row->uid, row->is_payload}, 2 * sizeof(uint32_t));
-    FOR_EACH_FIELD(field) {
+    FOR_EACH_FIELD_OF(field, &row->spec) {
         const char *text = spec_text(&row->spec, field);
-        if (!spec_has(&row->spec, field) || !field_is(field, FOR_SCHEDULING) ||
-            field == FIELD_PRIORITY)
+        if (!field_is(field, FOR_SCHEDULING) || field == FIELD_PRIORITY)
             continue;
         buffer_add(key, &field, sizeof(field));
         if (text)

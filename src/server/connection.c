@@ -38,7 +38,7 @@ void connection_send_job(struct connection *c, const char *record, bool output_k
     AUTO_BUFFER struct buffer line = {0};
 
     json_open_object(&line, NULL);
-    json_put_text(&line, "event", "job");
+    json_put_word(&line, "event", "job");
     json_put_stored(&line, "job", record);
     if (output_kept)
         json_put_bool(&line, "output_kept", true);

@@ -48,7 +48,7 @@ static void pool_resized(void *data, const char *pool, enum resize_reason reason
 {
     AUTO_BUFFER struct buffer line = {0};
     json_open_object(&line, NULL);
-    json_put_text(&line, "event", "pool");
+    json_put_word(&line, "event", "pool");
     json_put_text(&line, "pool", pool);
     json_put_text(&line, "reason", resize_reason_names[reason]);
     json_put_integer(&line, "from", from);

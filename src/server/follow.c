@@ -104,7 +104,7 @@ static void write_brief_record(struct buffer *out, int64_t id, struct job_view v
 {
     json_open_object(out, NULL);
     json_put_integer(out, "id", id);
-    json_put_text(out, "state", job_state_names[view.state]);
+    json_put_word(out, "state", job_state_names[view.state]);
     json_put_integer(out, "attempt", view.attempt);
     json_close_object(out);
 }

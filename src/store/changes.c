@@ -47,7 +47,7 @@ static void write_insert(struct buffer *sql)
     size_t count = ARRAY_SIZE(new_job_columns);
 
     for (size_t i = 0; i < count; i++)
-        buffer_printf(sql, "%s%s", i ? ", " : "INSERT INTO jobs (", new_job_columns[i]);
+        buffer_printf(sql, "%s%s", i ? ", " : "INSERT OR FAIL INTO jobs (", new_job_columns[i]);
     FOR_EACH_FIELD(field)
         if (!field_is(field, NOT_STORED)) {
             buffer_printf(sql, ", %s", field_column(field));
@@ -63,7 +63,7 @@ void change_insert(struct db *db, const struct new_job *job)
     bool discarded = job->state == JOB_DISCARDED;
     size_t size = ROW_OVERHEAD, count = ARRAY_SIZE(new_job_columns);
 
-    FOR_EACH_FIELD(field)
+    FOR_EACH_FIELD_OF(field, job->spec)
         size += parts_size(job->spec, field);
     struct bound values[ARRAY_SIZE(new_job_columns) + FIELD_COUNT + 1] = {
         SQL_INT(job->id),
@@ -89,8 +89,8 @@ void change_insert(struct db *db, const struct new_job *job)
 static bool is_replaced(const struct spec *spec, enum field field)
 {
     bool replaced = spec_has(spec, field);
-    FOR_EACH_FIELD(other)
-        replaced = replaced || (spec_has(spec, other) && field_excludes(other, field));
+    FOR_EACH_FIELD_OF(other, spec)
+        replaced = replaced || field_excludes(other, field);
     return replaced;
 }
 
@@ -144,23 +144,28 @@ void change_progress(struct db *db, int64_t id, const struct progress *progress)
            SQL_REAL(progress->started_at), SQL_TEXT(progress->holding));
 }
 
+/*
+ * Any failure rolls the whole transaction back. With OR FAIL, and no function that could fail,
+ * SQLite saves itself copying each page to undo this statement alone.
+ */
 void change_finish(struct db *db, int64_t id, const struct outcome *o)
 {
+    const char *text = o->error ? o->error : o->result;
+
     db_run(db,
-           "UPDATE jobs SET state = ?2, finished_at = ?5,"
+           "UPDATE OR FAIL jobs SET state = ?2, finished_at = ?5,"
            " started_at = iif(?3, coalesce(?4, started_at, ?5), NULL), exit_code = ?6, signal = ?7,"
            " cpu_user = ?8, cpu_system = ?9, max_rss = ?10, stdout_bytes = ?11, stderr_bytes = ?12,"
            " output_size = output_size + ?11 + ?12, truncated = ?13, error = ?14, result = ?15,"
-           " leftovers = ?16, peak_memory = nullif(?17, 0), out_of_memory = ?18,"
-           " input_size = input_size + ifnull(length(CAST(ifnull(?14, ?15) AS BLOB)), 0)"
-           " WHERE id = ?1",
+           " leftovers = ?16, peak_memory = ?17, out_of_memory = ?18,"
+           " input_size = input_size + ?19 WHERE id = ?1",
            SQL_INT(id), SQL_INT(o->state), SQL_INT(o->ran), SQL_REAL(o->started_at),
            SQL_REAL(o->finished_at), SQL_INT_IF(o->exit_code >= 0, o->exit_code),
            SQL_INT_IF(o->signal > 0, o->signal), SQL_REAL(o->cpu_user), SQL_REAL(o->cpu_system),
            SQL_INT_IF(o->max_rss >= 0, o->max_rss), SQL_INT(o->bytes[STREAM_STDOUT]),
            SQL_INT(o->bytes[STREAM_STDERR]), SQL_INT(o->truncated), SQL_TEXT(o->error),
-           SQL_TEXT(o->result), SQL_INT(o->leftovers), SQL_INT(o->peak_memory),
-           SQL_INT(o->out_of_memory));
+           SQL_TEXT(o->result), SQL_INT(o->leftovers), SQL_INT_IF(o->peak_memory, o->peak_memory),
+           SQL_INT(o->out_of_memory), SQL_INT(text ? (int64_t)strlen(text) : 0));
 }
 
 void change_reopen(struct db *db, int64_t id, uint32_t retried, double due_at)

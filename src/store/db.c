@@ -187,9 +187,10 @@ void db_script(struct db *db, const char *sql)
 
 const char *db_text(sqlite3_stmt *statement, int column)
 {
-    bool null = sqlite3_column_type(statement, column) == SQLITE_NULL;
+    if (sqlite3_column_type(statement, column) == SQLITE_NULL)
+        return "";
     const unsigned char *text = sqlite3_column_text(statement, column);
-    if (!text && !null && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM)
+    if (!text && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM)
         out_of_memory();
     return text ? (const char *)text : "";
 }

@@ -24,10 +24,10 @@ static void add_event(struct reading *reading, enum stream stream, const char *k
     struct buffer *out = &reading->lines;
 
     json_open_object(out, NULL);
-    json_put_text(out, "event", "output");
+    json_put_word(out, "event", "output");
     json_put_integer(out, "id", position->id);
     json_put_integer(out, "attempt", position->attempt);
-    json_put_text(out, "stream", stream_names[stream]);
+    json_put_word(out, "stream", stream_names[stream]);
     json_put_integer(out, "offset", position->offsets[stream]);
     json_put_new(out, key, value);
     json_end_line(out);

@@ -52,7 +52,7 @@ static bool add_row(struct db *db, sqlite3_stmt *row, int64_t id, struct buffer 
     json_open_object(out, NULL);
     if (id)
         json_put_integer(out, "id", id);
-    json_put_text(out, "state", job_state_names[db_state(row, 0)]);
+    json_put_word(out, "state", job_state_names[db_state(row, 0)]);
     for (int column = 1, count = sqlite3_column_count(row); column < count; column++)
         json_put_stored(out, sqlite3_column_name(row, column), db_text(row, column));
     json_close_object(out);

@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 
-_Static_assert(FIELD_COUNT <= 64, "a spec has a bit for each field");
+_Static_assert(FIELD_COUNT < 64, "a spec has a bit for each field, and spec_next() takes one more");
 
 void spec_unset(struct spec *spec, enum field field)
 {
@@ -101,8 +101,8 @@ void spec_inherit(struct spec *spec, const struct spec *defaults)
     unsigned given = (spec_count(spec, IS_WORK) ? IS_WORK : 0U) |
                      (spec_count(spec, IS_START_TIME) ? IS_START_TIME : 0U);
 
-    FOR_EACH_FIELD(field) {
-        if (!spec_has(defaults, field) || spec_has(spec, field) || field_is(field, given))
+    FOR_EACH_FIELD_OF(field, defaults) {
+        if (spec_has(spec, field) || field_is(field, given))
             continue;
         spec_set_number(spec, field, defaults->fields[field].number);
         spec->fields[field].text = defaults->fields[field].text;
@@ -113,15 +113,14 @@ void spec_inherit(struct spec *spec, const struct spec *defaults)
 
 void spec_free(struct spec *spec)
 {
-    FOR_EACH_FIELD(field)
-        if (spec_has(spec, field))
-            spec_unset(spec, field);
+    FOR_EACH_FIELD_OF(field, spec)
+        spec_unset(spec, field);
 }
 
 size_t spec_size(const struct spec *spec)
 {
     size_t size = 0;
-    FOR_EACH_FIELD(field)
+    FOR_EACH_FIELD_OF(field, spec)
         size += spec_text_size(spec, field);
     return size;
 }
@@ -129,8 +128,8 @@ size_t spec_size(const struct spec *spec)
 int spec_count(const struct spec *spec, unsigned flags)
 {
     int count = 0;
-    FOR_EACH_FIELD(field)
-        count += spec_has(spec, field) && field_is(field, flags);
+    FOR_EACH_FIELD_OF(field, spec)
+        count += field_is(field, flags);
     return count;
 }
 

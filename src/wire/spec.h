@@ -48,6 +48,16 @@ static inline bool spec_has(const struct spec *spec, enum field field)
     return spec->present >> field & 1;
 }
 
+/* The first field that it has from this one on, or FIELD_COUNT. */
+static inline enum field spec_next(const struct spec *spec, unsigned field)
+{
+    return field + (unsigned)__builtin_ctzll((spec->present | UINT64_C(1) << FIELD_COUNT) >> field);
+}
+
+#define FOR_EACH_FIELD_OF(variable, spec)                                                          \
+    for (enum field variable = spec_next(spec, 0); (variable) < FIELD_COUNT; /* NOLINT */          \
+         (variable) = spec_next(spec, (variable) + 1))
+
 /* How many fields it has that carry any of these flags. */
 int spec_count(const struct spec *spec, unsigned flags);
 /* A field that is not set gives NULL, 0 or the fallback. */

@@ -99,7 +99,7 @@ static void start_follow(struct request *request, const struct job_summary *row,
         return;
     struct buffer *out = request_begin_reply(request);
     json_put_integer(out, "id", row->id);
-    json_put_text(out, "state", job_state_names[row->state]);
+    json_put_word(out, "state", job_state_names[row->state]);
     request_reply(request);
     follow_start(request->connection, &follow);
 }

@@ -13,7 +13,7 @@ static struct buffer *begin_reply(struct submit *submit, enum job_state state, c
     struct buffer *out = request_begin_reply(submit->request);
 
     json_put_integer(out, "id", submit->submission.id);
-    json_put_text(out, "state", job_state_names[state]);
+    json_put_word(out, "state", job_state_names[state]);
     json_put_text(out, "pool", pool);
     return out;
 }
