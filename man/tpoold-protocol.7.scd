@@ -95,8 +95,10 @@ under the options of the same names.
 	event; wait for room whatever the pool's *when_full*.
 
 *follow_brief*
-	With *follow*: if a command succeeds and nothing was dropped or killed, its *job*
-	event may have only *id*, *state* and *attempt*.
+	With *follow*: if a job succeeds and nothing was dropped or killed, its *job*
+	event may have only *id*, *state*, *attempt* and a handler's *result*. It is for
+	clients that send many jobs without waiting: behind a long queue, the reply to
+	*submit* may come 20 ms later, to share a commit.
 
 *follow_limit*
 	With *follow*, send only the last attempt's output, when the job ends, and

@@ -24,7 +24,7 @@ void json_put_all(struct buffer *out, const struct buffer *members);
 void json_put(struct buffer *out, const char *key, const json_t *value);
 /* Takes the value. */
 void json_put_new(struct buffer *out, const char *key, json_t *value);
-/* For one of the program's own words, which need no escapes. */
+/* For a word that needs no escapes: one of the program's own, or a pool's name. */
 void json_put_word(struct buffer *out, const char *key, const char *word);
 /* NULL is null. */
 void json_put_text(struct buffer *out, const char *key, const char *text);

@@ -7,11 +7,14 @@
 #include "jobs/internal.h"
 #include "store/records.h"
 
+#define LONG_BACKLOG 64
+
 /* A new job on its way to the store. */
 struct insertion {
     struct write write;
     struct jobs *jobs;
     struct submission *submission;
+    struct job *loaded; /* this write is pending for it */
     struct new_job job;
     int64_t input_limit;
     bool wants_record;
@@ -132,11 +135,10 @@ static void apply_insert(struct write *write, struct db *db)
         refuse(refusal, ERROR_STORAGE, "%s", no_room);
     } else if (bad_parent) {
         refuse_unknown_job(refusal, bad_parent);
-    } else if (change_stored_input(db, job->uid) >= insertion->input_limit) {
+    } else if (!change_insert(db, job, insertion->input_limit)) {
         refuse(refusal, ERROR_QUOTA, "your stored jobs have reached max_total_input (%s)",
                format_size(insertion->input_limit).text);
     } else {
-        change_insert(db, job);
         store_note_insert(insertion->jobs->store, job->id);
         if (insertion->hooks.commands.size > 0)
             hooks_insert_for_job(db, job->id, &insertion->hooks, &insertion->hook_rows);
@@ -147,7 +149,7 @@ static void apply_insert(struct write *write, struct db *db)
 
 static void settle_evicted(struct jobs *jobs, const struct submission *submission)
 {
-    struct job *evicted = jobs_find(jobs, submission->evicted);
+    struct job *evicted = submission->evicted ? jobs_find(jobs, submission->evicted) : NULL;
 
     if (!evicted || evicted->phase != PHASE_EVICTED)
         return;
@@ -170,7 +172,7 @@ static void drop(struct job *job)
     job_apply(job, ON_END);
     job_set_due(job, NAN, false);
     job_withdraw(job);
-    job_retire(job, NULL);
+    job_retire(job, NULL, NULL);
 }
 
 static void inserted(struct write *write, const char *failure)
@@ -178,7 +180,7 @@ static void inserted(struct write *write, const char *failure)
     AUTO_FREE struct insertion *insertion = CONTAINER_OF(write, struct insertion, write);
     struct submission *submission = insertion->submission;
     struct jobs *jobs = insertion->jobs;
-    struct job *job = jobs_find(jobs, submission->id);
+    struct job *job = insertion->loaded;
     bool discarded = submission->state == JOB_DISCARDED;
 
     if (failure)
@@ -242,13 +244,19 @@ static enum admission accept_job(struct job_pool *pool, struct submission *submi
     *insertion = (struct insertion){
         .jobs = jobs,
         .submission = submission,
+        .loaded = job,
         .job = {row.id, row.uid, submission->caller->gid, state, now, row.due_at, spec},
         .input_limit = jobs->config->daemon.max_total_input,
         .wants_record = job_wants_record(job, false),
     };
     if (state == JOB_DISCARDED)
         insertion->hooks = hooks_plan(job, state);
-    store_write(jobs->store, &insertion->write, WRITE_REFUSABLE, apply_insert, inserted);
+    /* Whoever follows many jobs waits for their results, and those come sooner with fewer commits.
+     */
+    bool lazy = spec_number(spec, FIELD_FOLLOW) > 0 && spec_number(spec, FIELD_FOLLOW_BRIEF) > 0 &&
+                pool_counts(pool->lists).queued > LONG_BACKLOG;
+    store_write(jobs->store, &insertion->write, WRITE_REFUSABLE | (lazy ? WRITE_LAZY : 0),
+                apply_insert, inserted);
     return ADMISSION_STORING;
 }
 

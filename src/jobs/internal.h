@@ -263,11 +263,11 @@ void job_free_if_unused(struct job *job);
          (job) = jobs_find_after(jobs, (job)->task.id))
 
 /* watch.c: who hears of a job. */
-void job_notify(struct job *job, const char *record);
+void job_notify(struct job *job);
 bool job_wants_record(const struct job *job, bool for_watchers);
 void job_announce(const struct job *job, const struct buffer *record);
 /* Its end is stored, or it never was: it is freed, at once or when its watchers have gone. */
-void job_retire(struct job *job, const char *record);
+void job_retire(struct job *job, const char *record, const char *result);
 
 /* dependencies.c */
 void dependencies_link(struct jobs *jobs, const struct rows *rows);

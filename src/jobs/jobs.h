@@ -75,8 +75,8 @@ struct job_view {
     enum job_state state; /* final only once the store has that */
     uint32_t attempt;
     bool has_output;
-    bool
-        uneventful; /* it is a command that has just succeeded, and nothing was dropped or killed */
+    bool uneventful;    /* it has just succeeded, and nothing was dropped or killed */
+    const char *result; /* then its handler's, if it has one */
 };
 
 /* Gives false unless the job is unfinished. */

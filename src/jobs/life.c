@@ -111,9 +111,10 @@ static void conclusion_stored(struct write *write, const char *failure UNUSED)
         job->pool->stats.finished[job->final_state]++;
         dependencies_resolve(job);
         jobs_carry_out_resolutions(jobs);
-        job_retire(job, conclusion->record.size ? conclusion->record.data : NULL);
+        job_retire(job, conclusion->record.size ? conclusion->record.data : NULL,
+                   conclusion->outcome.result);
     } else {
-        job_notify(job, NULL);
+        job_notify(job);
         job_written(job);
     }
     if (conclusion->outcome.answer_file)
@@ -150,8 +151,8 @@ static void end(struct job *job, const struct outcome *outcome)
 {
     job->has_output = outcome->bytes[STREAM_STDOUT] + outcome->bytes[STREAM_STDERR] > 0;
     job->final_state = (uint8_t)outcome->state;
-    job->uneventful = outcome->state == JOB_SUCCEEDED && !job->profile->is_payload &&
-                      !outcome->truncated && outcome->leftovers == 0;
+    job->uneventful =
+        outcome->state == JOB_SUCCEEDED && !outcome->truncated && outcome->leftovers == 0;
     job_apply(job, ON_END);
     job_set_due(job, NAN, false);
     dependencies_drop(job);

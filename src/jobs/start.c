@@ -87,8 +87,12 @@ void job_try_start(struct job *job)
     struct job_worker *worker = job_worker(job);
     AUTO_REFUSAL struct refusal refusal = {0};
 
-    if (job->phase != PHASE_QUEUED || job->pending_writes > 0 || pool->jobs->stopping)
+    if (job->phase != PHASE_QUEUED || pool->jobs->stopping)
         return;
+    if (job->pending_writes > 0) {
+        store_hurry(pool->jobs->store);
+        return;
+    }
     if (!job_is_permitted(job, &refusal)) {
         matches_add(&pool->jobs->denied, job->task.id, JOB_QUEUED);
         deferred_soon(pool->jobs->follow_up);

@@ -3,21 +3,26 @@
 
 #include "jobs/internal.h"
 
-static struct job_view view_of(const struct job *job)
+static struct job_view view_of(const struct job *job, const char *result)
 {
     enum job_state state =
         job->phase >= PHASE_FINISHED ? job->final_state : phase_state(job->phase);
-    return (struct job_view){state, job->attempt, job->has_output, job->uneventful};
+    return (struct job_view){state, job->attempt, job->has_output, job->uneventful, result};
 }
 
-void job_notify(struct job *job, const char *record)
+static void notify(struct job *job, const char *record, const char *result)
 {
     struct watcher *watcher, *next;
     LIST_FOREACH_SAFE(watcher, &job->watchers, link, next)
-        watcher->notify(watcher, view_of(job), record);
+        watcher->notify(watcher, view_of(job, result), record);
 }
 
-void job_retire(struct job *job, const char *record)
+void job_notify(struct job *job)
+{
+    notify(job, NULL, NULL);
+}
+
+void job_retire(struct job *job, const char *record, const char *result)
 {
     struct end_log *log;
 
@@ -25,7 +30,7 @@ void job_retire(struct job *job, const char *record)
     LIST_FOREACH(log, &job->pool->jobs->end_logs, link)
         matches_add(&log->ended, job->task.id, job->final_state);
     job->pending_writes++;
-    job_notify(job, record);
+    notify(job, record, result);
     job->pending_writes--;
     job_free_if_unused(job);
 }
@@ -58,7 +63,7 @@ bool jobs_view(struct jobs *jobs, int64_t id, struct job_view *view)
     const struct job *job = jobs_find(jobs, id);
     if (!job || job->phase >= PHASE_FINISHED)
         return false;
-    *view = view_of(job);
+    *view = view_of(job, NULL);
     return true;
 }
 

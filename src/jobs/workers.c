@@ -74,7 +74,7 @@ static void on_output(void *owner, int64_t id)
     struct job *job = job_of(owner);
     if (job && job->task.id == id) {
         job->has_output = true;
-        job_notify(job, NULL);
+        job_notify(job);
     }
 }
 

@@ -49,8 +49,11 @@ static struct request *request_parse(struct connection *connection, const char *
 
     json_to_whole(json_get(request->json, "stdin_size"), &missing);
     request->missing = (size_t)MAX(missing, 0);
-    if (r == 0 && op_identify(request) && request->op->start == op_submit)
+    request->tag = json_incref(json_object_get(request->json, "tag"));
+    if (r == 0 && op_identify(request) && request->op->start == op_submit) {
         submit_prepare(request);
+        json_decref(TAKE(request->json));
+    }
     return request;
 }
 

@@ -106,6 +106,8 @@ static void write_brief_record(struct buffer *out, int64_t id, struct job_view v
     json_put_integer(out, "id", id);
     json_put_word(out, "state", job_state_names[view.state]);
     json_put_integer(out, "attempt", view.attempt);
+    if (view.result)
+        json_put_stored(out, "result", view.result);
     json_close_object(out);
 }
 

@@ -80,13 +80,14 @@ struct connection {
 struct request {
     TAILQ_ENTRY(request) link;
     struct connection *connection;
-    json_t *json;
+    json_t *json;        /* a submission drops it once its fields are read */
     const struct op *op; /* NULL if the line could not be used */
     struct refusal refusal;
     size_t bytes;
     struct buffer input; /* the bytes that followed its line */
     size_t missing;      /* how many of those have yet to come */
     bool started, proceeded, answered;
+    json_t *tag;
     struct buffer reply;
     struct buffer trailer; /* bytes that follow the reply's line */
 

@@ -8,6 +8,7 @@ void request_free(struct request *request)
     request->connection->request_count--;
     request->connection->request_bytes -= request->bytes;
     json_decref(request->json);
+    json_decref(request->tag);
     refusal_clear(&request->refusal);
     buffer_free(&request->reply);
     buffer_free(&request->input);
@@ -63,19 +64,17 @@ struct buffer *request_begin_reply(struct request *request)
 
 void request_reply(struct request *request)
 {
-    const json_t *tag = json_object_get(request->json, "tag");
-
     if (request->reply.size == 0)
         request_begin_reply(request);
-    if (tag)
-        json_put(&request->reply, "tag", tag);
+    if (request->tag)
+        json_put(&request->reply, "tag", request->tag);
     json_end_line(&request->reply);
     send_replies(request);
 }
 
 void request_refuse(struct request *request, const struct refusal *refusal)
 {
-    refusal_print(&request->reply, refusal, json_object_get(request->json, "tag"));
+    refusal_print(&request->reply, refusal, request->tag);
     send_replies(request);
 }
 

@@ -58,13 +58,16 @@ static void write_insert(struct buffer *sql)
     buffer_add_text(sql, ")");
 }
 
-void change_insert(struct db *db, const struct new_job *job)
+bool change_insert(struct db *db, const struct new_job *job, int64_t input_limit)
 {
     bool discarded = job->state == JOB_DISCARDED;
     size_t size = ROW_OVERHEAD, count = ARRAY_SIZE(new_job_columns);
 
     FOR_EACH_FIELD_OF(field, job->spec)
         size += parts_size(job->spec, field);
+    if (!parts_charge(db, job->uid, size, discarded, input_limit))
+        return false;
+
     struct bound values[ARRAY_SIZE(new_job_columns) + FIELD_COUNT + 1] = {
         SQL_INT(job->id),
         SQL_INT(job->uid),
@@ -80,10 +83,11 @@ void change_insert(struct db *db, const struct new_job *job)
     };
     FOR_EACH_FIELD(field)
         if (!field_is(field, NOT_STORED))
-            values[count++] = parts_bind(db, job->uid, job->spec, field);
+            values[count++] =
+                spec_has(job->spec, field) ? parts_bind(db, job->uid, job->spec, field) : SQL_NULL;
     db_finish(db, db_prepare_written(db, write_insert, values));
-    parts_charge(db, job->uid, size, discarded);
     parts_add_labels(db, job->id, job->spec);
+    return true;
 }
 
 static bool is_replaced(const struct spec *spec, enum field field)

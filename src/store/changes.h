@@ -55,7 +55,8 @@ struct new_job {
 
 int64_t change_stored_input(struct db *db, uint32_t uid);
 
-void change_insert(struct db *db, const struct new_job *job);
+/* Does nothing, and says so, if the user's stored input has reached the limit. */
+bool change_insert(struct db *db, const struct new_job *job, int64_t input_limit);
 /* Replaces the fields that the spec has. */
 void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spec, double due_at);
 void change_progress(struct db *db, int64_t id, const struct progress *progress);

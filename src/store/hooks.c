@@ -37,7 +37,7 @@ static void insert(struct db *db, struct new_job job, struct spec *hook, const c
     job.submitted_at = clock_seconds(CLOCK_REALTIME);
     job.due_at = NAN;
     job.spec = hook;
-    change_insert(db, &job);
+    change_insert(db, &job, INT64_MAX);
     rows_add_job(db, job.id, rows);
 }
 

@@ -1,11 +1,13 @@
 #include "store/parts.h"
 
-void parts_charge(struct db *db, uint32_t uid, size_t input, bool finished)
+bool parts_charge(struct db *db, uint32_t uid, size_t input, bool finished, int64_t limit)
 {
-    db_run(db,
-           "INSERT INTO usage (uid, input, finished) VALUES (?1, ?2, ?3)"
-           " ON CONFLICT DO UPDATE SET input = input + ?2, finished = finished + ?3",
-           SQL_INT(uid), SQL_INT((int64_t)input), SQL_INT(finished));
+    db_run(
+        db,
+        "INSERT OR FAIL INTO usage (uid, input, finished) VALUES (?1, ?2, ?3)"
+        " ON CONFLICT DO UPDATE SET input = input + ?2, finished = finished + ?3 WHERE input < ?4",
+        SQL_INT(uid), SQL_INT((int64_t)input), SQL_INT(finished), SQL_INT(limit));
+    return sqlite3_changes(db_handle(db)) > 0;
 }
 
 static int64_t intern(struct db *db, uint32_t uid, struct shared_text *text)
@@ -21,7 +23,7 @@ static int64_t intern(struct db *db, uint32_t uid, struct shared_text *text)
         db_run(db, "INSERT INTO blobs (uid, hash, data) VALUES (?, ?, ?)", SQL_INT(uid), hash,
                data);
         text->blob = sqlite3_last_insert_rowid(db_handle(db));
-        parts_charge(db, uid, text->size, false);
+        parts_charge(db, uid, text->size, false, INT64_MAX);
     }
     text->blob_uid = uid;
     text->generation = db_generation(db);

@@ -31,7 +31,7 @@ def followed(pools, count, request, env=None):
     with daemon(pools, env) as d:
         d.run(**request)
         with probed(d):
-            seconds = load(d.socket, 1, 512, count, json.dumps({"op": "submit", "follow": True, **request}) + "\n", '"succeeded"')
+            seconds = load(d.socket, 1, 512, count, json.dumps({"op": "submit", "follow": True, "follow_brief": True, **request}) + "\n", '"succeeded"')
         succeeded(d, count + 1)
     return seconds
 

@@ -114,3 +114,12 @@ def test_cancel_retry_and_a_restart(d):
     gate.open()
     assert (d.wait(hung)["state"], d.wait(flaky)["attempt"]) == ("cancelled", 2)
     assert d.show(flaky)["result"] in starts(d)
+
+
+def test_a_brief_record_has_the_result_and_a_failure_has_it_all(d):
+    d.start(moody(d))
+    with d.connect() as c:
+        request = {"op": "submit", "pool": "h", "follow": True, "follow_brief": True}
+        c.pipeline([{**request, "payload": ""}] * 200 + [{**request, "payload": "sys.exit(3)"}])
+        assert c.event(lambda e: e["job"]["id"] == 201)["job"]["exit_code"] == 3
+    assert [e["job"] for e in c.events[:200]] == [{"id": id, "state": "succeeded", "attempt": 1, "result": starts(d)[0]} for id in range(1, 201)]

@@ -14,7 +14,7 @@ static struct buffer *begin_reply(struct submit *submit, enum job_state state, c
 
     json_put_integer(out, "id", submit->submission.id);
     json_put_word(out, "state", job_state_names[state]);
-    json_put_text(out, "pool", pool);
+    json_put_word(out, "pool", pool);
     return out;
 }
 
