@@ -31,7 +31,7 @@ strict = cc.get_supported_arguments(
 jansson = dependency('jansson', version: '>= 2.13')
 libevent = dependency('libevent_core', version: '>= 2.1')
 sqlite = dependency('sqlite3', version: '>= 3.37')
-inih = dependency('inih', version: '>= 53')
+inih = dependency('inih') # 53 works, but does not tell pkg-config its version
 libsystemd = dependency('libsystemd')
 libbsd_headers = dependency('libbsd').partial_dependency(compile_args: true)
 smartcols = dependency('smartcols')

@@ -139,6 +139,8 @@ These are the oldest versions that work. Ubuntu 22.04 and Debian 12 have them al
 - libsystemd, libcsv, libsmartcols and ncurses. systemd need not be running.
 - To build: Meson 0.61, Ninja 1.10, scdoc and the headers of libbsd.
 
+*./dev test-oldest* in the source runs the tests with that SQLite and that Ninja.
+
 Where time_t has 32 bits, *--at* takes no time from 2038 on.
 
 # SEE ALSO

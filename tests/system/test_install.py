@@ -3,7 +3,7 @@ import os
 import socket
 import subprocess
 
-from harness import ROOT, until
+from harness import ROOT, handler_pool, until
 
 
 def tpoold(d, *arguments):
@@ -74,3 +74,11 @@ def test_an_installed_tree_works_and_its_units_verify(d):
         result = subprocess.run(["systemd-analyze", scope, "verify", *units], capture_output=True, text=True,
                                 env={**os.environ, "XDG_RUNTIME_DIR": str(d.dir), "MANPATH": str(prefix / "share/man")})
         assert (len(units), result.returncode, result.stderr) == (3, 0, "")
+
+
+def test_inih_is_used_as_its_author_releases_it(d):
+    """Debian's patch adds variables that set the limits. Left alone, they are those of a stock build."""
+    symbols = d.shell(f"nm -D {d.build}/tpoold").split()
+    assert [name for name in symbols if name.startswith("ini_")] == ["ini_parse_stream"]
+    handler = "echo " + "a ; b # c " * 5000 + "d"
+    assert f"handler = {handler}\n" in d.configure(handler_pool(handler)).shell("tpoold --check -c tpoold.conf")
