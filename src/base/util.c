@@ -172,7 +172,7 @@ size_t raise_fd_limit(void)
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_cur;
+    return (size_t)limit.rlim_cur;
 }
 
 double clock_seconds(clockid_t clock)

@@ -30,7 +30,7 @@ int journal_format(int fd)
 
 int journal_write(int fd, struct note *note)
 {
-    size_t index = note->sequence % JOURNAL_SLOTS * 2 + (note->kind != NOTE_STARTED);
+    size_t index = (size_t)(note->sequence % JOURNAL_SLOTS) * 2 + (note->kind != NOTE_STARTED);
     seal(note);
     ssize_t n = pwrite(fd, note, sizeof(*note), (off_t)(index * sizeof(*note)));
     if (n < 0)

@@ -222,8 +222,8 @@ def test_the_budget_names_no_job_of_another_user_and_remembers_usage(d):
 
 def test_a_terminal_and_a_hook_are_their_owners(d):
     one, _ = start(d, f"on_failure = id -un > {d.dir}/hooked")
-    id = one.ok("submit", command="stat -c %U $(tty); read line; exit 1", tty=True)["id"]
-    assert until(lambda: d.output(id)) == ONE.pw_name.encode() + b"\r\n"
+    id = one.ok("submit", command="stat -c 'owner %U.' $(tty); read line; exit 1", tty=True)["id"]
+    assert until(lambda: re.findall(rb"owner (.*)\.\r\n", d.output(id))) == [ONE.pw_name.encode()]
     assert "only its owner" in d.tpool("attach", id, status=1)[1]
     one.ok("input", id=id, data="\r")
     assert d.wait(id) and d.wait(id + 1)["subject"] == id and (d.dir / "hooked").read_text() == ONE.pw_name + "\n"
