@@ -68,8 +68,10 @@ static int describe_process(struct composer *composer, const struct launch *job,
     const struct identity *identity = &composer->identity;
     const struct spec *spec = &job->spec;
     uid_t uid = pool->user.name ? pool->user.id : job->uid;
-    if (identity_look_up(&composer->identity, uid, pool->user.name ? uid : job->gid, why) < 0)
-        return pool->user.name || pool->handler ? -EAGAIN : -ESRCH;
+    int r = identity_look_up(&composer->identity, uid, pool->user.name ? uid : job->gid, why);
+    bool holds_up_pool = pool->user.name || pool->handler || r == -EMFILE || r == -ENFILE;
+    if (r < 0)
+        return holds_up_pool ? -EAGAIN : -ESRCH;
 
     order->header.window = (struct window){(uint16_t)spec_number(spec, FIELD_TTY_ROWS),
                                            (uint16_t)spec_number(spec, FIELD_TTY_COLUMNS)};

@@ -87,24 +87,24 @@ END_TEST
 
 START_TEST(moments)
 {
-    /* It is Sunday 1 July 2040, 12:00 summer time. */
-    const time_t now = 2224749600;
+    /* It is Sunday 1 July 2035, 12:00 summer time. */
+    const time_t now = 2066896800;
     static const struct {
         const char *text;
         int hours;
     } good[] = {
-        {"2040-07-01T12:00", 0},
+        {"2035-07-01T12:00", 0},
         {"6pm", 6},
         {"12am", 12},
         {"11:00", 23},
         {"tomorrow noon", 24},
         {"tomorrow", 12},
         {"Friday 8:00", 116},
-        {"2040-07-01T12:00:00Z", 2},
-        {"2040-07-01T12:00-05:00", 7},
+        {"2035-07-01T12:00:00Z", 2},
+        {"2035-07-01T12:00-05:00", 7},
     };
     static const char *const bad[][2] = {
-        {"2040-03-25 02:30", "summer time"}, {"27-07-01", "year"}, {"2041-02-29", "no day"}};
+        {"2035-03-25 02:30", "summer time"}, {"27-07-01", "year"}, {"2037-02-29", "no day"}};
     AUTO_FREE char *why = NULL;
     double moment;
 
@@ -116,7 +116,8 @@ START_TEST(moments)
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
         ck_assert_msg(parse_moment(bad[i][0], now, &moment, &why) < 0 && strstr(why, bad[i][1]),
                       "%s", bad[i][0]);
-    ck_assert_int_lt(parse_moment("01/02/2040", now, &moment, &why), 0);
+    ck_assert_int_lt(parse_moment("01/02/2035", now, &moment, &why), 0);
+    ck_assert((parse_moment("2040-07-01", now, &moment, &why) == 0) == (sizeof(time_t) > 4));
 }
 END_TEST
 
