@@ -27,9 +27,9 @@ runner   tpoold-runner
 cli      tpool; with cli/view, cli/batch and tune on top, tpool-view
 ```
 
-*tpool* hands the commands that draw tables or run batches to tpool-view, so that the others do
-not pay for loading those libraries. *tune* drives the daemon's own pool and sched code
-with a virtual clock.
+*tpool* hands the commands that draw tables or run batches to tpool-view, so that
+the others do not pay for loading those libraries. *tune* drives the daemon's own
+pool and sched code with a virtual clock.
 
 # WHO OWNS WHAT
 

@@ -109,14 +109,15 @@ under the options of the same names.
 # JOB RECORDS
 
 A record has the job's fields, without *env*, *set_env* and *stdin*. It also has
-*subject* (for a hook, its job's id or its batch's label), *id*, *user*,
-*state*, *attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*,
-*finished_at*, *exit_code*, *signal* (a number), *error*, *result*, *cpu_user*,
-*cpu_system*, *max_rss* (of its largest process), *peak_memory* (of all together),
-*out_of_memory*, *granted* (amounts by resource), *devices*, *stdout_bytes*, *stderr_bytes*, *truncated*,
-*leftovers* (processes that were killed after *linger*), *output_deleted*,
-*deleted_attempts* (the output of attempts up to this one is gone) and *attempts* (the results of up to 100 earlier ones). What is
-not known is null. Ids and attempts count from 1, and an id is never used again.
+*subject* (for a hook, its job's id or its batch's label), *id*, *user*, *state*,
+*attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*, *finished_at*,
+*exit_code*, *signal* (a number), *error*, *result*, *cpu_user*, *cpu_system*,
+*max_rss* (of its largest process), *peak_memory* (of all together),
+*out_of_memory*, *granted* (amounts by resource), *devices*, *stdout_bytes*,
+*stderr_bytes*, *truncated*, *leftovers* (processes that were killed after
+*linger*), *output_deleted*, *deleted_attempts* (the output of attempts up to this
+one is gone) and *attempts* (the results of up to 100 earlier ones). What is not
+known is null. Ids and attempts count from 1, and an id is never used again.
 
 # OPS
 

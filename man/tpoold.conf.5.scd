@@ -61,9 +61,9 @@ Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h or bare seconds. Sizes are 64K,
 	for two minutes after a restart so that the client can come back.
 
 *max_total_output* = 10G
-	How much output is kept for each user. The output of the oldest finished jobs goes first, and then
-	that of earlier attempts. If running jobs alone have more, the rest of their
-	output is dropped and they are marked truncated.
+	How much output is kept for each user. The output of the oldest finished jobs
+	goes first, and then that of earlier attempts. If running jobs alone have
+	more, the rest of their output is dropped and they are marked truncated.
 
 *max_total_input* = 10G
 	How much of commands, environments, input and results is kept for each user. The oldest
@@ -147,8 +147,8 @@ Each key is a name of your choice, and its value is how many there are. With
 	Start at most so many jobs, evenly spaced: 10/s, 30/m or 1/5s.
 
 *max_output* = 1G
-	How much is kept of each of an attempt's two streams. The rest is dropped, and the job is marked
-	truncated.
+	How much is kept of each of an attempt's two streams. The rest is dropped, and
+	the job is marked truncated.
 
 *env*
 	Variables for the handler, and for jobs that do not have them:
@@ -242,11 +242,11 @@ Only idle workers are retired, longest idle first. The one that went idle last
 is used next, so a few stay in use and the rest can be retired.
 
 Every *trim_interval* (never under queue-first, otherwise 10s), a quarter of the
-workers, rounded down, are retired if the queue is empty, more than half are
-idle, and *min* would be left. An adaptive pool is trimmed even with a queue. An idle pool of 10 with min 2 goes 10, 8, 6, 5, 4,
-3 and rests there, because a quarter of 3 rounds to 0. A pool of 8 with min 7
-stays at 8. A trim looks at one instant, so it may retire a worker that the next
-burst will want.
+workers, rounded down, are retired if the queue is empty, more than half are idle,
+and *min* would be left. An adaptive pool is trimmed even with a queue. An idle
+pool of 10 with min 2 goes 10, 8, 6, 5, 4, 3 and rests there, because a quarter of
+3 rounds to 0. A pool of 8 with min 7 stays at 8. A trim looks at one instant, so
+it may retire a worker that the next burst will want.
 
 A worker that has been idle for *keep_alive* (60s under queue-first, otherwise
 never) is retired, all the way down to *min*. With *trim_interval* = never, this

@@ -189,7 +189,8 @@ static void judge_unnoted(const struct recovery *recovery)
 {
     const struct matches *all = &recovery->unfinished;
 
-    for (const struct match *match = all->items; match < all->items + all->count; match++) {
+    for (size_t i = 0; i < all->count; i++) {
+        const struct match *match = &all->items[i];
         struct job *job = match->state == JOB_RUNNING ? jobs_find(recovery->jobs, match->id) : NULL;
         if (!job || !phase_is_running(job->phase) || job_worker(job))
             continue;

@@ -125,7 +125,8 @@ static void load(struct retry *retry, const struct rows *rows)
 {
     struct jobs *jobs = retry->jobs;
 
-    for (const struct job_row *row = rows->jobs; row < rows->jobs + rows->job_count; row++) {
+    for (size_t i = 0; i < rows->job_count; i++) {
+        const struct job_row *row = &rows->jobs[i];
         const char *name = spec_text(&row->spec, FIELD_POOL);
         bool gone = !job_pool_find(jobs, name);
         job_load(gone ? job_pool_new(jobs, retry->config, config_find_pool(retry->config, name))

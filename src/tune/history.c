@@ -67,7 +67,8 @@ void history_prepare(struct history *history)
         return;
     qsort(history->runs, history->count, sizeof(*history->runs), compare_arrivals);
     double first = history->runs[0].arrival;
-    for (struct run *run = history->runs; run < history->runs + history->count; run++) {
+    for (size_t i = 0; i < history->count; i++) {
+        struct run *run = &history->runs[i];
         run->arrival -= first;
         run->wait = fmax(run->wait, 0);
         run->duration = fmax(run->duration, 1e-6);
