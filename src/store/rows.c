@@ -1,20 +1,32 @@
 #include "store/rows.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "store/store.h"
 
-#define ROW_COLUMNS 12
+#define ROW_COLUMNS 9
+
+/* A column costs more to fetch than to compute, so the row's flags come as the bits of one. */
+enum {
+    ROW_BY_WALL_CLOCK = 1,
+    ROW_HELD = 2,
+    ROW_CANCELLING = 4,
+    ROW_IS_PAYLOAD = 8,
+    ROW_RAN = 16,
+};
 
 static void write_fields(struct buffer *sql, unsigned flags)
 {
     FOR_EACH_FIELD(field) {
         if (!field_is(field, flags))
             continue;
+        /* The daemon's own user needs no groups. Of the others' jobs, only format 1's lack them. */
         if (field == FIELD_GROUPS)
-            buffer_add_text(
+            buffer_printf(
                 sql,
-                ", iif(user_groups IS NULL, (SELECT usage.user_groups FROM usage WHERE usage.uid = jobs.uid), user_groups)");
+                ", iif(uid = %u, NULL, ifnull(user_groups, (SELECT usage.user_groups FROM usage WHERE usage.uid = jobs.uid)))",
+                geteuid());
         else if (job_fields[field].type->storage == STORED_AS_BLOB)
             buffer_printf(sql, ", (SELECT data FROM blobs WHERE id = %s)", field_column(field));
         else
@@ -28,7 +40,8 @@ static void read_fields(sqlite3_stmt *row, int column, unsigned flags, struct sp
         if (!field_is(field, flags))
             continue;
         if (sqlite3_column_type(row, column) == SQLITE_NULL) {
-            spec_unset(spec, field);
+            if (spec_has(spec, field))
+                spec_unset(spec, field);
         } else if (job_fields[field].type->storage <= STORED_AS_BOOL) {
             spec_set_number(spec, field, sqlite3_column_double(row, column));
         } else {
@@ -45,9 +58,11 @@ static void read_fields(sqlite3_stmt *row, int column, unsigned flags, struct sp
 
 static void write_select(struct buffer *sql, const char *condition)
 {
-    buffer_add_text(
-        sql, "SELECT id, uid, state, attempt, retried, due_at, queued_at, due_at = at, held,"
-             " cancelling | ((typeof(payload) = 'text') << 1), started_at > 0, memory_floor");
+    buffer_printf(sql,
+                  "SELECT id, uid, state, attempt, retried, due_at, queued_at, memory_floor,"
+                  " iif(due_at = at, %d, 0) | iif(held, %d, 0) | iif(cancelling, %d, 0)"
+                  " | iif(typeof(payload) = 'text', %d, 0) | iif(started_at > 0, %d, 0)",
+                  ROW_BY_WALL_CLOCK, ROW_HELD, ROW_CANCELLING, ROW_IS_PAYLOAD, ROW_RAN);
     write_fields(sql, FOR_SCHEDULING);
     buffer_printf(sql, " FROM jobs WHERE %s", condition);
 }
@@ -71,12 +86,14 @@ static void read_job(sqlite3_stmt *row, struct job_row *job)
     job->retried = (uint32_t)sqlite3_column_int(row, 4);
     job->due_at = db_real(row, 5);
     job->queued_at = db_real(row, 6);
-    job->due_by_wall_clock = sqlite3_column_int(row, 7);
-    job->held = sqlite3_column_int(row, 8);
-    job->cancelling = sqlite3_column_int(row, 9) & 1;
-    job->is_payload = sqlite3_column_int(row, 9) & 2;
-    job->ran = sqlite3_column_int(row, 10);
-    job->memory_floor = sqlite3_column_double(row, 11);
+    job->memory_floor = sqlite3_column_double(row, 7);
+
+    int flags = sqlite3_column_int(row, 8);
+    job->due_by_wall_clock = flags & ROW_BY_WALL_CLOCK;
+    job->held = flags & ROW_HELD;
+    job->cancelling = flags & ROW_CANCELLING;
+    job->is_payload = flags & ROW_IS_PAYLOAD;
+    job->ran = flags & ROW_RAN;
     read_fields(row, ROW_COLUMNS, FOR_SCHEDULING, &job->spec);
 }
 
