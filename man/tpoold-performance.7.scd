@@ -2,4 +2,170 @@ tpoold-performance(7)
 
 # NAME
 
-tpoold-performance - measurements
+tpoold-performance - how fast tpoold is, and how that was measured
+
+# METHOD
+
+*./dev bench* in the source makes these figures. They come from a virtual machine
+with 2 Intel Xeon cores, Debian 12 and ext4, where a sync takes 70 us.
+
+tpoold and its peer take turns, five times each, and every job is checked to have
+run. A *ratio* is tpoold's time for a job divided by the peer's, so less is better.
+The tables give the median of the five ratios, and their range. On another day or
+another machine a ratio can move by half. The slow peers get fewer jobs. *sync* is
+full, except in the two rows for single calls.
+
+The peers promise less. After *kill -9*, xargs, parallel, task-spooler and gearmand
+in memory lose their queue. pueue keeps it, but not a running job's result.
+beanstalkd keeps it, and leaves running jobs to you. gearmand with SQLite keeps only
+jobs that return no result.
+
+# BESIDE OTHER PROGRAMS
+
+```
+Work                     us a job  Peer           Ratio  Range      Aim
+10,000 true, pipelined        447  xargs -P2       0.90  0.77-1.00  1.25
+10,000 true, map, width 2     520  xargs -P2       1.04  0.95-1.05  0.88 missed
+                                   task-spooler    0.43  0.39-0.49  1
+                                   GNU parallel    0.11  0.10-0.12  1
+                                   pueue          0.003             1
+The same, width 16            525  xargs -P16      0.93  0.81-1.08  0.88 missed
+tpool submit, in a loop     1,590  tsp             1.25  1.20-1.38  1    missed
+                                   pueue add       0.39  0.37-0.50  0.33 missed
+tpool run true              2,520  tsp -f          1.48  1.38-1.59  1    missed
+Submitting, 1 client          278  beanstalkd      2.02  1.89-2.06  1.3  missed
+  16 clients                   45                  0.42  0.37-0.61  0.33 missed
+  256 clients                  23                  0.22  0.18-0.26  0.2  missed
+  1 client, pipelined          10                  0.10  0.08-0.12  0.2
+Echo through a C handler       65  gearmand        2.14  1.88-2.35  1    missed
+                                   gearmand+SQLite 0.05             0.1
+Python with imports, warm      74  as a command   0.002             0.02
+map --cpus 1                  427  plain map       1.03  0.96-1.09  1.1
+```
+
+The Python job is a script that imports several libraries. The handler rows use
+*follow_brief*, as *tpool map* does.
+
+```
+Work                      Seconds  Peer           Ratio  Range      Aim
+100,000 files, map -X        0.95  xargs -P2       1.30  1.15-1.65  1.5
+500 MB, map --pipe gzip      10.9  GNU parallel    0.93  0.83-1.11  1.2
+1 GiB of output, run         0.63  cat             1.06  0.96-3.04  3
+The same, log                0.29  cat             0.52  0.39-0.52  1.5
+list --json, 300,000 jobs     2.4  sqlite3 -json   1.06  0.96-1.07  3
+```
+
+On many disks a sync takes milliseconds. In these rows every sync is made to take
+5 ms, for tpoold and its peer alike:
+
+```
+Work                     us a job  Peer           Ratio  Range      Aim
+10,000 true, map              400  as usual        1.04  0.89-1.16  1.1
+Submitting, 1 client        6,001  beanstalkd      1.04  1.04-1.06  1.3
+  16 clients                  751                  0.13  0.13-0.14  0.33
+Echo through a C handler      126  gearmand+SQLite 0.003            0.1
+```
+
+# WHY SOME AIMS ARE MISSED
+
+*map.* In a profile, the jobs themselves take 56% of the two cores, and the runners
+that start them 15%. For 13% the cores are idle, because four threads wake one
+another between one job's end and the next one's start. Sending a runner its next
+job in advance would end that wait. But a job that has been sent can no longer be
+held, edited or passed by a more urgent one.
+
+*Single calls.* Most of a *tpool submit* is spent starting *tpool* itself, which loads
+three shared libraries where tsp loads one. Linked statically, a call takes 15 to 25% less.
+*tpool* is not built so, because it would then miss its libraries' security updates.
+*tpool run* also waits for two commits: the job's, and its result's.
+
+*Submitting.* A commit writes several pages of SQLite's, where beanstalkd appends a
+few bytes. It is also made by a second thread, so that a slow disk never holds up
+other clients. That cost doubles the time when a sync is as quick as here. It
+hardly counts when a sync takes 5 ms.
+
+*The C handler.* gearmand passes a job straight to its worker and stores nothing.
+tpoold stores the job and its result, and a runner stands between the daemon and the
+handler so that the job outlives a crash.
+
+# OTHER CLIENTS
+
+During the rows above, a second process asks for *status* 50 times a second. 99% of
+its requests take under 6 ms. The aim is 10 ms, and it is missed where the daemon has
+to compete with many jobs for the 2 cores: 22 ms with *map* at width 16, and 17 ms
+while a pool grows to 1,000 workers at once.
+
+# LARGE QUEUES
+
+With 1,000,000 jobs queued, submitting one costs 0.95 times what it does with
+100,000, and so does running one. If the jobs have mixed sizes and 20 users, the
+ratios are 0.79 and 1.05. *tpool list* takes 16 ms.
+
+A restart with 1,000,000 queued jobs takes 3.5 to 4.6 s, which misses the aim of 3 s.
+The daemon checks the whole store and then reads every unfinished job.
+
+This is a graph of dependent jobs whose root fails. Beside each time is its ratio to
+the time for a tenth of the graph, which should be at most 13. Meanwhile, another
+client's submission waits for at most 64 ms.
+
+```
+               Chain of 100,000    1,800,000 edges
+Submit           2.0 s   12.1       2.0 s    8.4
+Fail the root    1.3 s   12.1       0.7 s   10.1
+Retry all        4.0 s    9.7       2.7 s   12.1
+Clean            3.1 s    6.4       0.6 s   14.9 missed
+```
+
+# MEMORY
+
+An idle daemon has 6.5 MiB resident. A worker with its runner takes 170 KiB (PSS, of
+1,000), and a queued job 257 bytes (of 1,000,000). *tpool map* peaks 3% higher for a
+million lines than for a thousand.
+
+# THE ADAPTIVE POLICY
+
+Each row is a batch of real processes, run once with *policy* = adaptive, *min* = 1
+and *max* = 256. The best fixed width is found by trying several, and takes about
+30 s. Times are divided by that best time. *Busy* is the mean number of busy
+workers. The last two columns are the doubling policy, at its defaults and with
+*max* = 256; where it is very slow, its time is worked out from its rate.
+
+```
+                              Best  Adaptive            Doubling
+Work                         width  Time  Aim   Busy   default   256
+Jobs that compute                3  1.01  1.1      3       1.0   1.0
+Jobs that sleep 0.3 s          256  1.07  1.15   235        62   1.0
+Jobs that sleep 20 s           256  1.14  1.25   222        50   1.0
+A fifth compute, tenfold spread 32  1.02  1.15    11       2.4   0.9
+A server thrashes past 6         6  1.08  1.15     6       1.5   stalls
+A server thrashes past 40       41  1.09  1.15    42       9.4   6.8
+A server levels off at 10       20  1.04  1.15    12       2.5   1.0
+Its limit goes 30, 5, 30        15  0.57  1.3     22       2.3   -
+Sleep, with the cores full     256  1.04  1.25   229        54   1.0
+```
+
+When the limit moves, no fixed width suits the whole batch, so adaptive beats them all.
+With jobs of 100 MiB each, in a cgroup with room for eight, it runs seven at once, and
+none is killed.
+
+# THE SCHEDULER
+
+*./dev replay* runs a log of real jobs through the scheduler, on a virtual clock. The
+log KTH-SP2 of the Parallel Workloads Archive has 11 months of jobs on 100 processors.
+Lars Malinowsky gave it to the archive, and Dror Feitelson converted it. For its 28,481
+usable jobs, the mean slowdown is 49.3 and the longest wait is 87 hours. A job's
+slowdown is its wait and its run time together, divided by its run time or by 10 s if
+that is more, and is at least 1.
+
+# TPOOL TUNE
+
+The benchmark records bursts of jobs at *max* 2 and at 8, and has *tune* predict the
+mean wait of each from the other. For jobs that sleep it is right within 5%. For jobs
+that compute it was out by 14 to 72%, which misses the aim of 15%. The replay assumes
+that the cores keep one speed, and on this machine the same work can take half as long
+again from one minute to the next. A made-up week of 100,000
+jobs takes *tune* 1.2 s.
+
+# SEE ALSO
+
+*tpoold*(8), *tpoold.conf*(5), *tpoold-internals*(7)
