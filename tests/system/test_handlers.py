@@ -87,7 +87,8 @@ def test_a_bad_handler_fails_one_job_and_is_replaced(d, payload, state, reason):
 
 
 def test_a_handler_that_dies_between_jobs_costs_none(d):
-    os.kill(call(d.start(moody(d)))["result"], signal.SIGKILL)
+    os.kill(pid := call(d.start(moody(d)))["result"], signal.SIGKILL)
+    until(lambda: not alive(pid))
     assert call(d)["state"] == "succeeded"
 
 
