@@ -145,6 +145,7 @@ Sleep, with the cores full     256  1.04  1.25   229        54   1.0
 ```
 
 When the limit moves, no fixed width suits the whole batch, so adaptive beats them all.
+That row, and the profile of *map* above, come from another machine with 2 cores.
 With jobs of 100 MiB each, in a cgroup with room for eight, it runs seven at once, and
 none is killed.
 
