@@ -4,7 +4,7 @@
 #include <systemd/sd-daemon.h>
 
 #define START_EXTENSION 90.0
-#define EXTEND_INTERVAL 5.0
+#define EXTEND_INTERVAL 5
 
 void notify_init(struct notifier *notifier)
 {
@@ -63,7 +63,7 @@ void notify_extend(double seconds)
 int notify_progress(void *data)
 {
     struct notifier *notifier = data;
-    double now = clock_seconds(CLOCK_MONOTONIC_COARSE);
+    long now = (long)clock_seconds(CLOCK_MONOTONIC_COARSE);
 
     if (notifier->extend_at > 0 && now >= notifier->extend_at)
         notify_extend(START_EXTENSION);

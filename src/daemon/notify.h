@@ -6,7 +6,7 @@
 struct notifier {
     double watchdog; /* the time within which systemd wants a sign of life, or INFINITY */
     char *status;
-    double extend_at;
+    _Atomic long extend_at; /* in seconds */
 };
 
 void notify_init(struct notifier *notifier);
@@ -17,6 +17,5 @@ void notify_stopping(void);
 void notify_tick(struct notifier *notifier, const struct jobs *jobs);
 /* Asks for more time to start or to stop. */
 void notify_extend(double seconds);
-/* A `struct progress_hook` that asks for more time to start, for as long as it keeps being called.
- */
+/* A `struct progress_hook`, for any thread. It asks for more time to start. */
 int notify_progress(void *data);

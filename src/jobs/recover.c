@@ -52,9 +52,11 @@ static int read_store(struct recovery *recovery, char **why)
     rows_walk_unfinished(db, load_job, recovery, &rows);
     graph_link(jobs->graph, &rows);
 
-    int r = db_check(db, why);
+    AUTO_FREE char *cause = NULL;
+    db_check(db, &cause);
     store_return(jobs->store);
-    return r < 0 ? explain(why, r, "cannot read the store: %s", *why) : 0;
+    int r = store_await_check(jobs->store, why);
+    return r == 0 && cause ? explain(why, -EIO, "cannot read the store: %s", cause) : r;
 }
 
 /* The job that the note has news of, unless the store has had that news. */

@@ -1,5 +1,6 @@
 #include "sched/backlog.h"
 
+#include "base/tree.h"
 #include "sched/caps.h"
 
 /* A task that has waited so long is overdue. */
@@ -247,7 +248,7 @@ void backlog_add(struct task *task)
         place(class);
     }
     task->class = class;
-    RB_INSERT(task_tree, &class->by_rank, task);
+    TREE_INSERT(task_tree, &class->by_rank, class->last, task, by_rank, task_compare);
     /* A task that comes back, as after an edit, keeps its age. */
     if (class->count > 0 && task->queued_at < TAILQ_FIRST(&class->by_age)->queued_at)
         TAILQ_INSERT_HEAD(&class->by_age, task, by_age);
@@ -267,7 +268,7 @@ void backlog_remove(struct task *task)
 {
     struct task_class *class = TAKE(task->class);
 
-    RB_REMOVE(task_tree, &class->by_rank, task);
+    TREE_REMOVE(task_tree, &class->by_rank, class->last, task);
     TAILQ_REMOVE(&class->by_age, task, by_age);
     class->count--;
     class->provisional -= task->provisional;

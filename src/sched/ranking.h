@@ -74,7 +74,7 @@ struct task_class {
     struct user_node *owner;
     RB_HEAD(task_tree, task) by_rank;
     TAILQ_HEAD(task_ages, task) by_age;
-    struct task *first;
+    struct task *first, *last;
     size_t count, provisional;
     size_t claimed;      /* so many of them wait only for preemption; see preemption.h */
     unsigned cap_passes; /* by its user's later tasks, while `first` was over a cap */

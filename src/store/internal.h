@@ -1,4 +1,4 @@
-/* What store.c and writer.c share. */
+/* What opening.c, store.c and writer.c share. */
 #pragma once
 
 #include <pthread.h>
@@ -35,10 +35,21 @@ struct reader {
     struct db *db;
 };
 
+struct opening {
+    char *path;
+    int64_t format;
+    int64_t highest_id; /* that the directory shows */
+    /* Until it is joined, this thread has the writer's database and `failure`. */
+    struct thread *checker;
+    struct chore check;
+    char *failure;
+};
+
 struct store {
     struct directories directories;
     int lock;
     char *id;
+    struct opening opening;
     struct writer writer;
     struct reader quick, slow;
 

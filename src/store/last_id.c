@@ -13,6 +13,7 @@
 #include "store/search.h"
 #include "wire/journal.h"
 
+#define LAST_ID "last-id"
 #define MOVED_ASIDE "forgotten-output"
 
 void last_id_write(int file, int64_t id)
@@ -41,10 +42,12 @@ static int64_t highest_in_journals(int runners)
 }
 
 /* What the database has as not yet started may have run since, and will run again. */
-static void move_aside(const struct directories *directories, struct db *db,
-                       const struct buffer *outputs)
+static void move_aside(const struct directories *directories, struct db *db)
 {
-    FOR_EACH_STRING(name, outputs) {
+    AUTO_BUFFER struct buffer outputs = {0};
+
+    directory_list(directories->output, &outputs);
+    FOR_EACH_STRING(name, &outputs) {
         char *attempt;
         int64_t id = strtoll(name, &attempt, 10);
         if (db_run(db, "SELECT 1 FROM jobs WHERE id = ? AND attempt + (state >= 2) > ?",
@@ -57,16 +60,13 @@ static void move_aside(const struct directories *directories, struct db *db,
     }
 }
 
-int last_id_open(const struct directories *directories, struct db *db)
+int64_t last_id_seen(const struct directories *directories)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer outputs = {0};
-    int file = openat(directories->state, "last-id", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (file < 0)
-        return -errno;
+    AUTO_CLOSE int file = openat(directories->state, LAST_ID, O_RDONLY | O_CLOEXEC);
 
     buffer_read(&text, file, 18 + 1);
-    int64_t known = search_last_id(db);
     int64_t seen = highest_in_journals(directories->runners);
     int64_t noted = strtoll(buffer_text(&text), NULL, 10);
     seen = MAX(seen, noted);
@@ -75,6 +75,16 @@ int last_id_open(const struct directories *directories, struct db *db)
         int64_t id = strtoll(name, NULL, 10);
         seen = MAX(seen, id);
     }
+    return seen;
+}
+
+int last_id_open(const struct directories *directories, struct db *db, int64_t seen)
+{
+    int file = openat(directories->state, LAST_ID, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0)
+        return -errno;
+
+    int64_t known = search_last_id(db);
     if (seen > known && !db_failed(db)) {
         log_error(
             "THE STORE HAS GONE BACK IN TIME: it ends at job %" PRId64
@@ -82,7 +92,7 @@ int last_id_open(const struct directories *directories, struct db *db)
             ". Its log was damaged, or it came from a backup. The later jobs are forgotten, and jobs that it has as"
             " unfinished may run again. It gets a new store_id, and output that no job owns is moved to " MOVED_ASIDE,
             known, seen);
-        move_aside(directories, db, &outputs);
+        move_aside(directories, db);
         db_run(db, "UPDATE meta SET store_id = lower(hex(randomblob(16))), last_deleted_id = ?",
                SQL_INT(seen));
     }

@@ -213,11 +213,13 @@ void rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
         struct job_row job;
     } *known = xcalloc(TEMPLATES_KEPT, sizeof(*known));
 
-    while (db_next(db, row)) {
+    /* Ids go back only in a damaged store, which its check is about to refuse. */
+    for (int64_t last = 0; db_next(db, row) && sqlite3_column_int64(row, 0) > last;) {
         int64_t template = sqlite3_column_int64(row, PROGRESS_COLUMNS);
         size_t slot = (size_t) template % TEMPLATES_KEPT;
         struct job_row *job = &known[slot].job;
         read_progress(row, job);
+        last = job->id;
         if ((!template || known[slot].template != template) && !row_read(db, job->id, job))
             continue;
         known[slot].template = template;
@@ -225,6 +227,7 @@ void rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
                         sqlite3_column_double(row, PROGRESS_COLUMNS + 1));
         take(data, job);
     }
+    sqlite3_reset(row);
     for (size_t i = 0; i < TEMPLATES_KEPT; i++)
         spec_free(&known[i].job.spec);
     add_stored_dependencies(

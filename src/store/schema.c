@@ -39,7 +39,7 @@ static void allow_shrinking(struct db *db)
         log_warning("the store may not shrink until the next start: %s", why);
 }
 
-static int check_pages(struct db *db, char **why)
+int schema_check(struct db *db, char **why)
 {
     sqlite3_stmt *check = db_query(db, "PRAGMA quick_check(1)");
     while (db_next(db, check))
@@ -48,12 +48,12 @@ static int check_pages(struct db *db, char **why)
     return db_check(db, why) < 0 || *why ? -EIO : 0;
 }
 
-int schema_prepare(struct db *db, bool may_create, char **why)
+int schema_identify(struct db *db, bool may_create, int64_t *result, char **why)
 {
     /* Closing a refused store must not fold its log into it. */
     sqlite3_db_config(db_handle(db), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     int64_t application = db_run(db, "PRAGMA application_id");
-    int64_t format = db_run(db, "PRAGMA user_version");
+    int64_t format = *result = db_run(db, "PRAGMA user_version");
     bool empty = db_run(db, "SELECT count(*) FROM sqlite_schema") == 0 && format == 0;
 
     int r = db_check(db, why);
@@ -67,18 +67,23 @@ int schema_prepare(struct db *db, bool may_create, char **why)
                        format, STORE_FORMAT);
     if (!empty && (application != APPLICATION_ID || format < 1))
         return explain(why, -EINVAL, "it is not a store of tpoold's");
-    if (empty)
+    return 0;
+}
+
+int schema_update(struct db *db, int64_t format, char **why)
+{
+    if (format == 0)
         db_script(db, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
-    else if ((r = check_pages(db, why)) < 0)
-        return r;
-    if (!empty && format < STORE_FORMAT)
+    else if (format < STORE_FORMAT)
         log_info("bringing the store from format %" PRId64 " to format %d", format, STORE_FORMAT);
-    if ((r = migrate(db, format, why)) < 0)
+    int r = migrate(db, format, why);
+    if (r < 0)
         return r;
     allow_shrinking(db);
 
     sqlite3_db_config(db_handle(db), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     db_script(db, "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
-                  "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY");
+                  "PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;"
+                  "PRAGMA synchronous = FULL");
     return db_check(db, why);
 }

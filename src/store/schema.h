@@ -3,5 +3,8 @@
 
 #include "store/db.h"
 
-/* Fills a new database, or vets and migrates one that exists. A refused file is left as it was. */
-int schema_prepare(struct db *db, bool may_create, char **why);
+/* These two change nothing. An empty database has format 0. */
+int schema_identify(struct db *db, bool may_create, int64_t *format, char **why);
+int schema_check(struct db *db, char **why);
+/* Fills an empty database or migrates an old one, and sets the connection up for the writer. */
+int schema_update(struct db *db, int64_t format, char **why);

@@ -17,15 +17,20 @@ struct directories {
     int trash;
 };
 
-/* Called often during slow work at the start, for as long as that moves on. It gives 0. */
+/* Called often during slow work at the start, by any thread whose work moves on. It gives 0. */
 struct progress_hook {
     int (*call)(void *data);
     void *data;
 };
 
-/* Locks the directory and vets the database. Gives -EBUSY if another daemon has it. */
+/*
+ * Locks the directory, and begins to check the database. Gives -EBUSY if another daemon has it.
+ * The check takes about as long as reading every job, so the two are done side by side.
+ */
 int store_open(struct loop *loop, const char *path, struct progress_hook progress,
                struct store **result, char **why);
+/* Until this has given 0, act on nothing that was read, and do not run the loop. */
+int store_await_check(struct store *store, char **why);
 void store_close(struct store *store);
 const struct directories *store_directories(const struct store *store);
 const char *store_id(const struct store *store);

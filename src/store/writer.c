@@ -183,9 +183,7 @@ int writer_start(struct store *store, struct loop *loop)
     writer->flush = deferred_new(loop, flush, writer);
     writer->retry = deferred_new(loop, retry_set_aside, writer);
     writer->has_full_sync = writer->want_full_sync = true;
-    db_script(writer->db, "PRAGMA synchronous = FULL");
-    int r = db_check(writer->db, NULL);
-    return r < 0 ? r : thread_start(loop, "store-writer", &writer->thread);
+    return thread_start(loop, "store-writer", &writer->thread);
 }
 
 void store_set_sync(struct store *store, bool full)

@@ -6,6 +6,7 @@
 struct registry {
     struct sched *sched;
     RB_HEAD(job_tree, job) by_id;
+    struct job *last; /* by id */
     RB_HEAD(template_tree, job_template) templates;
     RB_HEAD(label_tree, job_label) labels;
 };

@@ -1,6 +1,7 @@
 /* The jobs that are in memory, their phases, and the counts that follow those. */
 #include <assert.h>
 
+#include "base/tree.h"
 #include "jobs/registry/private.h"
 
 static int compare_ids(const struct job *a, const struct job *b)
@@ -85,7 +86,7 @@ void registry_update(struct registry *registry, struct job *job, struct job_queu
 static struct job *find_or_add(struct registry *registry, int64_t id)
 {
     struct job *job = CLONE((struct job){.task.id = id});
-    struct job *watched = RB_INSERT(job_tree, &registry->by_id, job);
+    struct job *watched = TREE_INSERT(job_tree, &registry->by_id, registry->last, job, by_id, compare_ids);
 
     if (watched)
         free(job);
@@ -127,7 +128,7 @@ struct job *registry_load_finished(struct registry *registry, int64_t id)
 void registry_free(struct registry *registry, struct job *job)
 {
     job_apply(registry, job, ON_FREE);
-    RB_REMOVE(job_tree, &registry->by_id, job);
+    TREE_REMOVE(job_tree, &registry->by_id, registry->last, job);
     template_put(registry, job->task.shape ? job_template(job) : NULL);
     free(job);
 }

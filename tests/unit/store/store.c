@@ -11,7 +11,7 @@ static void set_up(void)
 {
     AUTO_FREE char *why = NULL;
     db = db_open(":memory:", SQLITE_OPEN_READWRITE);
-    ck_assert_int_eq(schema_prepare(db, true, &why), 0);
+    ck_assert_int_eq(schema_update(db, 0, &why), 0);
 }
 
 static void insert(int64_t id, const char *after)
