@@ -49,10 +49,17 @@ subdir('src')
 # Built here, side by side, so that they find each other without being installed.
 tpoold = executable('tpoold', 'src/daemon/main.c', c_args: strict, dependencies: layer['daemon'],
   install: true)
-runner = executable('tpoold-runner', 'src/runner/main.c', c_args: strict,
+# A forked child would otherwise look up each function anew.
+runner = executable('tpoold-runner', 'src/runner/main.c', c_args: strict, link_args: '-Wl,-z,now',
   dependencies: layer['runner'], install: true, install_dir: helperdir)
+# Loading these two would be a sixth of a `tpool submit`. tpool parses only what its user gives it
+# and what the daemon has printed, so it does not depend on their security updates.
+small_libraries = []
+foreach name : ['jansson', 'resolv']
+  small_libraries += cc.find_library(name, static: true, required: false)
+endforeach
 tpool = executable('tpool', 'src/cli/main.c', 'src/cli/delegate.c', c_args: strict,
-  dependencies: layer['cli'], install: true)
+  dependencies: [small_libraries, layer['cli']], install: true)
 view = executable('tpool-view', 'src/cli/main.c', c_args: strict, 
   link_whole: [libraries['view'], libraries['batch']], dependencies: [layer['view'], layer['batch']],
   install: true, install_dir: helperdir)

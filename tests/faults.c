@@ -123,9 +123,18 @@ int fdatasync(int fildes)
     return fails("sync", EIO) ? -1 : (int)syscall(SYS_fdatasync, fildes);
 }
 
-pid_t vfork(void)
+/* As under an emulator. The runner then forks, which is counted. */
+int clone(int (*fn)(void *), void *child_stack, int flags, void *arg, ...)
 {
-    return fails("spawn", EAGAIN) ? -1 : fork();
+    (void)fn, (void)child_stack, (void)flags, (void)arg;
+    errno = EINVAL;
+    return -1;
+}
+
+pid_t fork(void)
+{
+    __typeof__(fork) *real = dlsym(RTLD_NEXT, "fork");
+    return fails("spawn", EAGAIN) ? -1 : real();
 }
 
 int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *file_actions,

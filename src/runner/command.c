@@ -146,7 +146,7 @@ static void record(struct runner *runner, const struct order *order)
 {
     const struct process_tree *tree = &runner->tree;
     AUTO_FREE char *failure = failure_explain(runner, order);
-    enum spawn_step step = runner->report->failed_step;
+    enum spawn_step step = spawner_report(runner->spawner)->failed_step;
     if (step == STEP_JOURNAL || step == STEP_CGROUP || step == STEP_CORES) {
         runner_hand_back(runner, failure);
         return;

@@ -58,7 +58,7 @@ static char *explain_output(const struct spawn_report *report, const struct orde
 /* The shell and env(1) exit with 127 too when they find no program, and say as little of why. */
 char *failure_explain(struct runner *runner, const struct order *order)
 {
-    const struct spawn_report *report = runner->report;
+    const struct spawn_report *report = spawner_report(runner->spawner);
     const char *cause = strerror(report->error);
     AUTO_BUFFER struct buffer reply = {0};
 

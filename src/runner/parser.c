@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 /* The handler's user must not be able to trace the parser, whose results the daemon trusts. */
@@ -13,7 +12,7 @@ static _Noreturn void serve(const struct order *order)
     char *question = NULL, *space;
     size_t capacity = 0;
 
-    if (!spawn_change_user(order) || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (!spawn_change_user(order))
         _exit(EXIT_FAILURE);
     for (ssize_t size; (size = getline(&question, &capacity, stdin)) > 0;) {
         AUTO_FREE char *text = NULL;

@@ -7,6 +7,16 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/*
+ * The memory may be the runner's own, so the user must never be able to trace this process. A new
+ * uid makes it as traceable as fs.suid_dumpable says. The saved uid forbids it until prctl() has.
+ */
+static bool set_uid(uid_t uid)
+{
+    return setresuid(uid, uid, (uid_t)-1) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
+           setresuid(uid, uid, uid) == 0;
+}
+
 bool rights_drop(uid_t uid, gid_t gid, const struct buffer *groups)
 {
     /* Whoever shares a session keyring can read the keys in it. A kernel may have none. */
@@ -15,7 +25,7 @@ bool rights_drop(uid_t uid, gid_t gid, const struct buffer *groups)
         return false;
     if (close_range(3, ~0U, 0) < 0 ||
         setgroups(groups->size / sizeof(gid_t), (const gid_t *)(void *)groups->data) < 0 ||
-        setgid(gid) < 0 || setuid(uid) < 0)
+        setgid(gid) < 0 || !set_uid(uid))
         return false;
     syscall(SYS_keyctl, KEYCTL_LINK, KEY_SPEC_USER_KEYRING, KEY_SPEC_SESSION_KEYRING);
     return true;
@@ -23,6 +33,5 @@ bool rights_drop(uid_t uid, gid_t gid, const struct buffer *groups)
 
 bool rights_lend(uid_t uid, gid_t gid, const struct buffer *groups)
 {
-    return uid == geteuid() ? close_range(3, ~0U, 0) == 0
-                            : rights_drop(uid, gid, groups) && prctl(PR_SET_DUMPABLE, 0) == 0;
+    return uid == geteuid() ? close_range(3, ~0U, 0) == 0 : rights_drop(uid, gid, groups);
 }

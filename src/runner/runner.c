@@ -61,7 +61,8 @@ int runner_init(struct runner *runner)
     *runner = (struct runner){
         .control = RUNNER_CONTROL,
         .boot = boot_id_read(),
-        .report = spawn_report_new(),
+        .spawner = spawner_new(),
+        .cancel_spawner = spawner_new(),
         .tree.helper.socket = -1,
         .limits = NO_LIMITS,
         .terminal.master = -1,
@@ -116,7 +117,7 @@ static bool start_cancel_command(struct runner *runner)
     order.parts[PART_OPTIONS].data = (char *)&plain;
     order.parts[PART_REDIRECTION].size = 0;
     const int stdio[] = {STDIN_FILENO, runner->command_errors, runner->command_errors, -1};
-    return spawn(&order, stdio, NULL, &runner->report[1], &runner->tree) > 0;
+    return spawn(runner->cancel_spawner, &order, stdio, NULL, &runner->tree) > 0;
 }
 
 /* A job that has exited by itself keeps its own result. */
@@ -262,15 +263,15 @@ bool runner_ask_helper(struct runner *runner, const struct buffer *question, str
 }
 
 pid_t runner_spawn(struct runner *runner, const struct order *order, const int stdio[3],
-                   struct note *started, char **why)
+                   const struct note *started, char **why)
 {
     AUTO_CLOSE int cgroup = -1;
     int r = limits_begin(&runner->limits, order, &cgroup);
 
     if (r < 0)
         return explain(why, r, "cannot make the cgroup %s: %s", runner->limits.path, strerror(-r));
-    pid_t pid = spawn(order, (int[]){stdio[0], stdio[1], stdio[2], cgroup}, started, runner->report,
-                      &runner->tree);
+    pid_t pid = spawn(runner->spawner, order, (int[]){stdio[0], stdio[1], stdio[2], cgroup},
+                      started, &runner->tree);
 
     if (pid > 0)
         tree_begin(&runner->tree, pid);

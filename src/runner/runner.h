@@ -18,7 +18,7 @@ struct runner {
     int control; /* -1 while there is no daemon */
     int child_signals;
     struct boot_id boot;
-    struct spawn_report *report; /* the job's, and then its cancel command's */
+    struct spawner *spawner, *cancel_spawner;
     struct process_tree tree;
     struct limits limits;
     struct terminal terminal;
@@ -58,7 +58,7 @@ bool runner_ask_helper(struct runner *runner, const struct buffer *question, str
 /* Starts the order's process as the runner's tree. See spawn(). `why` is set only if its cgroup is
  * what failed. */
 pid_t runner_spawn(struct runner *runner, const struct order *order, const int stdio[3],
-                   struct note *started, char **why);
+                   const struct note *started, char **why);
 
 void runner_begin(struct runner *runner, const struct order *order);
 void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size);

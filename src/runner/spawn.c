@@ -1,26 +1,41 @@
 #include "runner/spawn.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <linux/openat2.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "runner/clone.h"
 #include "runner/redirect.h"
 #include "runner/rights.h"
 #include "runner/terminal.h"
 
-struct spawn_report *spawn_report_new(void)
+struct spawner {
+    struct spawn_report *report;
+    struct clone clone;
+
+    /* What the last child reads. It stays until the next, as that child may share this memory. */
+    const struct order *order;
+    char **argv, **env;
+    char *search_path[2]; /* an environment that has only the child's PATH */
+    int stdio[4];
+    struct note started;
+};
+
+struct spawner *spawner_new(void)
 {
-    void *page = mmap(NULL, 2 * sizeof(struct spawn_report), PROT_READ | PROT_WRITE,
+    void *page = mmap(NULL, sizeof(struct spawn_report), PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         out_of_memory();
-    return page;
+    return CLONE((struct spawner){.report = page});
+}
+
+const struct spawn_report *spawner_report(const struct spawner *spawner)
+{
+    return spawner->report;
 }
 
 /* Otherwise the job could not open /dev/stdout, which names the pipe anew. */
@@ -57,24 +72,25 @@ static enum spawn_step confine(const struct order *order, int cgroup)
 }
 
 /* Returns only to name the step that failed. Rights are dropped before any path is used. */
-static enum spawn_step become(const struct order *order, char **argv, const int stdio[4],
-                              struct note *started, struct spawn_report *report)
+static enum spawn_step become(struct spawner *spawner)
 {
+    const struct order *order = spawner->order;
+    struct note *started = &spawner->started;
     const struct order_process *process = &order->header.process;
-    enum spawn_step failed = confine(order, stdio[3]);
+    enum spawn_step failed = confine(order, spawner->stdio[3]);
 
     if (failed != STEP_NONE)
         return failed;
     if (!order_options(order)->has_terminal)
         setsid();
-    if (started) {
+    if (started->kind == NOTE_STARTED) {
         started->pid = getsid(0);
         started->pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
         if (journal_write(RUNNER_JOURNAL, started) < 0)
             return STEP_JOURNAL;
     }
     for (int fd = 0; fd < 3; fd++)
-        dup2(stdio[fd], fd);
+        dup2(spawner->stdio[fd], fd);
     umask(process->umask);
     if (process->nice != NICE_UNCHANGED && setpriority(PRIO_PROCESS, 0, process->nice) < 0)
         return STEP_NICE;
@@ -82,7 +98,7 @@ static enum spawn_step become(const struct order *order, char **argv, const int 
         return STEP_USER;
     if (chdir(order->parts[PART_CWD].data) < 0 && !process->cwd_is_optional)
         return STEP_DIRECTORY;
-    if (order_is_redirected(order) && !redirect_receive(order, &report->failed_stream))
+    if (order_is_redirected(order) && !redirect_receive(order, &spawner->report->failed_stream))
         return STEP_OUTPUT;
 
     sigset_t none;
@@ -90,63 +106,63 @@ static enum spawn_step become(const struct order *order, char **argv, const int 
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    execvp(argv[0], argv);
+    /* execvpe() searches the PATH of `environ`, of which the runner itself has no need. */
+    environ = spawner->search_path;
+    execvpe(spawner->argv[0], spawner->argv, spawner->env);
     return STEP_EXEC;
 }
 
-/* Kept out of line, so that after vfork() the child never writes to its parent's frame. */
-static _Noreturn __attribute__((noinline)) void child(const struct order *order, char **argv,
-                                                      const int stdio[4], struct note *started,
-                                                      struct spawn_report *report)
+static _Noreturn int child(void *data)
 {
-    report->failed_step = become(order, argv, stdio, started, report);
-    report->error = errno;
-    _exit(report->failed_step == STEP_EXEC && errno == ENOENT ? EXIT_NOT_FOUND : 126);
-}
+    struct spawner *spawner = data;
+    struct spawn_report *report = spawner->report;
 
-/* Whether the kernel can follow the path without asking a disk or a server. */
-static bool is_cached(const char *path)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-    return fd >= 0;
+    report->failed_step = become(spawner);
+    report->error = errno;
+    _exit(report->failed_step == STEP_EXEC && report->error == ENOENT ? EXIT_NOT_FOUND : 126);
 }
 
 /*
- * A child that takes on another user must not share memory with this process, which is root's. And
- * vfork() suspends this process, so it could not end a child that hangs on a dead mount.
+ * A handler outlives its order. A child with files of its own waits for the helper. In a cgroup
+ * that is out of memory, the kernel would kill all that share the child's. And for a script without
+ * #!, execvpe() puts a pointer for each word on the stack.
  */
-static bool may_vfork(const struct order *order, const char *program)
+static bool may_share_memory(const struct spawner *spawner)
 {
-    return !order->header.process.change_user && !order_is_redirected(order) &&
-           is_cached(order->parts[PART_CWD].data) && (*program != '/' || is_cached(program));
+    return spawner->started.kind == NOTE_STARTED && !order_is_redirected(spawner->order) &&
+           spawner->stdio[3] < 0 &&
+           spawner->order->parts[PART_ARGV].size * sizeof(char *) <= CLONE_STACK_SIZE / 2;
 }
 
-static __attribute__((noinline)) pid_t start(const struct order *order, char **argv,
-                                             const int stdio[4], struct note *started,
-                                             struct spawn_report *report, struct process_tree *tree)
+static char *find_search_path(char **env)
 {
-    /* NOLINTBEGIN(clang-analyzer-*fork): posix_spawn() cannot write the note or set the umask */
-    pid_t pid = order_options(order)->has_terminal ? terminal_fork(tree, stdio[1])
-                : may_vfork(order, argv[0])        ? vfork()
-                                                   : fork();
+    while (*env && strncmp(*env, "PATH=", strlen("PATH=")) != 0)
+        env++;
+    return *env ? xstrdup(*env) : NULL;
+}
+
+pid_t spawn(struct spawner *spawner, const struct order *order, const int stdio[4],
+            const struct note *started, struct process_tree *tree)
+{
+    bool has_terminal = order_options(order)->has_terminal;
+
+    free(spawner->argv);
+    free(spawner->env);
+    free(TAKE(spawner->search_path[0]));
+    spawner->order = order;
+    spawner->argv = buffer_strings(&order->parts[PART_ARGV]);
+    spawner->env = buffer_strings(&order->parts[PART_ENV]);
+    spawner->search_path[0] = find_search_path(spawner->env);
+    memcpy(spawner->stdio, stdio, sizeof(spawner->stdio));
+    spawner->started = started ? *started : (struct note){0};
+    *spawner->report = (struct spawn_report){0};
+
+    pid_t pid = !has_terminal && may_share_memory(spawner)
+                    ? clone_start(&spawner->clone, child, spawner)
+                    : -1;
+    if (pid < 0)
+        pid = has_terminal ? terminal_fork(tree, stdio[1]) : fork();
     if (pid == 0)
-        child(order, argv, stdio, started, report);
-    /* NOLINTEND(clang-analyzer-*fork) */
+        child(spawner);
     return pid < 0 ? -errno : pid;
-}
-
-pid_t spawn(const struct order *order, const int stdio[4], struct note *started,
-            struct spawn_report *report, struct process_tree *tree)
-{
-    AUTO_FREE char **argv = buffer_strings(&order->parts[PART_ARGV]);
-    AUTO_FREE char **env = buffer_strings(&order->parts[PART_ENV]);
-    *report = (struct spawn_report){0};
-
-    /* execvp() searches the PATH of `environ`. */
-    char **own = environ;
-    environ = env;
-    pid_t pid = start(order, argv, stdio, started, report, tree);
-    environ = own;
-    return pid;
 }

@@ -26,16 +26,19 @@ struct spawn_report {
     enum stream failed_stream; /* with STEP_OUTPUT */
 };
 
-/* Gives two. */
-struct spawn_report *spawn_report_new(void);
+/* For one child at a time. */
+struct spawner *spawner_new(void);
+/* On its last child, once that has ended. */
+const struct spawn_report *spawner_report(const struct spawner *spawner);
 
 /*
  * Gives the child's pid, or a negative errno. The child writes `started`, if that is given, to
  * the journal with its session: so no process of a job exists that the journal does not name.
- * `stdio` has a fourth descriptor: the cgroup.procs that it is to enter, or -1.
+ * The order must then stay until the child has ended. `stdio` has a fourth descriptor: the
+ * cgroup.procs that the child is to enter, or -1.
  */
-pid_t spawn(const struct order *order, const int stdio[4], struct note *started,
-            struct spawn_report *report, struct process_tree *tree);
+pid_t spawn(struct spawner *spawner, const struct order *order, const int stdio[4],
+            const struct note *started, struct process_tree *tree);
 
 /* For a child: closes all but the standard descriptors, and takes on the order's user for good. */
 bool spawn_change_user(const struct order *order);

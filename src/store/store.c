@@ -5,7 +5,8 @@
 /* The writer closes last, and so folds the log into the database. */
 void store_close(struct store *store)
 {
-    struct thread *threads[] = {store->opening.checker, store->quick.thread, store->slow.thread, store->writer.thread};
+    struct thread *threads[] = {store->opening.checker, store->quick.thread, store->slow.thread,
+                                store->writer.thread};
     for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
         if (threads[i])
             thread_join(threads[i]);

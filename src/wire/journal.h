@@ -98,7 +98,7 @@ struct journal {
 
 /* Fills a new file with empty notes, so that zeroes read as damage. */
 int journal_format(int fd);
-/* Seals the note and writes it to its place. Safe after vfork(). */
+/* Seals the note and writes it to its place. It allocates nothing. */
 int journal_write(int fd, struct note *note);
 int journal_read(int fd, struct journal *journal);
 /* The note on the last attempt that the runner took up, or NULL. */

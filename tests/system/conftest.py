@@ -1,5 +1,7 @@
+import fcntl
 import pathlib
 import shutil
+import signal
 import subprocess
 import tempfile
 
@@ -28,3 +30,15 @@ def small_disk(d):
         pytest.skip("mounting a small disk needs root")
     yield d.state / "filler"
     subprocess.run(["umount", "--lazy", d.state], check=True)
+
+
+@pytest.fixture
+def lease():
+    """Whoever opens the file waits, as on a disk that hangs, until the result is closed."""
+    def take(path):
+        file = open(path, "a")
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        return file
+    before = signal.signal(signal.SIGIO, signal.SIG_IGN)
+    yield take
+    signal.signal(signal.SIGIO, before)

@@ -50,6 +50,10 @@ def open_files(pid):
     return names
 
 
+def is_awaited(leased):
+    return fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK
+
+
 def read_pid(path):
     return int(until(lambda: path.exists() and path.read_text().strip(), path))
 

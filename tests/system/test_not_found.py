@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import ME, handler_pool, until
+from harness import ME, handler_pool, is_awaited, until
 
 CRLF = "its lines end in CRLF, as on Windows; convert it with dos2unix"
 
@@ -56,3 +56,25 @@ def test_a_script_is_read_with_the_jobs_rights(d):
     assert "it exists, but" in d.tpool("run", "./job.sh", status=127)[1]
     (d.dir / "job.sh").chmod(0o755)
     assert "/secret" in d.tpool("run", "./job.sh", status=127)[1]
+
+
+@pytest.mark.parametrize("ending", ["timed_out", "cancelled", "succeeded"])
+def test_a_program_in_path_that_does_not_open(d, lease, ending):
+    (d.dir / "slow").write_text('echo "$# $WORD"\n')
+    (d.dir / "slow").chmod(0o755)
+    with lease(d.dir / "slow") as leased:
+        id = d.start("max = 1").submit(["slow", "a"], env={"PATH": f"/nowhere:{d.dir}", "WORD": "w"}, timeout=3600)
+        until(lambda: is_awaited(leased) and d.show(id).get("pid"))
+        d.kill()
+        d.start()
+        if ending != "succeeded":
+            d.ok("cancel", ids=[id]) if ending == "cancelled" else d.ok("edit", id=id, timeout=0.001)
+            d.wait(id)
+    assert (d.wait(id)["state"], d.output(id)) == (ending, b"1 w\n" if ending == "succeeded" else b"")
+
+
+@pytest.mark.parametrize("count", [65_000, 150_000])
+def test_a_script_without_an_interpreter_takes_many_words(d, count):
+    (d.dir / "plain").write_text("echo $#\n")
+    (d.dir / "plain").chmod(0o755)
+    assert d.output(d.start().run([str(d.dir / "plain"), *["x"] * count])["id"]) == b"%d\n" % count

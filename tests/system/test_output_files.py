@@ -1,12 +1,11 @@
 """Jobs that write to files of their own."""
-import fcntl
 import os
 import signal
 import subprocess
 
 import pytest
 
-from harness import ME, alive, output_of, until
+from harness import ME, alive, is_awaited, output_of, until
 from test_users import ONE, TWO, run, start
 
 needs_root = pytest.mark.skipif(ME != 0, reason="tests with other users need root")
@@ -27,22 +26,6 @@ def complaint(connection, id):
     event, = connection.events
     assert "data" not in event
     return event["error"]
-
-
-@pytest.fixture
-def lease():
-    """Whoever opens the file waits, as on a disk that hangs, until the result is closed."""
-    def take(path):
-        file = open(path, "a")
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-        return file
-    before = signal.signal(signal.SIGIO, signal.SIG_IGN)
-    yield take
-    signal.signal(signal.SIGIO, before)
-
-
-def is_awaited(leased):
-    return fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK
 
 
 def test_both_streams_go_straight_to_the_file(d):

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import ME, ROOT, SANITIZED, alive, open_files, output_of, until
+from harness import ME, ROOT, SANITIZED, alive, is_awaited, open_files, output_of, until
 
 pytestmark = pytest.mark.skipif(ME != 0, reason="tests with other users need root")
 ONE, TWO = pwd.getpwnam("daemon"), pwd.getpwnam("nobody")
@@ -54,6 +54,25 @@ def test_a_job_has_its_submitters_rights_and_no_more(d):
     (d.dir / "private").mkdir(0o700)
     assert "Permission denied" in run(one, "true", cwd=str(d.dir / "private"))[0]["error"]
     assert run(one, f"ls {d.state}")[0]["state"] == run(one, "kill -0 $PPID")[0]["state"] == "failed"
+
+
+def test_a_user_cannot_reach_the_runner_through_a_job_that_is_starting(d, lease):
+    one, _ = start(d)
+    (d.dir / "slow").write_text("#!/bin/sh\n")
+    (d.dir / "slow").chmod(0o755)
+    with lease(d.dir / "slow") as leased:
+        id = one.ok("submit", argv=[str(d.dir / "slow")])["id"]
+        until(lambda: is_awaited(leased))
+        pid = until(lambda: d.show(id).get("pid"))
+        assert f"Uid:{chr(9).join(['', *[str(ONE.pw_uid)] * 4])}\n" in open(f"/proc/{pid}/status").read()
+        for name in ("mem", "maps", "environ", "fd/1"):
+            assert "Permission denied" in run(one, f"cat /proc/{pid}/{name} 2>&1")[1]
+        assert run(one, f"kill -STOP {pid}")[0]["state"] == "succeeded"
+        d.ok("cancel", ids=[id])
+        assert d.wait(id)["state"] == "cancelled"
+    out = run(one, "grep -E '^(.id|CapPrm|CapEff|CapAmb):' /proc/$$/status; head -c5 /proc/$$/environ >/dev/null && echo own")[1]
+    assert re.findall(r"^Uid:(.*)", out, re.M)[0].split() == [str(ONE.pw_uid)] * 4
+    assert re.findall(r"Cap...:\s+(\w+)", out) == ["0" * 16] * 3 and out.endswith("own\n")
 
 
 def test_only_the_sockets_group_may_connect(d):

@@ -86,7 +86,8 @@ void registry_update(struct registry *registry, struct job *job, struct job_queu
 static struct job *find_or_add(struct registry *registry, int64_t id)
 {
     struct job *job = CLONE((struct job){.task.id = id});
-    struct job *watched = TREE_INSERT(job_tree, &registry->by_id, registry->last, job, by_id, compare_ids);
+    struct job *watched =
+        TREE_INSERT(job_tree, &registry->by_id, registry->last, job, by_id, compare_ids);
 
     if (watched)
         free(job);
