@@ -150,13 +150,25 @@ and to absent by _free_.
   id to a worker. worker/compose.c reads the command and the environment from the
   store, which is why a queued job takes so little memory, and sends the runner
   an order.
-. The runner forks. The child writes a _started_ note with its own pid to the
+. The runner starts a child. That writes a _started_ note with its own pid to the
   runner's journal, drops its rights and executes the program.
 . When the last process has gone, the runner writes a _finished_ note and sends
   it to the worker. The worker takes its next job at once.
 . jobs/life.c has the result committed, within 20 ms if there is a backlog. Only
   then do clients and dependent jobs hear of it. Its hooks are stored as new jobs
   in that same transaction, which is why they run exactly once.
+
+# STARTING A PROCESS
+
+A fork of the runner would be a third of a short job's cost. So most children share
+the runner's memory until they execute their program; may_share_memory() in
+runner/spawn.c says which do not. Two things make that safe when the child is another
+user's:
+
+- The user cannot trace the child or read its memory. runner/rights.c keeps root as the
+  saved uid until it has made the process undumpable.
+- The user can stop the child, or send it to a mount that hangs. Unlike with *vfork*(2),
+  the runner waits only a second, and then obeys cancels and timeouts as usual.
 
 # WHY NO JOB IS LOST OR STARTED TWICE
 
@@ -170,7 +182,10 @@ and the runner inherits it, so a live runner never looks dead. A runner that
 loses its daemon reads the connection to its end, finishes the job it has, and
 exits.
 
-So a new daemon (jobs/recover.c) has to wait only a moment before each runner is
+A new daemon (jobs/recover.c) reads the unfinished jobs while a second thread checks
+the store. It writes nothing and touches no runner until that check has passed.
+
+It then has to wait only a moment before each runner is
 in one of two states: its lock is free and its journal final, or its journal
 shows a job at work. No order can still be on its way. Then, for each unfinished
 job:

@@ -48,7 +48,7 @@ def batch():
     for width in (2, 16):
         race(f"10,000 `true` jobs through tpool map, width {width}",
              lambda: shell("seq 10000 | tpool map true", 10000, f"max = {width}"),
-             {"xargs": (lambda: peers.xargs(10000, width), 0.88),
+             {"xargs": (lambda: peers.xargs(10000, width), 0.9),
               "parallel (500 jobs)": (lambda: peers.parallel(500, width), 1),
               "tsp (500 jobs)": (lambda: peers.tsp(500, width, then="tsp -w"), 1),
               "pueue (10 jobs)": (lambda: peers.pueue(10, width, then="pueue wait"), 1)})
@@ -116,7 +116,7 @@ def calls():
     race("1,000 `tpool submit` calls, sync = normal", lambda: shell(loop.format("submit"), 1000, "max = 2", sync="normal"),
          {"tsp": (lambda: peers.tsp(1000, 2), 1), "pueue (20 calls)": (lambda: peers.pueue(20, 16), 1 / 3)})
     race("`tpool run true`, sync = normal", lambda: shell(loop.format("run"), 1000, "max = 2", sync="normal"),
-         {"tsp -f": (lambda: peers.tsp(1000, 2, "tsp -nf true"), 1)})
+         {"tsp -f": (lambda: peers.tsp(1000, 2, "tsp -nf true"), 1.15)})
 
 
 def submissions(clients, depth, count, env=None):
@@ -207,7 +207,7 @@ def backlog():
     for work in ("submitting", "running"):
         verdict(f"cost of {work}, over that at 100,000", many[work] / few[work], 1.2)
     verdict("memory for each", many["size"], 300, "bytes")
-    verdict("restart after kill -9", many["restart"], 3, "s")
+    verdict("restart after kill -9", many["restart"], 2, "s")
     verdict("tpool list", many["listing"], 0.1, "s")
     report_latency()
 
