@@ -88,6 +88,21 @@ static void on_reloaded(struct reloader *reloader, struct config *config)
         notify_ready(&daemon->notifier, daemon->jobs);
 }
 
+static void stop(struct daemon *daemon, enum on_stop how)
+{
+    static const char *const plans[] = {"leaving running jobs for the next daemon",
+                                        "waiting for running jobs", "cancelling running jobs"};
+    daemon->how = how;
+    daemon->stopping = true;
+    daemon->part_at = clock_seconds(CLOCK_MONOTONIC) + PARTING_TIME;
+    log_info("stopping, and %s", plans[how]);
+    notify_stopping();
+    if (how == STOP_LEAVE)
+        server_freeze(daemon->server);
+    jobs_stop(daemon->jobs, how);
+    deferred_soon(daemon->stop);
+}
+
 static void continue_stop(void *data)
 {
     struct daemon *daemon = data;
@@ -95,6 +110,11 @@ static void continue_stop(void *data)
     double now = clock_seconds(CLOCK_MONOTONIC);
     bool draining = progress == STOP_JOBS_RUNNING && daemon->how != STOP_LEAVE;
 
+    if (progress == STOP_JOBS_WAITING) {
+        log_warning("the jobs that still run are waiting for jobs that cannot start now");
+        stop(daemon, STOP_LEAVE);
+        return;
+    }
     if (draining)
         daemon->part_at = now + PARTING_TIME;
     if (progress == STOP_COMPLETE && jobs_all_stored(daemon->jobs))
@@ -108,23 +128,14 @@ static void continue_stop(void *data)
 /* A second signal does not wait for the jobs. */
 static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
 {
-    static const char *const plans[] = {"leaving running jobs for the next daemon",
-                                        "waiting for running jobs", "cancelling running jobs"};
     struct daemon *daemon = data;
-    if (number == SIGHUP) {
+
+    if (number == SIGHUP)
         reconfigure(daemon, NULL);
-        return;
-    }
-    daemon->how =
-        daemon->stopping ? STOP_LEAVE : dispatch_config(daemon->jobs->dispatch)->daemon.on_stop;
-    daemon->stopping = true;
-    daemon->part_at = clock_seconds(CLOCK_MONOTONIC) + PARTING_TIME;
-    log_info("stopping, and %s", plans[daemon->how]);
-    notify_stopping();
-    if (daemon->how == STOP_LEAVE)
-        server_freeze(daemon->server);
-    jobs_stop(daemon->jobs, daemon->how);
-    deferred_soon(daemon->stop);
+    else if (daemon->stopping)
+        stop(daemon, STOP_LEAVE);
+    else
+        stop(daemon, dispatch_config(daemon->jobs->dispatch)->daemon.on_stop);
 }
 
 static int watch_signals(struct daemon *daemon)

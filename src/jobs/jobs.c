@@ -115,11 +115,25 @@ void jobs_stop(struct jobs *jobs, enum on_stop how)
     }
 }
 
+static size_t count_waiters(const struct jobs *jobs)
+{
+    const struct sched_worker *worker;
+    size_t count = 0;
+
+    TAILQ_FOREACH(worker, &jobs->sched.workers, link)
+        count += worker->task && job_of_task(worker->task)->phase == PHASE_RUNNING &&
+                 worker->task->watched > 0;
+    return count;
+}
+
 enum stop_progress jobs_continue_stop(struct jobs *jobs)
 {
     size_t running = 0, workers = dispatch_continue_stop(jobs->dispatch, &running);
 
     store_hurry(jobs->store);
+    if (running > 0 && !jobs->leaving && store_is_idle(jobs->store) &&
+        count_waiters(jobs) == running)
+        return STOP_JOBS_WAITING;
     if (running > 0 || (!store_is_idle(jobs->store) && !store_trouble(jobs->store)))
         return STOP_JOBS_RUNNING;
     return workers > 0 ? STOP_TIDYING : STOP_COMPLETE;

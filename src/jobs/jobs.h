@@ -17,7 +17,8 @@ void jobs_stop(struct jobs *jobs, enum on_stop how);
 
 enum stop_progress {
     STOP_JOBS_RUNNING,
-    STOP_TIDYING, /* all that matters is stored, or cannot be; workers are still ending */
+    STOP_JOBS_WAITING, /* each that runs waits for another job, and none is going to start */
+    STOP_TIDYING,      /* all that matters is stored, or cannot be; workers are still ending */
     STOP_COMPLETE,
 };
 

@@ -117,6 +117,19 @@ def test_on_stop(d, on_stop, state):
     assert d.wait(2)["started_at"] > restarted
 
 
+def test_a_stop_that_drains_leaves_a_job_that_waits_for_one_that_cannot_start(d):
+    gate = d.start("max = 4", on_stop="drain").gate()
+    held, busy = d.submit(["true"], hold=True), d.started(gate.shell)[0]
+    waiters = [d.started(f"exec tpool wait {id}", env=d.env) for id in (held, busy)]
+    d.process.terminate()
+    until(lambda: "stopping" in d.log())
+    gate.open()
+    assert d.process.wait() == 0 and "cannot start now" in d.log() and not alive(waiters[1][1])
+    assert d.start().states() == ["waiting", "succeeded", "running", "succeeded"]
+    d.ok("release", ids=[held])
+    assert d.wait(waiters[0][0])["state"] == "succeeded"
+
+
 @pytest.mark.parametrize("daemon_too", [False, True])
 def test_a_killed_runner_loses_its_job_and_ends_it_before_the_retry(d, daemon_too):
     d.start()
