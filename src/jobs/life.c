@@ -232,6 +232,9 @@ static void requeue(struct job *job, struct conclusion *conclusion)
         [TO_DRAIN] = "it was requeued, because the machine is drained",
     };
 
+    /* A job whose last act is `tpool requeue` may exit before its signal comes. */
+    if (conclusion->outcome.state == JOB_SUCCEEDED && !conclusion->outcome.result)
+        conclusion->outcome.state = JOB_CANCELLED;
     if (conclusion->outcome.state == JOB_CANCELLED)
         explain(&conclusion->outcome.error, 0, "%s", causes[job->interruption]);
     conclusion->next.ends_expedite = job->interruption == TO_REQUEUE && job->task.shape->expedited;

@@ -196,7 +196,7 @@ def test_changes_that_may_not_be_meant_are_told_of(d):
 
 
 def test_a_job_that_runs_tpool(d):
-    job = d.start("max = 4\n[user]\nmax_running = 1").run("if mkdir once; then tpool requeue && exec sleep 1000; fi", env=d.env, cwd=str(d.dir))["id"]
+    job = d.start("max = 4\n[user]\nmax_running = 1").run("if mkdir once; then exec tpool requeue; fi", env=d.env, cwd=str(d.dir))["id"]
     assert d.output(job, attempt=1) == b"" and "attempt 1  requeued\n" in d.tpool("show", job)[0]
     job = d.submit(["tpool", "run", "true"], env=d.env)
     assert b"max_running" in until(lambda: d.output(job, "stderr"))
