@@ -291,9 +291,22 @@ def test_a_dependency_counts_the_tasks_that_retention_has_deleted(s):
     until(lambda: s.states() == ["succeeded"] * 2)
     for named in "1", "1_[1-5]":
         s.shell(f"sbatch -W -d 'afterok:{named}' --wrap 'touch ran'", status=1)
-        until(lambda: len(s.states()) == 2)  # sbatch is refused if a task is deleted while it submits
     assert not (s.dir / "ran").exists()
     s.shell("sbatch -W -d afterany:1 --wrap true")
+
+
+@pytest.mark.parametrize("after_reply", ["ids", "id"])
+def test_a_parent_that_retention_deletes_during_sbatch_still_counts(s, after_reply):
+    def expire_once(reply):
+        if after_reply in reply and not expired:
+            s.reload(max_finished=1)
+            expired.append(until(lambda: not s.ask("show", id=2)["ok"]))
+
+    expired = []
+    s.start().shell("sbatch -W -a 1-3%1 --wrap '[ $SLURM_ARRAY_TASK_ID != 2 ]'", status=1)
+    with relay(s, expire_once) as env:
+        subprocess.run("sbatch -H -a 1-3 -d afterany:1 --wrap true", shell=True, env=env, cwd=s.dir, check=True)
+    assert expired and s.states().count("waiting") == 3
 
 
 def test_a_task_without_a_counterpart_waits_for_the_whole_array(s):

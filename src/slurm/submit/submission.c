@@ -17,7 +17,7 @@ struct submission {
     struct call *call;
     json_t *request; /* what all tasks share */
     const struct indexes *tasks;
-    struct dependency dependency;
+    struct dependency *dependency;
     json_t *mail; /* see mail_add() */
     int64_t id;   /* of the first task, once it has one */
     json_t *ids;  /* of all that are stored */
@@ -98,7 +98,7 @@ static json_t *task_fields(const struct submission *submission, size_t task)
     variable_put(variables, "SLURM_ARRAY_TASK_ID", "%" PRId64, index);
     variable_put(notes, "array_index", "%" PRId64, index);
     json_t *partners =
-        json_get(submission->dependency.by_index, json_get_text(notes, "array_index"));
+        json_get(submission->dependency->by_index, json_get_text(notes, "array_index"));
     if (partners) {
         json_object_set_new(fields, "after", json_copy(partners));
         json_array_extend(json_get(fields, "after"), json_get(request, "after"));
@@ -126,13 +126,44 @@ static void describe_array(const struct indexes *tasks, json_t *request)
         variable_put(json_get(request, "columns"), "array_limit", "%" PRId64, tasks->limit);
 }
 
-static void submit_first(struct submission *submission)
+/* Retention may have deleted a parent since it was listed. Tells whether another try can help. */
+static bool renew_dependency(struct submission *submission, const json_t *refusal)
+{
+    if (!reply_has_error(refusal, "not_found"))
+        return false;
+
+    AUTO_DEPENDENCY struct dependency before = *submission->dependency;
+    struct dependency *now = submission->dependency;
+    *now = dependency_read(submission->call, submission->tasks);
+    if (now->singleton && submission->id)
+        dependency_add_namesakes(submission->call, now, json_get_text(submission->request, "name"),
+                                 submission->id);
+    const char *field;
+    json_t *ids;
+    json_object_foreach(before.fields, field, ids)
+        json_object_del(submission->request, field);
+    json_object_update(submission->request, now->fields);
+    return !json_equal(before.fields, now->fields) || !json_equal(before.by_index, now->by_index);
+}
+
+static json_t *try_first(const struct submission *submission)
 {
     json_t *first = json_copy(submission->request);
 
     json_object_update_new(first, task_fields(submission, 0));
     json_object_set_new(first, "key", job_new_key());
-    AUTO_JSON json_t *reply = demand(submission, "submit", first);
+    return call_try(submission->call, "submit", first);
+}
+
+static void submit_first(struct submission *submission)
+{
+    AUTO_JSON json_t *reply = NULL;
+
+    while (!reply_is_ok(reply = try_first(submission))) {
+        if (!renew_dependency(submission, reply))
+            give_up(submission, json_get_text(reply, "message"));
+        json_decref(reply);
+    }
     submission->id = json_get_integer(reply, "id");
     json_array_append(submission->ids, json_get(reply, "id"));
     if (record_is(reply, "discarded"))
@@ -180,6 +211,8 @@ static void submit_rest(struct submission *submission)
     variable_put(json_get(request, "columns"), "array_id", "%" PRId64, submission->id);
     while (json_array_size(submission->ids) < submission->tasks->count && !client->signal) {
         AUTO_JSON json_t *refusal = submit_window(submission);
+        if (renew_dependency(submission, refusal))
+            continue;
         if (refusal && !reply_has_error(refusal, "stopping"))
             give_up(submission, json_get_text(refusal, "message"));
         if (refusal || client->lost)
@@ -197,7 +230,7 @@ static void edit_task(struct submission *submission, size_t task, json_t *change
  * other. */
 static void wait_for_namesakes(struct submission *submission)
 {
-    struct dependency *dependency = &submission->dependency;
+    struct dependency *dependency = submission->dependency;
 
     dependency_add_namesakes(submission->call, dependency,
                              json_get_text(submission->request, "name"), submission->id);
@@ -233,7 +266,7 @@ static void complete_array(struct submission *submission)
 /* Does to the held jobs what needed their ids. */
 static void complete(struct submission *submission, bool paths_are_final)
 {
-    if (submission->dependency.singleton)
+    if (submission->dependency->singleton)
         wait_for_namesakes(submission);
     if (submission->tasks->count)
         complete_array(submission);
@@ -256,7 +289,7 @@ int64_t submit_batch(struct call *call, json_t *request, const struct indexes *t
     AUTO_JSON json_t *mail = json_pack("{s{}}", "set_env");
     AUTO_JSON json_t *paths = json_object();
     AUTO_DEPENDENCY struct dependency dependency = dependency_read(call, tasks);
-    struct submission submission = {call, request, tasks, dependency, mail, .ids = ids};
+    struct submission submission = {call, request, tasks, &dependency, mail, .ids = ids};
     bool paths_are_final = add_paths(&submission, 0, 0, paths);
     sigset_t mask;
 
