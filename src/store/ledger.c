@@ -375,8 +375,9 @@ static bool find_user(struct ledger_query *query, struct db *db, int64_t *uid)
                         size, query->user);
 }
 
-static void read_usage(struct ledger_query *query, struct db *db)
+static void read_usage(struct read *read, struct db *db)
 {
+    struct ledger_query *query = CONTAINER_OF(read, struct ledger_query, read);
     int64_t uid;
 
     if (!find_user(query, db, &uid))
@@ -388,14 +389,6 @@ static void read_usage(struct ledger_query *query, struct db *db)
         add_account(query, db, &account);
     FOR_EACH_ROW(row, db, SELECT_ATTEMPTS " AND state = 2 AND ? IN (uid, -1)", SQL_INT(uid))
         add_running(query, db, row);
-}
-
-/* One transaction, so that an attempt is either running or in the ledger. */
-static void run_query(struct read *read, struct db *db)
-{
-    db_run(db, "BEGIN");
-    read_usage(CONTAINER_OF(read, struct ledger_query, read), db);
-    sqlite3_exec(db_handle(db), "COMMIT", NULL, NULL, NULL);
 }
 
 static void finish_query(struct read *read, const char *failure)
@@ -411,7 +404,8 @@ void ledger_query(struct store *store, struct ledger_query *query, unsigned flag
 {
     query->done = done;
     query->first_at = INFINITY;
-    store_read(store, &query->read, flags, run_query, finish_query);
+    /* An attempt must be either running or in the ledger. */
+    store_read(store, &query->read, flags | READ_SNAPSHOT, read_usage, finish_query);
 }
 
 void ledger_query_free(struct ledger_query *query)

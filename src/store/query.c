@@ -120,10 +120,7 @@ static void run(struct read *read, struct db *db)
     };
     struct query *query = CONTAINER_OF(read, struct query, read);
 
-    /* One transaction, so that a job cannot go between being matched and being read. */
-    db_run(db, "BEGIN");
     readers[query->kind](query, db);
-    sqlite3_exec(db_handle(db), "COMMIT", NULL, NULL, NULL);
 }
 
 static void finish(struct read *read, const char *failure)
@@ -148,7 +145,9 @@ void store_query(struct store *store, struct query *query, enum query_kind kind,
     query->kind = kind;
     query->done = done;
     query->output_directory = store_directories(store)->output;
-    store_read(store, &query->read, READ_FRESH | (is_quick(query) ? 0 : READ_SLOW), run, finish);
+    /* A job must not go between being matched and being read. */
+    store_read(store, &query->read, READ_FRESH | READ_SNAPSHOT | (is_quick(query) ? 0 : READ_SLOW),
+               run, finish);
 }
 
 void query_free(struct query *query)

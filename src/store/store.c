@@ -30,8 +30,14 @@ const char *store_id(const struct store *store)
 static void run_read(struct chore *chore)
 {
     struct read *read = CONTAINER_OF(chore, struct read, chore);
-    read->run(read, read->reader->db);
-    db_check(read->reader->db, &read->failure);
+    struct db *db = read->reader->db;
+
+    if (read->flags & READ_SNAPSHOT)
+        db_run(db, "BEGIN");
+    read->run(read, db);
+    db_check(db, &read->failure);
+    if (!sqlite3_get_autocommit(db_handle(db)))
+        sqlite3_exec(db_handle(db), "COMMIT", NULL, NULL, NULL);
 }
 
 static void finish_read(struct chore *chore)
@@ -53,6 +59,7 @@ void store_read(struct store *store, struct read *read, unsigned flags,
 {
     *read = (struct read){
         .reader = flags & READ_SLOW ? &store->slow : &store->quick,
+        .flags = flags,
         .run = run,
         .done = done,
     };

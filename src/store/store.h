@@ -84,12 +84,15 @@ enum read_flag {
     READ_SLOW = 1,
     /* It sees every write that was asked for before it, unless the disk refuses those. */
     READ_FRESH = 2,
+    /* Its statements are one transaction, and so see the store at one moment. */
+    READ_SNAPSHOT = 4,
 };
 
 struct read {
     struct write barrier;
     struct chore chore;
     struct reader *reader;
+    unsigned flags;
     char *failure;
     void (*run)(struct read *read, struct db *db); /* on a reader's thread */
     void (*done)(struct read *read, const char *failure);
