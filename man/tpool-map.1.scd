@@ -31,7 +31,8 @@ Ctrl-C cancels the rest of it. Its jobs get a label of their own, such as
 map-0a1b2c3d4e5f, beside any that you give. The input may have any length;
 *tpool*'s memory does not grow with it.
 
-Both take the job options of *tpool*(1), such as *--gpus* and *--retries*.
+Both take the job options of *tpool*(1), such as *--gpus* and *--retries*, but not
+*--payload*, *--unique*, *--hold* or *--tty*.
 
 A batch is *incomplete* until each of its items has a job. It stays so if an item is
 refused, or if *tpool* is killed or halted first. Then *wait --label* exits 1, *batches*,
@@ -99,7 +100,7 @@ an error. An item may be 3 MiB long.
 	line by line, so a blank line is an empty value unless its partners are blank too.
 
 *--names* _A_,_B_
-	Names for those sources. Without names they are known by number.
+	A name for each of those sources. Without names they are known by number.
 
 *--csv* _FILE_
 	A source with a row for each row of the table, and columns named by its
@@ -110,8 +111,8 @@ an error. An item may be 3 MiB long.
 	Lines above the header that start with # are passed over. So is a title, if the
 	command names a column: the header is the line that has the most of those names.
 	A header that is all numbers draws a warning, and so does a name in braces that
-	the table lacks. So do an empty cell that fills a placeholder, and a row below the
-	header that starts with #. Both rows get their jobs.
+	the table lacks. A row gets a warning, and still its job, if an empty cell fills a
+	placeholder or if it starts with #.
 
 # OPTIONS
 
@@ -148,7 +149,7 @@ an error. An item may be 3 MiB long.
 	See *tpool-recipes*(7).
 
 *--halt-on-error*
-	Start no more after the first failure.
+	Start no more after the first failure. It cannot go with *--detach*.
 
 *--dry-run*
 	Print the commands, and run none. It does not ask the daemon, so it prints the
@@ -168,13 +169,14 @@ an error. An item may be 3 MiB long.
 	*keep_finished* in *tpoold.conf*(5).
 
 *--key* _TEXT_
-	The same, but a job that failed is not run again, and only a cancelled one is.
+	As *--resume*, but _TEXT_ is no label, and a job that failed is not run again.
+	A cancelled one is.
 
 # GIVING A BATCH AGAIN
 
 With *--resume* or *--key*, the order of the items does not matter, and neither do
-columns that the command does not use. An item that comes twice has two jobs. An
-item keeps the {#} that it first had, and a new one gets a number that is free.
+columns that the command does not use. An item that comes twice has two jobs. While
+the command is the same, an item keeps its {#}, and a new one gets a number that is free.
 With *-n*, *-X* or *--pipe*, a job is recognised only if it has the same items and
 the same {#} as before.
 
@@ -206,8 +208,8 @@ new one, so submit it again.
 
 # RESULTS
 
-*tpool results* prints a row for each job, in the order of submission: its
-columns, *state*, *exit_code*, *seconds*, *peak_memory* and *result*. The result
+*tpool results* prints a row for each selected job, in the order of submission: its
+*id* (not with *--csv*), its columns or *item*, *state*, *exit_code*, *seconds*, *peak_memory* and *result*. The result
 is the job's last line of standard output, up to 64 KiB. If that is a JSON
 object, its members are columns too. So a job that ends with
 

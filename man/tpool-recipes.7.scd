@@ -15,7 +15,7 @@ merge=$(tpool submit --after align merge) && tpool wait "$merge"
 ```
 
 A sample that fails skips its own alignment, and the merge. Mend its files and give
-the first two lines again, without the last &&. They run only what is missing, and the
+the two *sweep* commands again. They run only what is missing, and the
 skipped merge comes back.
 
 If you add a sample, change a command, or change a cell that a command uses, give all
@@ -48,6 +48,9 @@ Each command of the Makefile, or each job of the workflow, becomes a job of tpoo
 ```
 make -j6 SHELL=tpool .SHELLFLAGS='run -c'
 ```
+
+That does not suit a recursive Makefile. Each $(MAKE) holds a worker while it waits
+for its own commands, so the build hangs once they hold the whole pool.
 
 ```
 snakemake --jobs 6 --cluster-sync 'tpool run --name {rule} --cpus {threads}'

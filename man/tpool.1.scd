@@ -12,7 +12,7 @@ tpool - submit, watch and manage jobs in tpoold
 
 *tpool* is the client of *tpoold*(8). A job runs as you, in your directory, with
 your environment and umask. Its arguments pass through no shell unless you ask
-for one with *-c*.
+for one with *-c*. *tpoold*(8) lists the variables that it gets, such as *TPOOL_JOB_ID*.
 
 The socket is *--socket* _PATH_, else *$TPOOL_SOCKET*, else your own daemon's,
 else the system's. If no socket was named and no daemon answers, *submit*, *run*,
@@ -23,16 +23,17 @@ of your own systemd, they start the user unit, so that the daemon outlives that 
 On a terminal, *run*, *map*, *sweep* and *wait* give the reason when none of their
 jobs is running. *submit* says so if the pool is paused, draining or in trouble.
 
-If the daemon restarts, *submit*, *run*, *map*, *wait* and
+If the daemon restarts, *submit*, *run*, *map*, *sweep*, *wait* and
 *log* wait up to two minutes for it on the same socket, and go on without losing
 or repeating a job or a byte.
 
-Every command has *--help* (*-h*) with examples. *--json* prints the objects of
-*tpoold-protocol*(7), one a line. Colour and progress bars appear only on a
+Every command has *--help* (*-h*) with examples. Most have *--json*, which prints the
+objects of *tpoold-protocol*(7), one a line. Colour and progress bars appear only on a
 terminal, and *NO_COLOR* turns colour off. *tpool --version* prints the version.
 
-A _DURATION_ is 250ms, 90s, 1h30m, 48:00:00 or 2-00:00:00. 10:00 is refused, since
-it could be hours or minutes. _IDS_ have commas between them.
+A _DURATION_ is 250ms, 90s, 1h30m, 48:00:00, 2-00:00:00 or bare seconds. 10:00 is
+refused, since it could be hours or minutes. _IDS_ have commas between them, and
+_ID_... spaces.
 
 # STARTING JOBS
 
@@ -108,9 +109,9 @@ These four, *edit* and *retry* take the following options.
 *--delay* _DURATION_, *--at* _TIME_
 	Start no sooner. _TIME_ is 18:30, 6pm or noon (the next one), tomorrow,
 	"friday 8:00", "2027-03-01 09:00", ISO 8601 with Z or an offset, or @ and
-	Unix seconds. It is local unless it names a zone, and a past time draws a
-	warning. Both hold across a suspend and a restart. Setting the clock moves
-	*--at*, but does not change a delay.
+	Unix seconds. It is local unless it has Z or an offset, and a past time draws a
+	warning. Give one of the two; either holds across a suspend and a restart.
+	Setting the clock moves *--at*, but does not change a delay.
 
 *--after* _IDS_|_LABEL_, *--after-any* _IDS_|_LABEL_, *--after-failure* _IDS_|_LABEL_
 	Start once these jobs have succeeded, have finished in any way, or have failed.
@@ -128,7 +129,7 @@ These four, *edit* and *retry* take the following options.
 	Shell text to run when the job has failed for good, or has finished in any
 	way. See *HOOKS*.
 
-The following options are not for *map* or *sweep*.
+The following are for *submit* and *run*. *edit* and *retry* take *--payload* and *--tty* too.
 
 *--payload* _JSON_
 	The job, for a pool that has a handler. *run* prints the result.
@@ -229,8 +230,9 @@ Ctrl-D is typed after its end. For data, use *--stdin*.
 	and *--until* _TIME_; usage is kept by the hour. *--by* pool or day changes what has
 	a row, *--user* _NAME_ keeps one user's jobs, and *--csv* is for a spreadsheet.
 
-	GPU and CPU are time reserved, and MEMORY is the mean for a job. USED is what was
-	used, and IDLE the share of the reservation that was not. GPUs count there only
+	GPU and CPU are time reserved, and MEMORY is the mean for a job. USED is what all
+	jobs used, also those that reserved nothing, and IDLE the share of the reservations
+	that went unused. GPUs count there only
 	where nvidia-smi has read them. At a terminal, bars follow.
 
 *events*
@@ -249,12 +251,13 @@ A label's counts include its jobs that have expired (see *keep_finished*), until
 # CHANGING JOBS
 
 Select jobs by id, or with *--pool* (*-p*), *--label*, *--state* _STATES_, *--user*
-_NAME_, *--since* _TIME_ and *--all* (*-a*). Only the daemon's own user can select other
-users' jobs, and *--all* changes only the caller's. *--since* is for jobs submitted
-since 2h ago, 9:00, yesterday, monday or 2027-03-01.
+_NAME_, *--since* _TIME_ and *--all* (*-a*). *--since* goes by the time of submission, and
+takes 2h, 9:00, yesterday, monday or 2027-03-01. Users change only their own jobs.
+For the daemon's own user, *--all* does the same, but any other selection takes
+every user's: root's *cancel --state queued* empties the whole queue.
 
-The states are *waiting* (for a time, a job or a release), *held*, *queued* and
-*running*; and the final *succeeded*, *failed*, *timed_out*, *cancelled*, *discarded*
+The states are *waiting* (for a time, a job or a release), *held* (waiting for a
+release), *queued* and *running*; and the final *succeeded*, *failed*, *timed_out*, *cancelled*, *discarded*
 (by a full queue), *skipped* and *lost*. An unknown pool is an error, and a label
 that no job has draws a warning.
 
@@ -262,7 +265,7 @@ A command exits 1 if it cannot act on a job whose id you gave. But it is no erro
 cancel a finished job, to hold a held one, or to release one that is not held.
 
 *wait*
-	Wait for jobs to finish, by default for all of yours, for at most *--timeout*
+	Wait for jobs to finish, by default for all of yours, or exit 1 after *--timeout*
 	_DURATION_. Inside a job it leaves that job out. With *--label*, on a terminal,
 	it shows progress and the time left. Jobs that had finished before count too, and
 	it names the first ten that did not succeed. Without a selection, root is told
@@ -326,7 +329,7 @@ cancel a finished job, to hold a held one, or to release one that is not held.
 
 These are for root and the daemon's own user. Those for a pool take *--pool* _NAME_.
 
-*pause*, *resume*
+*pause* [_POOL_], *resume* [_POOL_]
 	A paused pool starts no job. That lasts across restarts.
 
 *drain* [*--by* _TIME_] [*--requeue*] [*--message* _TEXT_], *undrain*
@@ -335,8 +338,8 @@ These are for root and the daemon's own user. Those for a pool take *--pool* _NA
 	lasts across restarts, until *undrain* or the next *drain*. It prints what now holds.
 	A day without a time, such as friday, means 00:00.
 
-*expedite* [*--undo*] _ID_...
-	Let these jobs go before every other, or with *--undo* put them back in line.
+*expedite* [*--undo*] [_ID_...]
+	Let the selected jobs go before every other, or with *--undo* put them back in line.
 
 *stop*
 	Send SIGTERM to your own daemon, and wait until it has gone. If systemd holds its
@@ -348,7 +351,7 @@ These are for root and the daemon's own user. Those for a pool take *--pool* _NA
 *reload*
 	Have the daemon read its config again, and print what is wrong with it.
 
-*restart*
+*restart* [_POOL_]
 	Replace warm handlers, so that they run their new code. A busy one finishes its
 	job first, and no job is dropped. Without a pool, it is for all pools.
 
