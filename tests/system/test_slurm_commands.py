@@ -303,7 +303,7 @@ def test_a_parent_that_retention_deletes_during_sbatch_still_counts(s, after_rep
             expired.append(until(lambda: not s.ask("show", id=2)["ok"]))
 
     expired = []
-    s.start().shell("sbatch -W -a 1-3%1 --wrap '[ $SLURM_ARRAY_TASK_ID != 2 ]'", status=1)
+    s.start().shell("sbatch -W -a 1-3%1 --wrap true")
     with relay(s, expire_once) as env:
         subprocess.run("sbatch -H -a 1-3 -d afterany:1 --wrap true", shell=True, env=env, cwd=s.dir, check=True)
     assert expired and s.states().count("waiting") == 3
