@@ -115,6 +115,7 @@ These four, *edit* and *retry* take the following options.
 
 *--after* _IDS_|_LABEL_, *--after-any* _IDS_|_LABEL_, *--after-failure* _IDS_|_LABEL_
 	Start once these jobs have succeeded, have finished in any way, or have failed.
+	Here a job that was cancelled or skipped counts as failed.
 	If one ends otherwise, the job is *skipped*. A label stands for all your jobs
 	that have it now; it is an error if there are none, or if their batch is incomplete.
 	*--after-failure* needs each of the jobs to fail. To act when any job of a batch

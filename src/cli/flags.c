@@ -30,7 +30,7 @@ static const struct value_type value_since = {
     {"state", 0, "STATES", "jobs in one of these states", &value_words, "state"}, \
     {"since", 0, "TIME", "jobs submitted since then, or since so long ago", &value_since, "since"}, \
     {"user", 0, "NAME", "jobs of this user", &value_text, "user"}, \
-    {"all", 'a', NULL, "all your jobs", NULL, "all"}
+    {"all", 'a', NULL, "all your jobs; root's listings have everyone's", NULL, "all"}
 /* clang-format on */
 
 const struct flag selector_flags[] = {
@@ -168,7 +168,8 @@ void flags_parse(struct invocation *invocation, int argc, char **argv)
 void flags_print_help(const struct command *command)
 {
     const struct flag *flag;
-    printf("Usage: tpool %s %s\n%s.\n\n", command->name, command->usage, command->summary);
+    printf("Usage: tpool %s%s%s\n%s.\n\n", command->name, *command->usage ? " " : "",
+           command->usage, command->summary);
     for (size_t i = 0; (flag = flag_at(command, i)); i++) {
         AUTO_FREE char *name = xasprintf("%s %s", flag->name, flag->argument ? flag->argument : "");
         printf("  %3s --%-23s %s\n", flag->letter ? (char[]){'-', flag->letter, ',', '\0'} : "",

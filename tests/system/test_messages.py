@@ -145,3 +145,9 @@ class TestWithAnotherUser:
         until(lambda: not alive(pid))
         assert (result.stdout, (home / "asked").read_text()) == ("ran\n", "--user start tpoold.service\n")
         assert ("systemctl --user stop" if has_unit else "when this service ends") in result.stderr
+
+
+def test_an_edit_says_that_a_name_from_the_old_command_stays(d):
+    d.start().tpool("map", "-c", "echo old {}", input=b"x\n")
+    assert 'still listed as "echo old x"' in d.tpool("edit", 1, "--", "echo", "new")[1]
+    assert d.tpool("edit", 1, "--name", "a b", "--", "echo", "new")[1] == d.tpool("edit", 1, "--priority", 1)[1] == ""

@@ -293,3 +293,9 @@ def test_twenty_first_commands_start_one_daemon(d):
     finally:
         os.kill(pid, signal.SIGTERM)
         until(lambda: not alive(pid))
+
+
+def test_tune_is_refused_under_its_own_name(d):
+    start(d)
+    command = f"setpriv --reuid {ONE.pw_uid} --regid {GROUP.gr_gid} --clear-groups {public_programs(d)}/tpool tune 2>&1"
+    assert "tune is only for" in d.shell(command, status=1)

@@ -28,7 +28,12 @@ static int count_ids(const struct invocation *invocation)
 static int edit_one(struct client *client, json_t *request)
 {
     AUTO_JSON json_t *reply = client_call(client, "edit", request, 0);
+    const char *name = json_get_text(json_get(reply, "job"), "name");
 
+    /* `map -c` names each job for its command. */
+    if ((json_get(request, "argv") || json_get(request, "command")) && !json_get(request, "name") &&
+        strchr(name, ' '))
+        say("warning: the job is still listed as \"%s\"; give it a new --name", name);
     if (wants(client->invocation, "json"))
         print_json(json_get(reply, "job"));
     return EXIT_SUCCESS;

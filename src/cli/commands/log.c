@@ -131,7 +131,7 @@ static const struct flag flags[] = {
     {"tail", 'n', "N", "start with the last N lines of each stream", &value_count, NULL},
     {"attempt", 0, "N", "this attempt, instead of the latest", &value_id, NULL},
     {"stream", 0, "NAME", "only stdout, or only stderr", &value_text, NULL},
-    {"tag", 0, NULL, "put the job's item and a tab before each line", NULL, NULL},
+    {"tag", 0, NULL, "put the job's item, name or id and a tab before each line", NULL, NULL},
     {0},
 };
 

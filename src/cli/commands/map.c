@@ -10,7 +10,7 @@ static const struct flag batch_flags[] = {
     {"fill", 'X', NULL, "as many items to a command as fit", NULL, NULL},
     {"placeholder", 'I', "TEXT", "TEXT stands for the item, and braces are plain text",
      &value_bytes, NULL},
-    {"after-each", 0, "LABEL", "start each job once its like under this label has succeeded",
+    {"after-each", 0, "LABEL", "start each job after the same item of that batch has succeeded",
      &value_text, NULL},
     {"keep-order", 'k', NULL, "print output in the order of the input", NULL, NULL},
     {"tag", 0, NULL, "put the item and a tab before each line", NULL, NULL},

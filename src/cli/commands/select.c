@@ -162,7 +162,7 @@ const struct command command_cancel = {
     "cancel",
     "Cancel jobs, and end their processes",
     USAGE,
-    "  tpool cancel 7\n  tpool cancel --state queued\n",
+    "  tpool cancel 7\n  tpool cancel --all --state queued    # without --all, root cancels everyone's\n",
     {selector_flags, json_flag},
     .run = change_jobs,
 };

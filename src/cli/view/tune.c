@@ -62,7 +62,10 @@ static json_t *fetch_settings(struct client *client, const json_t *changes)
     for (size_t i = 0; i < json_array_size(changes); i++)
         parse_setting(client->invocation, json_get(request, "values"),
                       json_string_value(json_array_get(changes, i)));
-    AUTO_JSON json_t *reply = client_call(client, "set", request, 0);
+    AUTO_JSON json_t *reply = client_call(client, "set", request, CALL_MAY_FAIL);
+    if (reply_has_error(reply, "denied"))
+        fail(client->invocation, EXIT_REFUSED, "tune is only for the user who runs the daemon");
+    client_check(client, reply);
     return json_incref(json_get(reply, "pool"));
 }
 
