@@ -52,12 +52,11 @@ tpoold = executable('tpoold', 'src/daemon/main.c', c_args: strict, dependencies:
 # A forked child would otherwise look up each function anew.
 runner = executable('tpoold-runner', 'src/runner/main.c', c_args: strict, link_args: '-Wl,-z,now',
   dependencies: layer['runner'], install: true, install_dir: helperdir)
-# Loading these two would be a sixth of a `tpool submit`. tpool parses only what its user gives it
-# and what the daemon has printed, so it does not depend on their security updates.
-small_libraries = []
-foreach name : ['jansson', 'resolv']
-  small_libraries += cc.find_library(name, static: true, required: false)
-endforeach
+# Loading these two would be a sixth of a `tpool submit`.
+small_libraries = not get_option('static_client_libraries') ? [] : [
+  dependency('jansson', static: true, required: false),
+  cc.find_library('resolv', static: true, required: false),
+]
 tpool = executable('tpool', 'src/cli/main.c', 'src/cli/delegate.c', c_args: strict,
   dependencies: [small_libraries, layer['cli']], install: true)
 view = executable('tpool-view', 'src/cli/main.c', c_args: strict, 

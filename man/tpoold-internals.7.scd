@@ -166,9 +166,14 @@ runner/spawn.c says which do not. Two things make that safe when the child is an
 user's:
 
 - The user cannot trace the child or read its memory. runner/rights.c keeps root as the
-  saved uid until it has made the process undumpable.
+  real and saved uid until it has made that memory undumpable. So a runner that has
+  served another user leaves no core.
 - The user can stop the child, or send it to a mount that hangs. Unlike with *vfork*(2),
   the runner waits only a second, and then obeys cancels and timeouts as usual.
+
+With fs.suid_dumpable = 1, the kernel's insecure mode for debugging, the user has a few
+microseconds in which to open the child's oom_score_adj, and so raise the runner's.
+Builds for 32 bits or with a sanitizer always fork.
 
 # WHY NO JOB IS LOST OR STARTED TWICE
 

@@ -242,6 +242,8 @@ void daemon_run(struct config *config, bool config_is_optional, int ready)
     int r = start(&daemon, config, config_is_optional, &why);
     if (r < 0) {
         log_error("%s", why);
+        if (daemon.sent_name)
+            sent_remove_if_empty(daemon.context.sent_orders, daemon.sent_name);
     } else {
         log_info("listening on %s", daemon.listening.path);
         notify_ready(&daemon.notifier, daemon.jobs);

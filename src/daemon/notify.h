@@ -6,7 +6,7 @@
 struct notifier {
     double watchdog; /* the time within which systemd wants a sign of life, or INFINITY */
     char *status;
-    _Atomic long extend_at; /* in seconds */
+    _Atomic long extend_at; /* an atomic double would need a library on some machines */
 };
 
 void notify_init(struct notifier *notifier);

@@ -44,19 +44,19 @@ static int read_store(struct recovery *recovery, char **why)
     struct jobs *jobs = recovery->jobs;
     struct db *db = recovery->db = store_borrow(jobs->store);
     AUTO_ROWS struct rows rows = {0};
+    AUTO_FREE char *cause = NULL;
 
     recovery->last_id = jobs->last_id = search_last_id(db);
     recovery->journals_complete = search_same_boot(db, recovery->boot.text);
     dispatch_load(jobs->dispatch, db);
     admission_load(jobs->admission, db);
-    rows_walk_unfinished(db, load_job, recovery, &rows);
+    if (!rows_walk_unfinished(db, load_job, recovery, &rows))
+        cause = xstrdup("it is damaged: a job's id is out of order");
     graph_link(jobs->graph, &rows);
 
-    AUTO_FREE char *cause = NULL;
     db_check(db, &cause);
     store_return(jobs->store);
-    int r = store_await_check(jobs->store, why);
-    return r == 0 && cause ? explain(why, -EIO, "cannot read the store: %s", cause) : r;
+    return cause ? store_refuse(jobs->store, cause, why) : store_await_check(jobs->store, why);
 }
 
 /* The job that the note has news of, unless the store has had that news. */

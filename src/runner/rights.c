@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 /*
- * The memory may be the runner's own, so the user must never be able to trace this process. A new
- * uid makes it as traceable as fs.suid_dumpable says. The saved uid forbids it until prctl() has.
+ * The memory may be the runner's own, so the user must never trace this process or have it dump
+ * core. A new effective uid makes it as dumpable as fs.suid_dumpable says. So the other two uids
+ * stay root's, which bars both tracing and signals, until prctl() has undone that.
  */
 static bool set_uid(uid_t uid)
 {
-    return setresuid(uid, uid, (uid_t)-1) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
-           setresuid(uid, uid, uid) == 0;
+    return seteuid(uid) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 && setresuid(uid, uid, uid) == 0;
 }
 
 bool rights_drop(uid_t uid, gid_t gid, const struct buffer *groups)

@@ -7,14 +7,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runner/clone.h"
 #include "runner/redirect.h"
 #include "runner/rights.h"
+#include "runner/shared_child.h"
 #include "runner/terminal.h"
 
 struct spawner {
     struct spawn_report *report;
-    struct clone clone;
+    struct shared_child shared;
 
     /* What the last child reads. It stays until the next, as that child may share this memory. */
     const struct order *order;
@@ -122,16 +122,15 @@ static _Noreturn int child(void *data)
     _exit(report->failed_step == STEP_EXEC && report->error == ENOENT ? EXIT_NOT_FOUND : 126);
 }
 
-/*
- * A handler outlives its order. A child with files of its own waits for the helper. In a cgroup
- * that is out of memory, the kernel would kill all that share the child's. And for a script without
- * #!, execvpe() puts a pointer for each word on the stack.
- */
-static bool may_share_memory(const struct spawner *spawner)
+static bool may_share_memory(const struct order *order, int cgroup)
 {
-    return spawner->started.kind == NOTE_STARTED && !order_is_redirected(spawner->order) &&
-           spawner->stdio[3] < 0 &&
-           spawner->order->parts[PART_ARGV].size * sizeof(char *) <= CLONE_STACK_SIZE / 2;
+    /* These children talk to the helper first. */
+    bool has_helper = order_is_redirected(order) || order_options(order)->has_terminal;
+    /* For a script without #!, execvpe() puts a pointer for each word on the stack. */
+    bool fits = order->parts[PART_ARGV].size * sizeof(char *) <= SHARED_CHILD_STACK_SIZE / 2;
+
+    /* In a cgroup that is out of memory, the kernel would kill the runner with the child. */
+    return !has_helper && fits && cgroup < 0;
 }
 
 static char *find_search_path(char **env)
@@ -144,8 +143,6 @@ static char *find_search_path(char **env)
 pid_t spawn(struct spawner *spawner, const struct order *order, const int stdio[4],
             const struct note *started, struct process_tree *tree)
 {
-    bool has_terminal = order_options(order)->has_terminal;
-
     free(spawner->argv);
     free(spawner->env);
     free(TAKE(spawner->search_path[0]));
@@ -157,11 +154,12 @@ pid_t spawn(struct spawner *spawner, const struct order *order, const int stdio[
     spawner->started = started ? *started : (struct note){0};
     *spawner->report = (struct spawn_report){0};
 
-    pid_t pid = !has_terminal && may_share_memory(spawner)
-                    ? clone_start(&spawner->clone, child, spawner)
+    /* A child without a note, such as a handler, may outlive its order. */
+    pid_t pid = started && may_share_memory(order, stdio[3])
+                    ? shared_child_start(&spawner->shared, child, spawner)
                     : -1;
     if (pid < 0)
-        pid = has_terminal ? terminal_fork(tree, stdio[1]) : fork();
+        pid = order_options(order)->has_terminal ? terminal_fork(tree, stdio[1]) : fork();
     if (pid == 0)
         child(spawner);
     return pid < 0 ? -errno : pid;

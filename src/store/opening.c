@@ -132,8 +132,10 @@ static int open_database(struct store *store, struct loop *loop, struct progress
     if (r < 0)
         return r;
     opening->highest_id = last_id_seen(&store->directories);
-    /* A store that is old or has gone back in time must be changed before it can be read. */
-    bool is_readable = opening->format == STORE_FORMAT && search_last_id(db) >= opening->highest_id;
+    /* A store that is old, or is a backup, must be changed before it can be read. */
+    bool is_readable = opening->format == STORE_FORMAT &&
+                       search_last_id(db) >= opening->highest_id &&
+                       db_run(db, "SELECT journal_mode = 'wal' FROM pragma_journal_mode");
     if ((r = db_check(db, why)) < 0)
         return r;
     if ((r = thread_start(loop, "store-check", &opening->checker)) < 0)
@@ -144,7 +146,7 @@ static int open_database(struct store *store, struct loop *loop, struct progress
     return open_readers(store, why);
 }
 
-static int refuse_store(const struct store *store, const char *cause, char **why)
+int store_refuse(const struct store *store, const char *cause, char **why)
 {
     return explain(why, -EIO, "cannot use the store %s, which is left as it was: %s",
                    store->opening.path, cause);
@@ -167,7 +169,10 @@ int store_open(struct loop *loop, const char *path, struct progress_hook progres
         return explain(why, r, "cannot use the state directory %s: %s", path,
                        cause ? cause : strerror(-r));
     if (open_database(store, loop, progress, &cause) < 0)
-        return refuse_store(store, cause, why);
+        return store_refuse(store, cause, why);
+    fsync(store->directories.state);
+    wal_index_guard(store->opening.path);
+
     if ((r = writer_start(store, loop)) < 0 ||
         (r = thread_start(loop, "store-quick", &store->quick.thread)) < 0 ||
         (r = thread_start(loop, "store-slow", &store->slow.thread)) < 0)
@@ -177,9 +182,5 @@ int store_open(struct loop *loop, const char *path, struct progress_hook progres
 
 int store_await_check(struct store *store, char **why)
 {
-    if (make_writable(store) < 0)
-        return refuse_store(store, store->opening.failure, why);
-    fsync(store->directories.state);
-    wal_index_guard(store->opening.path);
-    return 0;
+    return make_writable(store) < 0 ? store_refuse(store, store->opening.failure, why) : 0;
 }

@@ -204,7 +204,7 @@ void rows_add_job(struct db *db, int64_t id, struct rows *rows)
         rows);
 }
 
-void rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct job_row *row),
+bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct job_row *row),
                           void *data, struct rows *rows)
 {
     sqlite3_stmt *row = db_prepare_written(db, write_select_unfinished, SQL_VALUES());
@@ -212,13 +212,15 @@ void rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
         int64_t template;
         struct job_row job;
     } *known = xcalloc(TEMPLATES_KEPT, sizeof(*known));
+    bool ids_rise = true;
 
-    /* Ids go back only in a damaged store, which its check is about to refuse. */
-    for (int64_t last = 0; db_next(db, row) && sqlite3_column_int64(row, 0) > last;) {
+    for (int64_t last = 0; db_next(db, row);) {
         int64_t template = sqlite3_column_int64(row, PROGRESS_COLUMNS);
         size_t slot = (size_t) template % TEMPLATES_KEPT;
         struct job_row *job = &known[slot].job;
         read_progress(row, job);
+        if (!(ids_rise = job->id > last))
+            break;
         last = job->id;
         if ((!template || known[slot].template != template) && !row_read(db, job->id, job))
             continue;
@@ -232,6 +234,7 @@ void rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
         spec_free(&known[i].job.spec);
     add_stored_dependencies(
         db, db_query(db, "SELECT " DEPENDENCY_COLUMNS " FROM jobs WHERE state = 0"), rows);
+    return ids_rise;
 }
 
 void rows_free(struct rows *rows)

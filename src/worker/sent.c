@@ -23,6 +23,12 @@ int sent_open(const char *state_dir, const char *store_id, char **name)
     return sent;
 }
 
+void sent_remove_if_empty(int sent, const char *name)
+{
+    if (lseek(sent, 0, SEEK_END) == 0)
+        shm_unlink(name);
+}
+
 void sent_note(int sent, int64_t id, uint32_t attempt)
 {
     struct sent_order order = {id, attempt};

@@ -15,6 +15,8 @@ struct sent_order {
 
 /* Gives a descriptor, or -1 with which the others do nothing; and the name for shm_unlink(). */
 int sent_open(const char *state_dir, const char *store_id, char **name);
+/* After a start that has failed. */
+void sent_remove_if_empty(int sent, const char *name);
 /* An attempt of 0 takes the note back. For any thread. */
 void sent_note(int sent, int64_t id, uint32_t attempt);
 /* Gives all SENT_SLOTS, for the caller to free. */

@@ -178,14 +178,15 @@ def test_one_daemon_for_each_socket_and_state_directory(d):
     assert d.run(["true"])["state"] == "succeeded"
 
 
-@pytest.mark.parametrize("harm", ["newer", "header", "page", "missing"])
+@pytest.mark.parametrize("harm", ["newer", "header", "page", "missing", "id"])
 def test_a_store_that_cannot_be_trusted_is_refused_and_left_alone(d, harm):
     d.start().run("echo output")
     d.stop()
     store = d.state / "tpoold.db"
-    if harm == "newer":
+    if harm in ("newer", "id"):
         db = sqlite3.connect(store)
-        db.execute("PRAGMA user_version = 99")
+        db.executescript("PRAGMA user_version = 99" if harm == "newer" else "INSERT INTO jobs"
+                         " (id, uid, gid, state, submitted_at, input_size, pool) VALUES (0, 0, 0, 1, 0, 0, 'default')")
         db.close()
     elif harm == "missing":
         store.write_bytes(b"")

@@ -75,6 +75,14 @@ def test_a_user_cannot_reach_the_runner_through_a_job_that_is_starting(d, lease)
     assert re.findall(r"Cap...:\s+(\w+)", out) == ["0" * 16] * 3 and out.endswith("own\n")
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer keeps freed memory")
+def test_a_jobs_memory_does_not_show_the_input_of_the_one_before(d):
+    one, two = start(d, "max = 1")
+    before = run(two, "true")[0]["max_rss"]
+    run(one, "true", stdin="x" * (2 << 20))
+    assert run(two, "true")[0]["max_rss"] < before + (1 << 20)
+
+
 def test_only_the_sockets_group_may_connect(d):
     start(d)
     with pytest.raises(PermissionError):
