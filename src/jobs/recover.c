@@ -51,7 +51,7 @@ static int read_store(struct recovery *recovery, char **why)
     dispatch_load(jobs->dispatch, db);
     admission_load(jobs->admission, db);
     if (!rows_walk_unfinished(db, load_job, recovery, &rows))
-        cause = xstrdup("it is damaged: a job's id is out of order");
+        cause = xstrdup("it is damaged: an unfinished job's record makes no sense");
     graph_link(jobs->graph, &rows);
 
     db_check(db, &cause);

@@ -146,8 +146,12 @@ static int open_database(struct store *store, struct loop *loop, struct progress
     return open_readers(store, why);
 }
 
-int store_refuse(const struct store *store, const char *cause, char **why)
+/* What the check has found says more than what a reader has stumbled on. */
+int store_refuse(struct store *store, const char *cause, char **why)
 {
+    if (store->opening.checker)
+        thread_join(TAKE(store->opening.checker));
+    cause = store->opening.failure ? store->opening.failure : cause;
     return explain(why, -EIO, "cannot use the store %s, which is left as it was: %s",
                    store->opening.path, cause);
 }

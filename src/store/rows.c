@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/json.h"
 #include "store/store.h"
 
 #define PROGRESS_COLUMNS 9
@@ -204,6 +205,17 @@ void rows_add_job(struct db *db, int64_t id, struct rows *rows)
         rows);
 }
 
+/* Whether it has the texts that the daemon takes for granted. SQLite's check does not look. */
+static bool is_whole(const struct spec *spec)
+{
+    AUTO_JSON json_t *labels = spec_json(spec, FIELD_LABELS);
+    bool whole = spec_has(spec, FIELD_POOL) && *spec_text(spec, FIELD_POOL);
+
+    for (size_t i = 0; i < json_array_size(labels); i++)
+        whole = whole && json_is_string(json_array_get(labels, i));
+    return whole;
+}
+
 bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct job_row *row),
                           void *data, struct rows *rows)
 {
@@ -212,18 +224,19 @@ bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
         int64_t template;
         struct job_row job;
     } *known = xcalloc(TEMPLATES_KEPT, sizeof(*known));
-    bool ids_rise = true;
+    bool sound = true;
 
     for (int64_t last = 0; db_next(db, row);) {
         int64_t template = sqlite3_column_int64(row, PROGRESS_COLUMNS);
         size_t slot = (size_t) template % TEMPLATES_KEPT;
         struct job_row *job = &known[slot].job;
         read_progress(row, job);
-        if (!(ids_rise = job->id > last))
+        bool is_known = template && known[slot].template == template;
+        sound =
+            job->id > last && (is_known || (row_read(db, job->id, job) && is_whole(&job->spec)));
+        if (!sound)
             break;
         last = job->id;
-        if ((!template || known[slot].template != template) && !row_read(db, job->id, job))
-            continue;
         known[slot].template = template;
         spec_set_number(&job->spec, FIELD_PRIORITY,
                         sqlite3_column_double(row, PROGRESS_COLUMNS + 1));
@@ -234,7 +247,7 @@ bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
         spec_free(&known[i].job.spec);
     add_stored_dependencies(
         db, db_query(db, "SELECT " DEPENDENCY_COLUMNS " FROM jobs WHERE state = 0"), rows);
-    return ids_rise;
+    return sound;
 }
 
 void rows_free(struct rows *rows)

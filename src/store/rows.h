@@ -69,7 +69,7 @@ void rows_add_job(struct db *db, int64_t id, struct rows *rows);
 int64_t rows_add_new_dependencies(struct db *db, int64_t id, uint32_t uid, const struct spec *spec,
                                   struct rows *rows);
 /* Shows `take` each unfinished job, oldest first, and adds only their dependencies to the rows.
- * Gives false at an id that is out of order, which only a damaged store has. */
+ * Gives false at a row that only a damaged store can have. */
 bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct job_row *row),
                           void *data, struct rows *rows);
 void rows_free(struct rows *rows);

@@ -32,7 +32,7 @@ int store_open(struct loop *loop, const char *path, struct progress_hook progres
 /* Until this has given 0, act on nothing that was read, and do not run the loop. */
 int store_await_check(struct store *store, char **why);
 /* In its place, if the reading has failed. Gives -EIO. */
-int store_refuse(const struct store *store, const char *cause, char **why);
+int store_refuse(struct store *store, const char *cause, char **why);
 void store_close(struct store *store);
 const struct directories *store_directories(const struct store *store);
 const char *store_id(const struct store *store);

@@ -1,10 +1,12 @@
 """What is said of a program that is there, and that the kernel or the shell still does not find."""
+import os
 import pathlib
 import re
+import signal
 
 import pytest
 
-from harness import ME, handler_pool, is_awaited, until
+from harness import ME, alive, handler_pool, is_awaited, stat_fields, until
 
 CRLF = "its lines end in CRLF, as on Windows; convert it with dos2unix"
 
@@ -78,3 +80,12 @@ def test_a_script_without_an_interpreter_takes_many_words(d, count):
     (d.dir / "plain").write_text("echo $#\n")
     (d.dir / "plain").chmod(0o755)
     assert d.output(d.start().run([str(d.dir / "plain"), *["x"] * count])["id"]) == b"%d\n" % count
+
+
+def test_a_job_whose_runner_dies_while_its_program_does_not_open_is_lost_at_once(d, lease):
+    write(d, b"#!/bin/sh\n")
+    with lease(d.dir / "job.sh") as leased:
+        id = d.start().submit([str(d.dir / "job.sh")])
+        pid = until(lambda: is_awaited(leased) and d.show(id).get("pid"))
+        os.kill(int(stat_fields(pid)[1]), signal.SIGKILL)
+        assert d.ok("wait", ids=[id], timeout=30)["jobs"][0]["state"] == "lost" and not alive(pid)

@@ -178,15 +178,19 @@ def test_one_daemon_for_each_socket_and_state_directory(d):
     assert d.run(["true"])["state"] == "succeeded"
 
 
-@pytest.mark.parametrize("harm", ["newer", "header", "page", "missing", "id"])
+ODD_ROW = "INSERT INTO jobs (uid, gid, state, submitted_at, input_size, id, pool, labels) VALUES (0, 0, 1, 0, 0, %s)"
+HARMS = {"newer": "PRAGMA user_version = 99", "id": ODD_ROW % "0, 'default', NULL", "pool": ODD_ROW % "2, '', NULL",
+         "label": ODD_ROW % "2, 'default', '[1]'"}
+
+
+@pytest.mark.parametrize("harm", [*HARMS, "header", "page", "missing"])
 def test_a_store_that_cannot_be_trusted_is_refused_and_left_alone(d, harm):
     d.start().run("echo output")
     d.stop()
     store = d.state / "tpoold.db"
-    if harm in ("newer", "id"):
+    if harm in HARMS:
         db = sqlite3.connect(store)
-        db.executescript("PRAGMA user_version = 99" if harm == "newer" else "INSERT INTO jobs"
-                         " (id, uid, gid, state, submitted_at, input_size, pool) VALUES (0, 0, 0, 1, 0, 0, 'default')")
+        db.executescript(HARMS[harm])
         db.close()
     elif harm == "missing":
         store.write_bytes(b"")

@@ -110,7 +110,7 @@ static struct job_pool *load_removed_pool(struct dispatch *dispatch, struct db *
         config_unref(&config);
         config = config_parse("stored settings", &settings, &report);
     }
-    if (!config)
+    if (!config || !config_find_pool(config, name))
         return find(dispatch, DEFAULT_POOL);
     struct job_pool *pool = add_pool(dispatch, config, config_find_pool(config, name));
     pool->state.paused = paused;
