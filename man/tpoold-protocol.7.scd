@@ -9,7 +9,8 @@ tpoold-protocol - JSON lines for clients and handlers of tpoold
 A client writes one JSON object a line, in UTF-8, to the daemon's UNIX stream
 socket. Each request has an *op* and gets one reply, in order, which has *ok* and
 the request's *tag*. Lines with *event* may come between replies. Clients ignore
-members that they do not know; the daemon refuses them, and takes null as absent.
+members that they do not know; the daemon refuses them. It takes null as absent,
+except in *payload*.
 
 Requests may be pipelined, and take effect in order. A *wait*, a *log* or a
 blocked *submit* holds back those after it. Closing the connection withdraws
@@ -57,7 +58,7 @@ A job has exactly one of *argv* (a list, run directly), *command* (run by
 under the options of the same names.
 
 *pool*, *name*, *labels*, *key*, *unique*
-	Strings of up to 1024 bytes; *labels* is a list of up to 64. To repeat a
+	Strings of 1 to 1024 bytes; *labels* is a list of up to 64. To repeat a
 	submission safely after a lost connection, give it a *key*.
 
 *cwd*, *env*, *umask*, *stdin*
@@ -85,21 +86,22 @@ under the options of the same names.
 	An object of strings: the values that a batch gave this job.
 
 *timeout*, *linger*, *delay*, *at*, *retry_delay*
-	Seconds; *at* is a time.
+	Seconds; *at* is a time, and cannot go with *delay*.
 
 *priority*, *retries*
-	Whole numbers, within a billion of 0, and up to 10000.
+	Whole numbers: *priority* within a billion of 0, and *retries* from 0 to 10000.
 
 *cpus*, *gpus*, *memory*, *gpu_memory*, *uses*
-	Two numbers; bytes or "auto"; bytes; and an object of up to 8 names and counts. A job
-	that could never fit is *too_large*, and an unknown name is *bad_request*.
+	*cpus* and *gpus* are numbers, *memory* is bytes or "auto", *gpu_memory* is bytes, and
+	*uses* is an object of up to 8 names and counts. A job that could never fit is
+	*too_large*, and an unknown name is *bad_request*.
 
 *after*, *after_any*, *after_failure*
 	Lists of ids.
 
 *hold*, *follow*, *block*, *preemptible*
-	If true: wait for *release*; send the job's *output* events and last its *job*
-	event; wait for room whatever the pool's *when_full*; give way to other jobs.
+	Booleans. *hold* waits for *release*. *follow* sends the job's *output* events, and
+	last its *job* event. *block* waits for room, whatever the pool's *when_full*.
 
 *follow_brief*
 	With *follow*: if a job succeeds and nothing was dropped or killed, its *job*
@@ -115,7 +117,8 @@ under the options of the same names.
 
 # JOB RECORDS
 
-A record has the job's fields, without *env*, *set_env* and *stdin*. It also has
+A record has the job's fields, without *env*, *set_env*, *stdin*, *block*, the
+terminal's size and modes, and *follow* with its options. It also has
 *subject* (for a hook, its job's id or its batch's label), *id*, *user*, *state*,
 *attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*, *finished_at*,
 *exit_code*, *signal* (a number), *error*, *result*, *cpu_user*, *cpu_system*,
@@ -244,8 +247,8 @@ alone, by state, as *expired*.
 	jobs too, and with *expired_only* true nothing else.
 
 *edit*
-	Takes *id*, and job fields other than *key*, *unique*, *hold*, *follow* and *block*.
-	Gives *job*. Of a running job, only *timeout* can be changed.
+	Takes *id*, and job fields other than *key*, *unique*, *hold*, *block*, and *follow*
+	with its options. Gives *job*. Of a running job, only *timeout* can be changed.
 
 	Or it takes a selector and *changes*, an object of such fields, and replies as
 	*cancel* does. Then finished jobs are selected only by *ids* or *state*.
@@ -258,9 +261,11 @@ alone, by state, as *expired*.
 	it. CPUs, memory and GPUs have *enforced_by*, as in *tpoold-resources*(7).
 	That of the GPUs also has *found_by*, the *error* of nvidia-smi, and *devices*
 	with *name*, *model*, *memory*, *used*, *jobs* and *taken* (from outside).
-	If the config has a [user] section, each
-	visible user with jobs has *user*, that section's keys, and the *running*, *cpus*,
-	*memory* and *gpus* that count against them. A pool has its *name*; the
+	If the config has a [user] section, *users* lists each
+	visible user with jobs: *user*, that section's keys, and the *running*, *cpus*,
+	*memory* and *gpus* that count against them.
+
+	A pool has its *name*; the
 	settings *policy*, *min*, *max*, *queue*, *when_full*, *trim_interval*,
 	*keep_alive*, *timeout*, *max_timeout* and *overflow*;
 	the counts *workers*, *busy*, *idle*, *queued* and
@@ -290,7 +295,7 @@ alone, by state, as *expired*.
 The rest are for root and the daemon's own user.
 
 *pause*, *resume*
-	Take *pool*.
+	Take *pool*. Here and in *set* and *history*, it is *default* if left out.
 
 *expedite*
 	Takes a selector and *undo*, and replies as *cancel* does.

@@ -39,7 +39,7 @@ so that busy jobs share the cores in proportion to what they asked for. A job th
 asks for none weighs as much as one CPU. Each step of its pool's *nice* divides a
 job's weight by 1.25.
 
-The job gets *TPOOL_CPUS*, and *OMP_NUM_THREADS* unless that is set already.
+The job gets *TPOOL_CPUS*, and *OMP_NUM_THREADS*, rounded up, unless that is set already.
 
 # MEMORY
 
@@ -67,13 +67,14 @@ together, so that whole devices stay free. This runs one job on each GPU:
 ls *.yaml | tpool map --gpus 1 train {}
 ```
 
-The job gets its devices in *CUDA_VISIBLE_DEVICES*, and their number in
-*TPOOL_GPUS*. Only *confine* stops a job that ignores the variable, and nothing
+The job gets its devices in *CUDA_VISIBLE_DEVICES* and *TPOOL_DEVICES*, and their
+number in *TPOOL_GPUS*. *CUDA_DEVICE_ORDER* is set to PCI_BUS_ID, so that CUDA counts
+as nvidia-smi does. Only *confine* stops a job from using other cards, and nothing
 stops one that uses more than its share. With *--gpus 0* a job sees no device.
 
-With *--gpus*, *--gpu-memory* takes only cards that have so much, and the smallest
-such. Alone, or with a share, it reserves that much of one card, which other jobs
-may then share. A cap counts that as a share of the smallest card that would do.
+With *--gpus*, *--gpu-memory* takes the smallest cards that have so much. It needs
+nvidia-smi. Alone, or with a share, it reserves that much of one card, which other
+jobs may then share. A cap counts that as a share of the smallest card that would do.
 The job gets the size, in bytes, in *TPOOL_GPU_MEMORY*, and its share in *TPOOL_GPUS*.
 
 *gpus* = auto asks *nvidia-smi*, on the daemon's PATH. Without it, the cards are
@@ -278,7 +279,7 @@ A seeded simulation checks these rules on the scheduler's own code:
 # HANDLERS AND LAUNCHERS
 
 In a handler's pool, each worker holds the pool's *cpus*, *memory*, *gpus* and
-*uses* for as long as its handler lives, and jobs cannot ask for more. An idle
+*uses* for as long as its handler lives, and jobs cannot ask for any. An idle
 worker above *min* is retired when another job waits for what it holds, also if
 its pool is paused. A busy one gives way between jobs when fair share says so.
 

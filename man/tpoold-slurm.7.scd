@@ -34,7 +34,7 @@ the nodes         this machine, with the budget as its size
 a partition       a pool; an unknown one is the default pool
 an array          jobs with the label slurm-array-ID
 --licenses        named resources; unknown ones are ignored
---gres            GPUs of any type, and named resources likewise
+--gres            GPUs, whatever type is named; otherwise as --licenses
 an account, a QOS words to show and to select by
 --nice            priority among your own jobs
 ```
@@ -91,7 +91,7 @@ memory. *--exclusive* takes all its CPUs, and unlike Slurm's no GPUs.
 
 *--dependency* takes *afterok*, *afterany*, *afternotok*, *aftercorr* and *singleton*. A
 job whose dependency can no longer be met is CANCELLED at once. These are refused:
-an unknown job; another user's; *after* for a job that has not started;
+an unknown job; another user's; *after* for a job that has not started, or with +_TIME_;
 *afternotok* for a whole array; and alternatives with a question mark.
 
 The tasks of an array that *keep_finished* or *max_finished* has deleted still count
@@ -103,7 +103,7 @@ hooks, and BEGIN and REQUEUE are sent as the job starts. Other types send nothin
 FAIL is not sent for a cancelled job.
 
 *--signal* comes at its exact time, or halfway if it is not shorter than the time
-limit. In *tpool show* it is the signal 23, which the job's first process turns
+limit. In *tpool show* it is URG (23), which the job's first process turns
 into the one that you named.
 
 Unless you have set it, *OMP_NUM_THREADS* is the number of CPUs of one task. The job
@@ -157,8 +157,7 @@ runs out of time; *sacct* tells. Slurm runs a job in /tmp if it cannot enter
 An array's indexes go up to 1000000, and its id is that of its first task. Its
 tasks are held until all are stored. If one is refused, or *sbatch* is interrupted,
 none is left. If *sbatch* is killed outright, or interrupted while the daemon is
-away, those so far stay held. A pool's
-*queue* does not limit an array.
+away, those so far stay held. A pool's *queue* does not limit an array.
 
 # SRUN
 

@@ -30,13 +30,15 @@ from it, and their names are 1 to 32 letters, digits, \_ and -.
 Letter case, indentation, CRLF, a BOM, quotes around a value, and ; or #
 comments after one make no difference. *handler*, *launcher*, *cancel_command* and
 the hooks are shell text, and keep their quotes, ; and #. An unknown key, or one
-that is set twice, is an error. The file may be 1 MiB long, and a line 64 KiB.
+that is set twice, is an error. So is the name of a user or group that does not
+exist: take it out before you delete the account, or the daemon will not start
+again. The file may be 1 MiB long, and a line 64 KiB.
 
 Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h, 48:00:00, 2-00:00:00 or bare
-seconds. Sizes are 64K,
-10M or 1G, in powers of 1024. A bare number is bytes, and draws a warning below
-1M; write 500B to mean that. The items of a list have commas or spaces between
-them, and a ; right after one draws a warning, since it starts a comment.
+seconds. Sizes are 64K, 10M or 1G, in powers of 1024. A bare number is bytes, and
+draws a warning below 1M; write 500B to mean that. The items of a list have commas
+or spaces between them, and a ; right after one draws a warning, since it starts
+a comment.
 
 # [daemon]
 
@@ -61,13 +63,15 @@ them, and a ; right after one draws a warning, since it starts a comment.
 *keep_finished* = 7d, *max_finished* = 100000
 	Finished jobs that are older, or past this count for their user, are deleted
 	with their output. A job stays for as long as a client is waiting for it, and
-	for two minutes after a restart so that the client can come back. A label's
-	counts of them stay until *tpool clean*; until the label gets a job later than
-	*keep_finished* after they ended; or for 30 days after its last job has gone. A
-	user keeps the latest 10,000 such counts.
+	for two minutes after a restart so that the client can come back.
+	*keep_finished* may be *never*, which sets no age.
+
+	A label still counts its deleted jobs. That ends with *tpool clean*, when the label
+	gets a new job more than *keep_finished* after they ended, or 30 days after its
+	last job has gone. A user keeps the latest 10,000 such counts.
 
 *keep_usage* = 400d
-	How long the sums of *tpool usage* are kept.
+	How long the sums of *tpool usage* are kept; *never* sets no limit.
 
 *show_jobs* = own
 	With *all*, every user sees everyone's usage, and each job's id, user, name,
@@ -115,8 +119,8 @@ This is the budget that all pools share. See *tpoold-resources*(7).
 
 # [resources]
 
-Each key is a name of your choice, and its value is how many there are. With
-*database = 4*, at most four jobs with *--use database=1* run at once.
+Each key is a name of your choice, written like a pool's, and its value is how many
+there are. With *database = 4*, at most four jobs with *--use database=1* run at once.
 
 # [user]
 
@@ -138,12 +142,12 @@ share = 2
 ```
 
 *max_running* = none
-	How many of the user's jobs may run at once.
+	How many of the user's jobs may run at once. 0 leaves only *--preemptible* jobs.
 
 *max_cpus* = none, *max_memory* = none, *max_gpus* = none
 	How much those jobs may reserve: an amount, or a share of the budget. *none* is
-	no cap, and 0 leaves the user only *--preemptible* jobs. A job that reserves
-	nothing is not counted; give its pool *cpus* and *memory* for that.
+	no cap. With 0, only the user's *--preemptible* jobs may reserve any. A job that
+	reserves nothing is not counted; to count it, give its pool *cpus* and *memory*.
 
 *share* = 1
 	The user's weight in fair share, from 0.001 to 1000.
@@ -171,8 +175,8 @@ share = 2
 	- *discard*: it is recorded as discarded.
 	- *discard-oldest*, *discard-newest*: it takes the place of the submitter's
 	  own job that was queued first or last. With none, it is refused.
-	- *caller-runs*: *tpool* runs it in the foreground. This cannot go with
-	  *handler*, *user* or *launcher*.
+	- *caller-runs*: *tpool* runs it in the foreground, without an id, retries or
+	  hooks. This cannot go with *handler*, *user* or *launcher*.
 	- *block*: the submitter waits for room, in order of arrival.
 
 *trim_interval*, *keep_alive*
@@ -237,15 +241,18 @@ share = 2
 
 *launcher*
 	A command that each job's words are appended to. Its first program is found
-	in the daemon's PATH; give any other a full path. See *LAUNCHERS*.
+	in the daemon's PATH; give any other a full path. While it is not found, jobs
+	stay queued. See *LAUNCHERS*.
 
 *cancel_command*
-	Shell text that asks a launcher's job to end. See *LAUNCHERS*.
+	Shell text that asks a launcher's job to end. It cannot go with *handler*. See
+	*LAUNCHERS*.
 
 *overflow*
 	The pool that takes a job when this one's workers and queue are full, before
 	*when_full* applies; or a job that is too large for this machine, for
-	*max_timeout* or for its user's caps. Its *allow* still holds. A cycle is an error.
+	*max_timeout* or for its user's caps. Its *allow* still holds. Both pools must
+	have a *handler*, or neither. A cycle is an error.
 
 # CHOOSING A POLICY
 
@@ -320,7 +327,8 @@ A pool with a *handler* takes JSON payloads instead of commands. Each worker
 keeps one handler process, which it starts ahead of need, so an interpreter or a
 model is loaded once. The handler gets the environment of its user's login and
 never a submitter's. *tpoold-protocol*(7) says what it reads and writes, and
-share/doc/tpoold/examples has handlers in Python, shell and C.
+share/doc/tpoold/examples has handlers in Python, shell and C. A job there cannot have
+*--env*, *--tty*, *--output*, *--error*, *--warn* or *--preemptible*.
 
 ```
 [pool statistics]
