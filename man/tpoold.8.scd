@@ -168,7 +168,8 @@ These are the oldest versions that work. Ubuntu 22.04 and Debian 12 have them al
   hierarchy. User units get CPU weights only from systemd 252, which Ubuntu 22.04
   lacks.
 - To build: Meson 0.61, Ninja 1.10, scdoc and the headers of libbsd. If there are
-  static builds of Jansson and libresolv, *tpool* takes those, and starts sooner.
+  static builds of Jansson and libresolv, *tpool* takes those and starts sooner, unless
+  Meson is given -Dstatic_client_libraries=false.
 
 *./dev test-oldest* in the source runs the tests with that SQLite and that Ninja.
 

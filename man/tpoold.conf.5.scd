@@ -58,7 +58,8 @@ a comment.
 
 *on_stop* = leave
 	What becomes of running jobs when the daemon stops: *leave* them for the next
-	one, *drain* (wait for them), or *cancel*. Queued jobs are always kept.
+	one, *drain* (wait for them), or *cancel*. Queued jobs are always kept. Nothing
+	starts during a stop, so *drain* leaves the last jobs if they all wait for others.
 
 *keep_finished* = 7d, *max_finished* = 100000
 	Finished jobs that are older, or past this count for their user, are deleted
@@ -175,8 +176,9 @@ share = 2
 	- *discard*: it is recorded as discarded.
 	- *discard-oldest*, *discard-newest*: it takes the place of the submitter's
 	  own job that was queued first or last. With none, it is refused.
-	- *caller-runs*: *tpool* runs it in the foreground, without an id, retries or
-	  hooks. This cannot go with *handler*, *user* or *launcher*.
+	- *caller-runs*: *tpool* runs it in the foreground, without an id, retries,
+	  hooks or the pool's settings, and outside the budget. So a job that needs GPUs
+	  or a named resource is refused. This cannot go with *handler*, *user* or *launcher*.
 	- *block*: the submitter waits for room, in order of arrival.
 
 *trim_interval*, *keep_alive*

@@ -239,7 +239,7 @@ static _Noreturn void become_job(const json_t *request)
     _exit(error == ENOENT ? 127 : 126);
 }
 
-int job_run_here(const json_t *request)
+int job_run_here(const json_t *request, const json_t *refusal)
 {
     int status;
 
@@ -247,6 +247,7 @@ int job_run_here(const json_t *request)
         say("the queue is full, and a job with --output or --error cannot run here in its stead");
         return EXIT_RUN_FAILED;
     }
+    say("%s, so the job runs here", json_get_text(refusal, "message"));
     pid_t pid = fork();
     if (pid == 0)
         become_job(request);

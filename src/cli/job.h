@@ -29,4 +29,4 @@ json_t *job_shell_argv(const struct invocation *invocation, const char *text);
 void job_set_shell_text(const struct invocation *invocation, json_t *request, const char *text);
 
 /* Runs the described job here and now, as `caller-runs` asks, and gives its exit status. */
-int job_run_here(const json_t *request);
+int job_run_here(const json_t *request, const json_t *refusal);

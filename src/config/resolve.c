@@ -196,7 +196,7 @@ static void check_overflow(struct draft *draft, const struct pool_config *pool)
     if (!next->handler != !pool->handler)
         draft_error(draft, line, "overflow needs a handler in both %s and %s, or in neither",
                     pool->name, next->name);
-    if (pool->policy.queue == QUEUE_UNBOUNDED && !next->launcher)
+    if (pool->policy.queue == QUEUE_UNBOUNDED && !next->launcher && isinf(pool->max_timeout))
         draft_warning(draft, line, "pool %s never overflows, because its queue is unbounded",
                       pool->name);
 

@@ -198,3 +198,8 @@ def test_a_long_answer_that_waits_for_the_daemon_has_to_be_whole(d, damage, stat
     until(lambda: not alive(starts(d)[0]))
     (d.state / "output/1.1.answer").write_text(json.dumps("x" * (999 - damage)))
     assert d.start().wait(1)["state"] == state
+
+
+def test_a_payloads_input_is_said_to_be_unused(d):
+    d.start(handler_pool(d.build / "tests/echo-handler"))
+    assert "not used" in d.tpool("submit", "-p", "h", "--payload", "1", "--stdin", "-", input="x")[1]

@@ -48,6 +48,7 @@ def test_a_handler_and_a_job_that_its_caller_runs(d):
     write(d, b"#!/bin/sh\r\n")
     d.start("max = 1\nqueue = 0\nwhen_full = caller-runs\n" + handler_pool(d.dir / "job.sh"))
     until(lambda: CRLF in (d.pool("h")["error"] or ""))
+    assert "is in trouble" in d.tpool("submit", "-p", "h", "--payload", "1")[1]
     d.submit(d.gate().argv)
     assert f"cannot run ./job.sh: {CRLF}" in d.tpool("run", "./job.sh", status=127)[1]
 

@@ -84,6 +84,19 @@ def test_tpool_on_a_full_pool(d):
     assert d.tpool("submit", "echo", "too")[0] == "too\n"
 
 
+def test_a_caller_does_not_run_what_needs_a_gpu_or_a_named_resource(d):
+    d.start("max = 1\nqueue = 0\nwhen_full = caller-runs\n[machine]\ngpus = 0,1\n[resources]\ndb = 1").submit(d.gate().argv)
+    for needs in (["--gpus", 1], ["--use", "db=1"]):
+        assert d.tpool("run", *needs, "echo", "ran", status=125)[0] == ""
+    assert "runs here" in d.tpool("run", "--cpus", 1, "true")[1]
+    assert "status 3" in d.tpool("submit", "-c", "exit 3", status=1)[1]
+
+
+def test_a_pool_that_overflows_by_its_max_timeout_gets_no_warning(d):
+    d.start("max_timeout = 1h\noverflow = long\n[pool long]")
+    assert d.run(["true"], timeout=7200)["pool"] == "long" and "never overflows" not in d.log()
+
+
 def test_accepted_jobs_enter_a_full_queue(d):
     d.start("max = 1\nqueue = 0")
     d.submit(d.gate().argv)

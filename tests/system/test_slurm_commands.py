@@ -82,7 +82,7 @@ def test_their_jobs_are_ordinary_jobs(s):
 @pytest.mark.parametrize("line, cause", [
     ("sbatch --nodes 2 --wrap true", "only this one machine"), ("sbatch -n4 --ntasks-per-node 2 --wrap true", "several nodes"),
     ("sbatch -d after:1 --wrap true", "not for its start"), ("sbatch -d 'afterok:1?afterok:2' --wrap true", "any one"),
-    ("sbatch -d afterok:9 --wrap true", "no job 9"),
+    ("sbatch -d afterok:9 --wrap true", "no job 9"), ("sbatch --gres=gpus:1 --wrap true", "write --gres gpu:N"),
     ("sbatch -d afternotok:1 --wrap true", "any task"), ("sbatch -D nowhere --wrap true", "No such file"),
     ("sbatch -D /dev/null --wrap true", "Not a directory"), (r"printf '\357\273\277#!/bin/sh\n' | sbatch", "byte order mark"),
     ("srun -n2 --mpi=pmix true", "mpirun"), ("scancel 1.0", "steps"), ("scontrol update job=1 Partition=x", "tpool edit")])

@@ -56,6 +56,7 @@ def test_answer_a_question_leave_and_come_back_after_a_restart(d, screen):
     d.kill()
     d.start()
     until(lambda: screen.keys("Enter") or "over 7" in screen.tmux("capture-pane", "-p"))
+    screen.keys("Enter", "true", "Enter")  # an Enter that came in raw mode is a stray \r on the shell's line
     screen.is_restored(0)
 
 

@@ -85,7 +85,7 @@ static int take(struct run *run, const json_t *line)
         return -1;
 
     if (reply_has_error(line, "caller_runs"))
-        return job_run_here(run->invocation->request);
+        return job_run_here(run->invocation->request, line);
     client_check(&run->client, line);
     job_tell_of_reply(run->invocation, line);
     run->id = json_get_integer(line, "id");

@@ -11,8 +11,10 @@ static int submit(struct invocation *invocation)
     client_resolve_labels(&client, invocation->request);
     AUTO_JSON json_t *reply = client_call(&client, "submit", invocation->request, CALL_MAY_FAIL);
     if (reply_has_error(reply, "caller_runs")) {
-        say("%s, so the job runs here", json_get_text(reply, "message"));
-        return job_run_here(invocation->request) == 0 ? EXIT_SUCCESS : EXIT_REFUSED;
+        int status = job_run_here(invocation->request, reply);
+        if (status != 0)
+            say("the job has failed, with status %d", status);
+        return status == 0 ? EXIT_SUCCESS : EXIT_REFUSED;
     }
     client_check(&client, reply);
 

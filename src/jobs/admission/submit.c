@@ -259,6 +259,15 @@ static bool find_room(struct admission *admission, struct submission *submission
     return true;
 }
 
+/* Its caller would run it beside the jobs that hold those. */
+static bool needs_gpus_or_named(const struct spec *spec, const struct pool_config *pool)
+{
+    AUTO_NEEDS struct needs own = needs_of(spec);
+    AUTO_NEEDS struct needs needs = needs_with_defaults(&own, &pool->needs);
+
+    return needs.gpus > 0 || needs.gpu_memory > 0 || json_object_size(needs.uses) > 0;
+}
+
 static enum submit_result when_full(struct admission *admission, struct submission *submission,
                                     struct job *job, struct job_row *row)
 {
@@ -287,8 +296,9 @@ static enum submit_result when_full(struct admission *admission, struct submissi
     if (action == FULL_BLOCK)
         return SUBMIT_BLOCKED;
     pool->stats->rejected++;
-    refuse(&submission->refusal,
-           action == FULL_CALLER_RUNS && !drain ? ERROR_CALLER_RUNS : ERROR_QUEUE_FULL,
+    bool caller_runs = action == FULL_CALLER_RUNS && !drain &&
+                       !needs_gpus_or_named(&submission->spec, pool->settings);
+    refuse(&submission->refusal, caller_runs ? ERROR_CALLER_RUNS : ERROR_QUEUE_FULL,
            "pool %s is full (%u busy, %zu queued)%s%s", pool->settings->name,
            pool_counts(pool->queue.sched.workers).busy, pool->queue.sched.queued,
            drain ? ", and " : "", drain ? drain : "");

@@ -38,6 +38,11 @@ static char *find_warning(struct dispatch *dispatch, const struct job *job, cons
     const struct pool_config *pool = job_pool(job)->settings;
     const char *variable = dispatch_config(dispatch)->machine.gpu_variable;
 
+    /* A job that waits has this as its reason. */
+    if (job_pool(job)->fault && job->task.worker)
+        return xasprintf("pool %s is in trouble: %s", pool->name, job_pool(job)->fault);
+    if (spec_has(spec, FIELD_PAYLOAD) && spec_has(spec, FIELD_STDIN))
+        return xstrdup("a handler gets only the payload, so the job's input is not used");
     if (spec_has(spec, FIELD_WARN_SIGNAL) && !spec_has(spec, FIELD_TIMEOUT) &&
         isinf(pool->timeout) && !job->task.shape->preemptible)
         return xstrdup("the job has no timeout, so it is warned only if a drain requeues it");

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "slurm/syntax/amounts.h"
 #include "slurm/variables.h"
@@ -55,6 +56,8 @@ static int64_t add_named(struct call *call, const char *option, json_t *uses)
         else if (strcmp(name, "mps") == 0 || strcmp(name, "shard") == 0)
             die("--%s %s cannot be honoured: ask for gpu:1, or share a GPU with tpool submit --gpus 0.5",
                 option, item);
+        else if (text_find((const char *const[]){"gpus", "cpus", "memory", NULL}, name) >= 0)
+            die("invalid --%s \"%s\": write --gres gpu:N, --cpus-per-task or --mem", option, item);
         else if (!status_resource(call_status(call), name))
             call_note(call, "ignored, since the config has no such resource: --%s %s", option,
                       item);
