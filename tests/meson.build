@@ -6,7 +6,7 @@ endif
 shared_library('slow-sync', 'bench/slow_sync.c')
 executable('load', 'bench/load.c', dependencies: layer['base'])
 
-executable('replay', 'bench/replay.c', dependencies: layer['sched'])
+executable('replay', 'bench/replay.c', include_directories: 'simulation', dependencies: layer['sched'])
 executable('month', 'bench/month.c', 'unit/machine.c', include_directories: 'unit', dependencies: layer['sched'])
 
 # The check of a start's cost counts the calls of one function.

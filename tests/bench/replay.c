@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bare_workers.h"
 #include "base/util.h"
 #include "sched/sched.h"
 
@@ -65,21 +66,6 @@ static void read_log(FILE *file, struct log *log)
         else if (strstr(line, "MaxProcs:"))
             log->processors = strtod(strchr(line, ':') + 1, NULL);
     }
-}
-
-static struct pool_worker *create(void *host UNUSED, unsigned slot UNUSED)
-{
-    return xcalloc(1, sizeof(struct sched_worker));
-}
-
-static void retire(void *host UNUSED, struct pool_worker *worker)
-{
-    free(worker);
-}
-
-static void resized(void *host UNUSED, enum resize_reason reason UNUSED, unsigned from UNUSED,
-                    unsigned to UNUSED)
-{
 }
 
 static struct logged_job *job_of(struct task *task)
@@ -154,7 +140,6 @@ int main(int argc, char **argv)
     struct log log = {0};
     static struct sched sched;
     struct sched_pool pool;
-    const struct pool_hooks hooks = {create, retire, resized};
     const struct pool_rules rules = {
         {POLICY_DOUBLING, 0, POOL_WORKERS_MAX, .queue = QUEUE_UNBOUNDED},
         &NO_NEEDS,
@@ -174,7 +159,7 @@ int main(int argc, char **argv)
     qsort(log.jobs, log.count, sizeof(*log.jobs), compare_arrivals);
     sched_init(&sched);
     budget_set(&sched.budget, "cpus", log.processors);
-    sched_add_pool(&sched, &pool, &hooks, NULL);
+    sched_add_pool(&sched, &pool, &bare_workers, NULL);
     sched_set_rules(&pool, &rules, (struct instant){0, 0});
     run(&pool, &log);
     sched_remove_pool(&pool);

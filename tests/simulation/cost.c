@@ -1,6 +1,7 @@
 /* The rule of cost. It counts how often the scheduler looks at a request, and reads no clock. */
 #include <stdio.h>
 
+#include "bare_workers.h"
 #include "world.h"
 
 #define STARTS 200
@@ -28,21 +29,6 @@ struct crowd_job {
     struct task_limit limit, *limits;
     struct sched_user user;
 };
-
-static struct pool_worker *create(void *host UNUSED, unsigned slot UNUSED)
-{
-    return xcalloc(1, sizeof(struct sched_worker));
-}
-
-static void retire(void *host UNUSED, struct pool_worker *worker)
-{
-    free(worker);
-}
-
-static void resized(void *host UNUSED, enum resize_reason reason UNUSED, unsigned from UNUSED,
-                    unsigned to UNUSED)
-{
-}
 
 /* A job runs, a wide one waits for it, and a crowd waits behind that. Short jobs go past them all.
  */
@@ -75,14 +61,13 @@ static double looks_for_a_start(enum growth growth, size_t crowd)
 {
     AUTO_FREE struct crowd_job *jobs = xcalloc(crowd + STARTS, sizeof(*jobs));
     const struct instant now = {0, 0};
-    const struct pool_hooks hooks = {create, retire, resized};
     struct sched sched;
     struct sched_pool pool;
 
     sched_init(&sched);
     budget_set(&sched.budget, "cpus", 8);
     budget_set(&sched.budget, "memory", 1e9);
-    sched_add_pool(&sched, &pool, &hooks, NULL);
+    sched_add_pool(&sched, &pool, &bare_workers, NULL);
     sched_set_rules(&pool,
                     &(struct pool_rules){{POLICY_DOUBLING, 0, 16, .queue = QUEUE_UNBOUNDED},
                                          &NO_NEEDS,
