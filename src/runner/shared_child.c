@@ -24,17 +24,16 @@ pid_t shared_child_start(struct shared_child *child UNUSED, int (*run)(void *dat
 /* Only the pages of the stack that a child touches take memory. */
 static bool prepare(struct shared_child *child)
 {
-    AUTO_CLOSE int clear_refs = open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC);
-    char *stack = clear_refs < 0
-                      ? MAP_FAILED
-                      : mmap(NULL, SHARED_CHILD_STACK_SIZE, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-    if (stack == MAP_FAILED)
+    if ((child->clear_refs = open("/proc/self/clear_refs", O_WRONLY | O_CLOEXEC)) < 0)
         return false;
+    char *stack = mmap(NULL, SHARED_CHILD_STACK_SIZE, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (stack == MAP_FAILED) {
+        close_fd(&child->clear_refs);
+        return false;
+    }
     mprotect(stack, (size_t)getpagesize(), PROT_NONE);
     child->stack = stack;
-    child->clear_refs = clear_refs;
-    clear_refs = -1;
     return true;
 }
 

@@ -3,8 +3,8 @@
 
 #include "store/db.h"
 
-/* These two change nothing. An empty database has format 0. */
-int schema_identify(struct db *db, bool may_create, int64_t *format, char **why);
+/* These two change nothing. The result is its format, which is 0 if it is empty. */
+int schema_identify(struct db *db, bool may_create, int64_t *result, char **why);
 int schema_check(struct db *db, char **why);
 /* Fills an empty database or migrates an old one, and sets the connection up for the writer. */
 int schema_update(struct db *db, int64_t format, char **why);
