@@ -227,7 +227,8 @@ signal first. It gets SIGTERM *kill_grace* later, and SIGKILL after as long agai
 
 Preemptible jobs take turns by user. They never preempt each other or displace an
 idle handler, and get no promise, so a wide one may wait for long. A job that a
-preemptible job submits is preemptible too.
+preemptible job submits is preemptible too. They do count toward a label's limit, and
+are not preempted for it, so one leaves the last place to a job that has a promise.
 
 *./dev month* in the source runs 20 made-up months of five users on four GPUs.
 Each user runs a single job a day, and a sweep of 24 jobs about every ten days.

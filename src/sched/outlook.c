@@ -55,9 +55,11 @@ struct outlook sched_outlook(const struct task *task, struct instant now)
     AUTO_PLAN struct plan plan;
 
     plan_init(&plan, sched, NULL, now);
-    if (!task->shape->preemptible) {
-        preemptible_charge(sched, -1);
-        plan_promise(&plan);
+    preemptible_charge(sched, -1);
+    plan_promise(&plan);
+    if (task->shape->preemptible) {
+        plan_turn_to_preemptible(&plan);
+        preemptible_charge(sched, 1);
     }
     const struct promise *objection = plan_objection(&plan, class);
     outlook.fits = plan_fits(class->line, &class->request);

@@ -28,7 +28,7 @@ void plan_init(struct plan *plan, struct sched *sched, const struct task *arriva
     plan->arrival = arrival;
     plan->for_preemptible = false;
     plan->contenders = NULL;
-    plan->contender_count = plan->promise_count = 0;
+    plan->contender_count = plan->promise_count = plan->others_promises = 0;
 }
 
 void plan_free(struct plan *plan)
@@ -40,6 +40,15 @@ void plan_clear(struct plan *plan)
 {
     plan->contender_count = plan->promise_count = 0;
     free(TAKE(plan->contenders));
+}
+
+void plan_turn_to_preemptible(struct plan *plan)
+{
+    if (plan->contender_count == 0)
+        plan_promise(plan);
+    plan->others_promises = plan->promise_count;
+    plan->for_preemptible = true;
+    plan_clear(plan);
 }
 
 static struct decision ask_pool(const struct sched_pool *pool, bool arrives)
@@ -95,6 +104,17 @@ bool plan_fits(const struct line *line, const struct amounts *request)
            budget_fits(&pool->sched->budget, request);
 }
 
+/* Nothing is preempted for a limit, so a preemptible task that filled one would undo a promise. */
+static bool fills_limit_of(const struct task_shape *shape, const struct task_shape *promised)
+{
+    for (size_t i = 0; i < promised->limit_count; i++)
+        for (size_t j = 0; j < shape->limit_count; j++)
+            if (shape->limits[j] == promised->limits[i] &&
+                shape->limits[j]->running + 1 == shape->limits[j]->most)
+                return true;
+    return false;
+}
+
 /*
  * A contender need not leave resources to those after it. It does leave them a worker, unless it
  * is overdue or has had a promise too: two such tasks must not keep one worker from each other.
@@ -103,6 +123,9 @@ static const struct promise *find_objection(const struct test *test, const struc
 {
     struct plan *plan = test->plan;
 
+    for (size_t i = 0; i < plan->others_promises && bounds_are_exact(bounds); i++)
+        if (fills_limit_of(bounds->first->shape, plan->promises[i].class->shape))
+            return &plan->promises[i];
     for (size_t i = 0; i < plan->promise_count; i++) {
         struct promise *promise = &plan->promises[i];
         bool is_later = test->contender && i >= test->contender->promises_before;

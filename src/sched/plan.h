@@ -27,6 +27,7 @@ struct plan {
     size_t contender_count;
     struct promise promises[PROMISES_MAX];
     size_t promise_count;
+    size_t others_promises; /* with `for_preemptible`: so many of those were made to others */
 };
 
 #define AUTO_PLAN __attribute__((cleanup(plan_free)))
@@ -36,6 +37,8 @@ void plan_init(struct plan *plan, struct sched *sched, const struct task *arriva
 void plan_free(struct plan *plan);
 /* Forgets the contenders and the promises, for another look. */
 void plan_clear(struct plan *plan);
+/* The same, to look at preemptible tasks. Call it while the running ones are left out. */
+void plan_turn_to_preemptible(struct plan *plan);
 /* Whether any task fits and can have a worker, promises apart. It costs next to nothing. */
 bool plan_has_candidates(struct plan *plan);
 void plan_promise(struct plan *plan);

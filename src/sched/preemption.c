@@ -26,6 +26,26 @@ void preemptible_charge(struct sched *sched, int sign)
         }
 }
 
+/*
+ * Whether the class would take what a promised task lacks only a claimed worker for. That task
+ * would then have its promise back and undo the claim, again and again. So the claim is met first.
+ */
+static bool follows_a_claim(const struct claims *claims, const struct plan *plan,
+                            const struct task_class *class)
+{
+    const struct claim_of_task *claim;
+
+    STAILQ_FOREACH(claim, &claims->list, link)
+        for (size_t i = 0; i < plan->contender_count && !claim->provisional; i++) {
+            const struct task_class *other = plan->contenders[i].class;
+            if (other && other != class && other->promise.made &&
+                other->line->pool == claim->worker.pool && sched_room(other->line->pool) <= 0 &&
+                amounts_overlap(&other->request, &class->request))
+                return true;
+        }
+    return false;
+}
+
 bool claims_needless(const struct claims *claims, const struct plan *plan,
                      const struct task_class *class)
 {
@@ -33,6 +53,8 @@ bool claims_needless(const struct claims *claims, const struct plan *plan,
     const struct claim_of_task *claim;
     int extra_workers = pool->extra_workers;
 
+    if (follows_a_claim(claims, plan, class))
+        return false;
     preemptible_charge(claims->sched, 1);
     STAILQ_FOREACH(claim, &claims->list, link)
         budget_charge(&claims->sched->budget, &claim->worker.holding, -1);

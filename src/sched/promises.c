@@ -154,7 +154,7 @@ bool promise_keeps_resources(struct promise *promise, const struct bounds *bound
     struct amounts request = *bounds->request;
     /* Bounds do not tell which devices their tasks would get, so only their amounts can rule them
      * out. */
-    if (bounds->first && bounds->request == &bounds->first->request)
+    if (bounds_are_exact(bounds))
         budget_place(&pool->sched->budget, &request);
     else
         memset(request.placements, 0, sizeof(request.placements));

@@ -116,6 +116,12 @@ struct bounds {
 #define CLASS_BOUNDS(class)                                                                        \
     ((struct bounds){(class)->line, &(class)->request, (class)->run_time, (class)->timeout, class})
 
+/* Whether they are those of `first` alone. */
+static inline bool bounds_are_exact(const struct bounds *bounds)
+{
+    return bounds->first && bounds->request == &bounds->first->request;
+}
+
 struct search {
     enum ranking order;
     /* If it admits a class, it must admit any bounds that are no greater. */

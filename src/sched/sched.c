@@ -279,12 +279,11 @@ static struct task_class *choose_with_preemption(struct plan *plan)
     preemptible_charge(plan->sched, -1);
     while ((class = choose(plan)) && !claims_needless(&claims, plan, class))
         claims_add(&claims, class, plan->now.wall);
+    if (!class)
+        plan_turn_to_preemptible(plan);
     preemptible_charge(plan->sched, 1);
-    if (!class) {
-        plan_clear(plan);
-        plan->for_preemptible = true;
+    if (!class)
         class = plan_choose(plan);
-    }
     if (arriving && arriving->claimed == arriving->count)
         plan->sched->preemptor = plan->arrival;
     claims_settle(&claims, !class, plan->now.wall);

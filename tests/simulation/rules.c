@@ -407,6 +407,14 @@ static void check_yield(struct world *world, const struct census *census, const 
         broken(world, 2, job, "it could start, and delays no one");
 
     const struct job *promised = CONTAINER_OF(outlook->yields_to, struct job, task);
+    if (job->source->preemptible) {
+        if (!job->source->labelled || !promised->source->labelled ||
+            job->limit != promised->limit ||
+            census->labelled[job->source->user] + 1 != job->limit->most)
+            broken(world, 2, job,
+                   "it is preemptible, and yields for more than a limit's last place");
+        return;
+    }
     if (fits(world, census, promised))
         broken(world, 2, job, "it yields to a job that has no worker");
     if (!overlap(job, promised) && job->source->pool != promised->source->pool)
