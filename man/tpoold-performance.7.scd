@@ -7,9 +7,10 @@ tpoold-performance - how fast tpoold is, and how that was measured
 # METHOD
 
 *./dev bench* in the source makes these figures. They come from a virtual machine
-with 2 Intel Xeon cores, Debian 12 and ext4, where a sync takes 70 us.
+with 2 AMD EPYC cores, Debian 12 and ext4, where a sync takes about 130 us. Those on
+Slurm's commands and on the adaptive policy come from like machines with other cores.
 
-tpoold and its peer take turns, three or five times each, and every job is checked to
+tpoold and its peer take turns, five times each, and every job is checked to
 have run. A *ratio* is tpoold's time for a job divided by the peer's, so less is better.
 The tables give the median of the ratios, and their range. On another day or
 another machine a ratio can move by half. The slow peers get fewer jobs. *sync* is
@@ -24,24 +25,24 @@ jobs that return no result.
 
 ```
 Work                     us a job  Peer           Ratio  Range      Aim
-10,000 true, pipelined        447  xargs -P2       0.90  0.77-1.00  1.25
-10,000 true, map, width 2     739  xargs -P2       1.15  1.12-1.15  0.88 missed
-                                   task-spooler    0.49  0.48-0.50  1
-                                   GNU parallel    0.13  0.13-0.14  1
+10,000 true, pipelined        484  xargs -P2       1.01  1.00-1.09  1.25
+10,000 true, map, width 2     580  xargs -P2       1.07  0.96-1.15  0.9  missed
+                                   task-spooler    0.47  0.41-0.63  1
+                                   GNU parallel    0.13  0.10-0.17  1
                                    pueue          0.003             1
-The same, as a second user    940  xargs -P2       1.52  1.48-1.53  1    missed
-The same, width 16            686  xargs -P16      0.99  0.98-0.99  0.88 missed
-tpool submit, in a loop     1,590  tsp             1.25  1.20-1.38  1    missed
-                                   pueue add       0.39  0.37-0.50  0.33 missed
-tpool run true              2,520  tsp -f          1.48  1.38-1.59  1    missed
-Submitting, 1 client          278  beanstalkd      2.02  1.89-2.06  1.3  missed
-  16 clients                   45                  0.42  0.37-0.61  0.33 missed
-  256 clients                  23                  0.22  0.18-0.26  0.2  missed
-  1 client, pipelined          10                  0.10  0.08-0.12  0.2
-Echo through a C handler       65  gearmand        2.14  1.88-2.35  1    missed
+The same, as a second user    711  xargs -P2       1.15  1.14-1.32  1    missed
+The same, width 16            469  xargs -P16      0.98  0.94-1.02  0.9  missed
+tpool submit, in a loop     1,810  tsp             1.28  1.16-1.42  1    missed
+                                   pueue add       0.42  0.32-0.55  0.33 missed
+tpool run true              2,460  tsp -f          1.30  1.16-1.55  1.15 missed
+Submitting, 1 client          465  beanstalkd      1.90  1.74-2.01  1.3  missed
+  16 clients                   78                  0.40  0.28-0.43  0.33 missed
+  256 clients                  35                  0.18  0.16-0.20  0.2
+  1 client, pipelined          19                  0.12  0.10-0.12  0.2
+Echo through a C handler      109  gearmand        2.03  1.60-2.13  1    missed
                                    gearmand+SQLite 0.05             0.1
-Python with imports, warm      74  as a command   0.002             0.02
-map --cpus 1                  427  plain map       1.03  0.96-1.09  1.1
+Python with imports, warm     161  as a command   0.002             0.02
+map --cpus 1                  584  plain map       1.06  0.99-1.17  1.1
 ```
 
 The Python job is a script that imports several libraries. The handler rows use
@@ -49,12 +50,12 @@ The Python job is a script that imports several libraries. The handler rows use
 
 ```
 Work                      Seconds  Peer           Ratio  Range      Aim
-100,000 files, map -X        0.95  xargs -P2       1.30  1.15-1.65  1.5
-500 MB, map --pipe gzip      10.9  GNU parallel    0.93  0.83-1.11  1.2
-1 GiB of output, run         0.63  cat             1.06  0.96-3.04  3
-The same, log                0.29  cat             0.52  0.39-0.52  1.5
-1 GiB to --output            0.79  a shell's >     0.98  0.98-1.39  1.1
-list --json, 300,000 jobs     2.4  sqlite3 -json   1.06  0.96-1.07  3
+100,000 files, map -X         1.2  xargs -P2       1.24  1.18-2.41  1.5
+500 MB, map --pipe gzip      15.4  GNU parallel    0.92  0.77-1.21  1.2
+1 GiB of output, run          1.1  cat             1.63  1.30-4.11  3
+The same, log                0.36  cat             0.50  0.42-0.50  1.5
+1 GiB to --output             1.8  a shell's >     0.82  0.62-1.38  1.1
+list --json, 300,000 jobs     4.9  sqlite3 -json   1.12  0.88-1.28  3
 ```
 
 On many disks a sync takes milliseconds. In these rows every sync is made to take
@@ -62,27 +63,38 @@ On many disks a sync takes milliseconds. In these rows every sync is made to tak
 
 ```
 Work                     us a job  Peer           Ratio  Range      Aim
-10,000 true, map              400  as usual        1.04  0.89-1.16  1.1
-Submitting, 1 client        6,001  beanstalkd      1.04  1.04-1.06  1.3
-  16 clients                  751                  0.13  0.13-0.14  0.33
-Echo through a C handler      126  gearmand+SQLite 0.003            0.1
+10,000 true, map              620  as usual        0.95  0.93-1.07  1.1
+Submitting, 1 client        6,226  beanstalkd      1.03  0.96-1.07  1.3
+  16 clients                  809                  0.13  0.13-0.14  0.33
+Echo through a C handler      178  gearmand+SQLite 0.004            0.1
 ```
 
 # WHY SOME AIMS ARE MISSED
 
-*map.* In a profile, the jobs themselves take 56% of the two cores, and the runners
-that start them 15%. For 13% the cores are idle, because four threads wake one
-another between one job's end and the next one's start. Sending a runner its next
-job in advance would end that wait. But a job that has been sent can no longer be
-held, edited or passed by a more urgent one.
+*map.* This is where the two cores go at width 2, by *perf*(1):
 
-*A second user.* A process that takes on another user must not share root's memory, so
-such a job costs a full fork, and gets a keyring of its own.
+```
+52%  the jobs themselves
+19%  the runners: starting each job, with its session, pipes and notes
+13%  the daemon, of which a third is SQLite's
+11%  idle, mostly while both jobs or their runners share one core
+ 1%  tpool
+```
 
-*Single calls.* Most of a *tpool submit* is spent starting *tpool* itself, which loads
-three shared libraries where tsp loads one. Linked statically, a call takes 15 to 25% less.
-*tpool* is not built so, because it would then miss its libraries' security updates.
-*tpool run* also waits for two commits: the job's, and its result's.
+xargs idles as much, and its fork costs about what the runner and the daemon do
+together. To reach 0.9, the cores would have to be all but never idle. A trial in which
+each worker had its next job ready took at most 6% less, and such a job would have to be
+taken back for every hold, edit or more urgent job. At width 16 little is idle, and
+the daemon's share is what is left to gain.
+
+*A second user.* Such a job starts as any other does. It also gets its user's groups and a
+keyring, and its pipes change owner, which together is about 3% of its cost.
+
+*Single calls.* Nearly half of the CPU time of a *tpool submit true* goes to *tpool* as a
+process: to starting, loading libc and exiting. With libc linked in too, the ratios
+were 1.07 for *submit* and 1.14 for *run*. *tpool* is not built so, because it would
+miss libc's security updates and could not look up users in LDAP. The daemon also
+commits twice, for the job and for its result, where tsp stores nothing.
 
 *Submitting.* A commit writes several pages of SQLite's, where beanstalkd appends a
 few bytes. It is also made by a second thread, so that a slow disk never holds up
@@ -97,7 +109,7 @@ handler so that the job outlives a crash.
 
 During the rows above, a second process asks for *status* 50 times a second. 99% of
 its requests take under 6 ms. The aim is 10 ms, and it is missed where the daemon has
-to compete with many jobs for the 2 cores: 32 ms with *map* at width 16, and 17 ms
+to compete with many jobs for the 2 cores: 24 ms with *map* at width 16, and 64 ms
 while a pool grows to 1,000 workers at once.
 
 # SLURM'S COMMANDS
@@ -120,31 +132,32 @@ With 100,000 waiting jobs, *sacct -j* takes 5 ms, and the aim is 20 ms. *squeue*
 # CONFINED JOBS
 
 In *./dev bench confined*, a *--cpus 1* job computes beside another that spins 16
-processes. It takes 10.9 times as long as alone. With *confine* = cpus it takes 1.13
-times as long (1.00 to 1.17), which misses the aim of 1.1.
+processes. It takes 7.7 times as long as alone. With *confine* = cpus it takes 1.19
+times as long (0.90 to 1.38), which misses the aim of 1.1.
 
 # LARGE QUEUES
 
-With 1,000,000 jobs queued, submitting one costs 0.95 times what it does with
-100,000, and so does running one. If the jobs have mixed sizes and 20 users, the
-ratios are 0.79 and 1.05. *tpool list* takes 16 ms.
+With 1,000,000 jobs queued, submitting one costs 1.16 times what it does with
+100,000, and running one 1.10 times. If the jobs have mixed sizes and 20 users, the
+ratios are 1.01 and 1.05. *tpool list* takes 19 ms.
 
-A restart with 1,000,000 queued jobs takes 3.5 to 4.6 s, which misses the aim of 3 s.
-The daemon checks the whole store and then reads every unfinished job.
+After a restart with 1,000,000 queued jobs, the daemon answers in 1.4 s; the aim is 2 s.
+One core checks the whole store, while the other reads every unfinished job.
 
-*--after-each* submits 100,000 items in 20 s, which is 11.4 times the time for 10,000;
+*--after-each* submits 100,000 items in 24 s, which is 11.2 times the time for 10,000;
 the aim is 13. *tpool* peaks at 19 MB.
 
 This is a graph of dependent jobs whose root fails. Beside each time is its ratio to
 the time for a tenth of the graph, which should be at most 13. Meanwhile, another
-client's submission waits for at most 64 ms.
+client's submission waited for at most 184 ms with the chain, which misses the aim of
+100 ms, and 69 ms with the other graph.
 
 ```
                Chain of 100,000    1,800,000 edges
-Submit           2.0 s   12.1       2.0 s    8.4
-Fail the root    1.3 s   12.1       0.7 s   10.1
-Retry all        4.0 s    9.7       2.7 s   12.1
-Clean            3.1 s    6.4       0.6 s   14.9 missed
+Submit           2.9 s   10.1       3.6 s   10.3
+Fail the root    1.6 s    8.9       0.9 s    7.8
+Retry all        7.2 s   11.0       5.4 s    9.1
+Clean            4.0 s   13.4       1.0 s    8.9  missed for the chain
 ```
 
 # CROWDS
@@ -157,11 +170,11 @@ another client waits meanwhile. *Change* is the longest *limit* or *set*, with t
 
 ```
 Crowd                        Start  Status  Change  Idle
-10,000 limited labels         1.00    4 ms   43 ms  0.03%
-200 users                     1.13    8 ms    5 ms  0.11% missed
-10,000 mixed shapes           1.02    8 ms   61 ms  0.12% missed
-10,000 labels, the same user  1.43   12 ms   75 ms  0.04% missed
-10,000 shapes, the same user  1.03   10 ms   99 ms  0.14% missed
+10,000 limited labels         1.01    2 ms   26 ms  0.10%
+200 users                     0.89    3 ms    2 ms  0.10%
+10,000 mixed shapes           1.17    3 ms   28 ms  0.04%
+10,000 labels, the same user  1.07    3 ms   22 ms  0.05%
+10,000 shapes, the same user  1.18    4 ms   36 ms  0.05%
 Aim                           1.3    50 ms   50 ms  0.1%
 ```
 
@@ -180,12 +193,12 @@ in every hour, in one pool or in each of three. The aim for a command is 0.2 s.
 ```
                          One pool  Three pools
 Rows                      876,000    2,628,000
-Size of the store          88 MiB      264 MiB
-The daemon's start         0.38 s       1.10 s
-tpool usage                0.02 s       0.02 s
-tpool usage --by pool      0.01 s       0.02 s
-tpool usage --by day       0.17 s       0.48 s missed
-tpool metrics              0.02 s       0.03 s
+Size of the store         106 MiB      318 MiB
+The daemon's start         0.34 s       0.85 s
+tpool usage                0.01 s       0.01 s
+tpool usage --by pool      0.01 s       0.01 s
+tpool usage --by day       0.19 s       0.41 s missed
+tpool metrics              0.01 s       0.02 s
 ```
 
 A row holds running totals, so a period takes two lookups for each user and pool,
@@ -198,8 +211,8 @@ jobs. If *BENCH_BASELINE* names a directory with other programs of tpoold, such 
 last release's, the two take turns, and it gives the ratios too.
 
 ```
-A job that is submitted, run and followed    401 us
-The same, with follow_brief                  258 us
+A job that is submitted, run and followed    268 us
+The same, with follow_brief                  161 us
 ```
 
 The ledger takes about 7 us of that, going by the writer's thread with and without it.
@@ -208,8 +221,8 @@ That is under 1% of the CPU time of all processes for a job that runs *true*, an
 
 # MEMORY
 
-An idle daemon has 6.5 MiB resident. A worker with its runner takes 170 KiB (PSS, of
-1,000), and a queued job 257 bytes (of 1,000,000). *tpool map* peaks 3% higher for a
+An idle daemon has 6.8 MiB resident. A worker with its runner takes 183 KiB (PSS, of
+1,000), and a queued job 300 bytes (of 1,000,000). *tpool map* peaks 4% higher for a
 million lines than for a thousand.
 
 In *./dev bench unruly*, twenty clients ask for 20 MB of output and read none of it.
@@ -240,7 +253,6 @@ Sleep, with the cores full     256  1.04  1.25   229        54   1.0
 ```
 
 When the limit moves, no fixed width suits the whole batch, so adaptive beats them all.
-That row, and the profile of *map* above, come from another machine with 2 cores.
 With jobs of 100 MiB each, in a cgroup with room for eight, it runs seven at once, and
 none is killed.
 
@@ -256,11 +268,11 @@ that is more, and is at least 1.
 # TPOOL TUNE
 
 The benchmark records bursts of jobs at *max* 2 and at 8, and has *tune* predict the
-mean wait of each from the other. For jobs that sleep it is right within 5%. For jobs
-that compute it was out by 14 to 72%, which misses the aim of 15%. The replay assumes
+mean wait of each from the other. For jobs that sleep it is right within 6%. For jobs
+that compute it was out by 51 to 133%, which misses the aim of 15%. The replay assumes
 that the cores keep one speed, and on this machine the same work can take half as long
 again from one minute to the next. A made-up week of 100,000
-jobs takes *tune* 1.2 s.
+jobs takes *tune* 2.2 s, which misses the aim of 2 s.
 
 # SEE ALSO
 
