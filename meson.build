@@ -52,7 +52,7 @@ tpoold = executable('tpoold', 'src/daemon/main.c', c_args: strict, dependencies:
 # A forked child would otherwise look up each function anew.
 runner = executable('tpoold-runner', 'src/runner/main.c', c_args: strict, link_args: '-Wl,-z,now',
   dependencies: layer['runner'], install: true, install_dir: helperdir)
-# Loading these two would be a sixth of a `tpool submit`.
+# Loading these two would be a seventh of a `tpool submit`.
 small_libraries = not get_option('static_client_libraries') ? [] : [
   dependency('jansson', static: true, required: false),
   cc.find_library('resolv', static: true, required: false),

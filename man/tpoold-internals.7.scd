@@ -160,7 +160,7 @@ and to absent by _free_.
 
 # STARTING A PROCESS
 
-A fork of the runner would be a third of a short job's cost. So most children share
+A fork of the runner would be a quarter of a short job's cost. So most children share
 the runner's memory until they execute their program; may_share_memory() in
 runner/spawn.c says which do not. Two things make that safe when the child is another
 user's:

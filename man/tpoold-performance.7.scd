@@ -90,10 +90,10 @@ the daemon's share is what is left to gain.
 *A second user.* Such a job starts as any other does. It also gets its user's groups and a
 keyring, and its pipes change owner, which together is about 3% of its cost.
 
-*Single calls.* Nearly half of the CPU time of a *tpool submit true* goes to *tpool* as a
+*Single calls.* Over a third of the CPU time of a *tpool submit true* goes to *tpool* as a
 process: to starting, loading libc and exiting. With libc linked in too, the ratios
 were 1.07 for *submit* and 1.14 for *run*. *tpool* is not built so, because it would
-miss libc's security updates and could not look up users in LDAP. The daemon also
+miss libc's security updates, and could not rely on its lookups of users. The daemon also
 commits twice, for the job and for its result, where tsp stores nothing.
 
 *Submitting.* A commit writes several pages of SQLite's, where beanstalkd appends a

@@ -1,5 +1,5 @@
 /*
- * A child that shares the runner's memory until it executes its program, which saves a third of
+ * A child that shares the runner's memory until it executes its program, which saves a quarter of
  * what a short job costs. vfork() would too, but would suspend the runner for as long as the child
  * hangs on a dead mount or is stopped by its user. Here the runner waits a second at most.
  *
