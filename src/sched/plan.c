@@ -124,7 +124,8 @@ static const struct promise *find_objection(const struct test *test, const struc
     struct plan *plan = test->plan;
 
     for (size_t i = 0; i < plan->others_promises && bounds_are_exact(bounds); i++)
-        if (fills_limit_of(bounds->first->shape, plan->promises[i].class->shape))
+        if (!promise_exempts(&plan->promises[i], bounds->line) &&
+            fills_limit_of(bounds->first->shape, plan->promises[i].class->shape))
             return &plan->promises[i];
     for (size_t i = 0; i < plan->promise_count; i++) {
         struct promise *promise = &plan->promises[i];

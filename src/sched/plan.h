@@ -27,7 +27,7 @@ struct plan {
     size_t contender_count;
     struct promise promises[PROMISES_MAX];
     size_t promise_count;
-    size_t others_promises; /* with `for_preemptible`: so many of those were made to others */
+    size_t others_promises; /* with `for_preemptible`: how many `promises` the others had got */
 };
 
 #define AUTO_PLAN __attribute__((cleanup(plan_free)))

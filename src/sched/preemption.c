@@ -27,8 +27,9 @@ void preemptible_charge(struct sched *sched, int sign)
 }
 
 /*
- * Whether the class would take what a promised task lacks only a claimed worker for. That task
- * would then have its promise back and undo the claim, again and again. So the claim is met first.
+ * A claim on a pool's last worker suspends the promise of another task there. If this class took
+ * what that task needs, the promise would come back and undo the claim, again and again. So the
+ * class waits until the claim has been met.
  */
 static bool follows_a_claim(const struct claims *claims, const struct plan *plan,
                             const struct task_class *class)

@@ -319,3 +319,14 @@ def test_a_hook_cannot_be_given_resources_and_nothing_runs_past_a_drain(d):
     d.ok("drain", message="new disks")
     reply = one.ask("submit", argv=["true"])
     assert reply["error"] == "queue_full" and "new disks" in reply["message"]
+
+
+def test_a_preemptible_job_leaves_a_limits_last_place_to_a_promised_job_unless_that_waits_for_it(d):
+    gate = d.start("max = 4\n[machine]\ncpus = 2").gate()
+    d.ok("limit", label="l", most=1)
+    d.started(f"{gate.shell}; tpool wait 3", cpus=1, env=d.env)
+    wide = d.submit(["true"], cpus=2, labels=["l"])
+    spare = d.submit(["true"], preemptible=True, labels=["l"])
+    assert f"kept for job {wide}" in d.show(spare)["reason"]
+    gate.open()
+    assert d.wait(spare)["finished_at"] <= d.wait(wide)["started_at"]
