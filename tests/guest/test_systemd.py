@@ -57,7 +57,9 @@ def test_a_running_job_outlives_the_daemon(guest, upset, options):
 
 def test_a_job_killed_for_memory_leaves_the_service_up(guest):
     before = guest(f"echo {MAIN_PID}")
-    guest("tpool run tail /dev/zero", status=137)
+    # The OOM killer is called by hand. Left alone, the guest may thrash until every watchdog fires.
+    guest("mkfifo /tmp/zeroes; tpool run tail /tmp/zeroes & exec 3> /tmp/zeroes; head -c 300M /dev/zero >&3\n"
+          "echo f > /proc/sysrq-trigger; wait $!", status=137)
     assert "Out of memory" in guest("dmesg | tail")
     assert guest(f"tpool run true; echo {MAIN_PID}") == before
 
