@@ -83,5 +83,7 @@ int main(int argc, char **argv)
     /* The journal is complete. The next daemon need not wait for a slow handler to exit. */
     flock(RUNNER_JOURNAL, LOCK_UN);
     handler_stop(&handler, runner.kill_grace);
+    spawner_free(runner.spawner);
+    spawner_free(runner.cancel_spawner);
     return 0;
 }

@@ -33,6 +33,21 @@ struct spawner *spawner_new(void)
     return CLONE((struct spawner){.report = page});
 }
 
+static void forget_last_child(struct spawner *spawner)
+{
+    free(spawner->argv);
+    free(spawner->env);
+    free(TAKE(spawner->search_path[0]));
+}
+
+void spawner_free(struct spawner *spawner)
+{
+    if (environ == spawner->search_path)
+        clearenv();
+    forget_last_child(spawner);
+    free(spawner);
+}
+
 const struct spawn_report *spawner_report(const struct spawner *spawner)
 {
     return spawner->report;
@@ -146,9 +161,7 @@ static char *find_search_path(char **env)
 pid_t spawn(struct spawner *spawner, const struct order *order, const int stdio[4],
             const struct note *started, struct process_tree *tree)
 {
-    free(spawner->argv);
-    free(spawner->env);
-    free(TAKE(spawner->search_path[0]));
+    forget_last_child(spawner);
     spawner->order = order;
     spawner->argv = buffer_strings(&order->parts[PART_ARGV]);
     spawner->env = buffer_strings(&order->parts[PART_ENV]);

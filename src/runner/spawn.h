@@ -28,6 +28,8 @@ struct spawn_report {
 
 /* For one child at a time. */
 struct spawner *spawner_new(void);
+/* For the runner's exit, which gives back what is mapped. */
+void spawner_free(struct spawner *spawner);
 /* On its last child, once that has ended. */
 const struct spawn_report *spawner_report(const struct spawner *spawner);
 
