@@ -50,7 +50,7 @@ int copy_main(void)
     if (read_all(STDIN_FILENO, &request, sizeof(request)) < 0 ||
         buffer_read_all(&packed, STDIN_FILENO, MIB) < 0 ||
         !redirection_unpack(&packed, &redirection) ||
-        !rights_lend(redirection.header.uid, redirection.header.gid,
+        !rights_drop(redirection.header.uid, redirection.header.gid,
                      &redirection.parts[REDIRECTION_GROUPS]))
         return EXIT_FAILURE;
 

@@ -35,7 +35,7 @@ static _Noreturn void look(const struct order *order, bool exec_failed)
     const char *cause = NULL;
 
     environ = buffer_strings(&order->parts[PART_ENV]);
-    if ((process->change_user ? spawn_change_user(order) : close_range(3, ~0U, 0) == 0) &&
+    if (spawn_change_user(order) &&
         (chdir(order->parts[PART_CWD].data) == 0 || process->cwd_is_optional))
         cause = program_explain(name, exec_failed);
     if (cause)

@@ -161,7 +161,7 @@ static _Noreturn void serve(const struct redirect *redirect, mode_t mask, int jo
 
     umask(mask);
     if (dup2(job, TO_JOB) < 0 ||
-        !rights_lend(header->uid, header->gid, &redirection->parts[REDIRECTION_GROUPS]) ||
+        !rights_drop(header->uid, header->gid, &redirection->parts[REDIRECTION_GROUPS]) ||
         read(TO_JOB, &word, 1) < 1)
         _exit(EXIT_FAILURE);
 

@@ -19,6 +19,9 @@ static bool set_uid(uid_t uid)
 
 bool rights_drop(uid_t uid, gid_t gid, const struct buffer *groups)
 {
+    if (uid == geteuid())
+        return close_range(3, ~0U, 0) == 0;
+
     /* Whoever shares a session keyring can read the keys in it. A kernel may have none. */
     if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS &&
         errno != EPERM)
@@ -29,9 +32,4 @@ bool rights_drop(uid_t uid, gid_t gid, const struct buffer *groups)
         return false;
     syscall(SYS_keyctl, KEYCTL_LINK, KEY_SPEC_USER_KEYRING, KEY_SPEC_SESSION_KEYRING);
     return true;
-}
-
-bool rights_lend(uid_t uid, gid_t gid, const struct buffer *groups)
-{
-    return uid == geteuid() ? close_range(3, ~0U, 0) == 0 : rights_drop(uid, gid, groups);
 }

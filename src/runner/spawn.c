@@ -109,11 +109,9 @@ static enum spawn_step become(struct spawner *spawner)
     umask(process->umask);
     if (process->nice != NICE_UNCHANGED && setpriority(PRIO_PROCESS, 0, process->nice) < 0)
         return STEP_NICE;
-    if (process->change_user && (!give_streams(process) || !spawn_change_user(order)))
+    /* A child that hangs with the runner's socket and lock open would hide the runner's death. */
+    if ((process->change_user && !give_streams(process)) || !spawn_change_user(order))
         return STEP_USER;
-    /* A child that hangs with the runner's socket and lock would hide the runner's death. */
-    if (!process->change_user)
-        close_range(3, ~0U, 0);
     if (chdir(order->parts[PART_CWD].data) < 0 && !process->cwd_is_optional)
         return STEP_DIRECTORY;
     if (order_is_redirected(order) && !redirect_receive(order, &spawner->report->failed_stream))

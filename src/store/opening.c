@@ -82,14 +82,14 @@ static void checked(struct chore *chore UNUSED)
 {
 }
 
-/* Waits for the check, and then makes the first writes. A second call gives the same answer. */
+/* Waits for the check, and then makes the first writes, unless that has been done. */
 static int make_writable(struct store *store)
 {
     struct opening *opening = &store->opening;
     struct writer *writer = &store->writer;
 
     if (!opening->checker)
-        return opening->failure ? -EIO : 0;
+        return 0;
     thread_join(TAKE(opening->checker));
     if (opening->failure || schema_update(writer->db, opening->format, &opening->failure) < 0)
         return -EIO;

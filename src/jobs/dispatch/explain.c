@@ -109,6 +109,11 @@ static char *explain_resources(const struct job *job, const struct outlook *outl
     return text.data;
 }
 
+char *pool_explain_fault(const struct pool_state *pool)
+{
+    return xasprintf("pool %s is in trouble: %s", pool->settings->name, pool->fault);
+}
+
 static char *explain_pool(const struct pool_state *pool)
 {
     const char *name = pool->settings->name;
@@ -116,7 +121,7 @@ static char *explain_pool(const struct pool_state *pool)
     if (pool->paused)
         return xasprintf("pool %s is paused", name);
     if (pool->fault)
-        return xasprintf("pool %s is in trouble: %s", name, pool->fault);
+        return pool_explain_fault(pool);
     return pool->overload ? xasprintf("pool %s starts nothing while %s", name, pool->overload)
                           : NULL;
 }

@@ -69,6 +69,8 @@ char *dispatch_explain(struct dispatch *dispatch, const struct job *job,
 char *dispatch_explain_restraint(struct dispatch *dispatch, const struct job *job);
 /* What users are told of it, or NULL if it is not on. */
 char *drain_explain(const struct drain *drain);
+/* The same for a pool that has a `fault`. */
+char *pool_explain_fault(const struct pool_state *pool);
 /* As `next`, `resources` and `users` in `status`. */
 json_t *dispatch_report_next(const struct dispatch *dispatch, const struct caller *viewer);
 json_t *dispatch_report_resources(const struct dispatch *dispatch, const struct caller *viewer);

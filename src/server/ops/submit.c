@@ -40,7 +40,7 @@ static char *find_warning(struct dispatch *dispatch, const struct job *job, cons
 
     /* A job that waits has this as its reason. */
     if (job_pool(job)->fault && job->task.worker)
-        return xasprintf("pool %s is in trouble: %s", pool->name, job_pool(job)->fault);
+        return pool_explain_fault(job_pool(job));
     if (spec_has(spec, FIELD_PAYLOAD) && spec_has(spec, FIELD_STDIN))
         return xstrdup("a handler gets only the payload, so the job's input is not used");
     if (spec_has(spec, FIELD_WARN_SIGNAL) && !spec_has(spec, FIELD_TIMEOUT) &&
