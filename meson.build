@@ -1,5 +1,5 @@
 project('tpoold', 'c',
-  version: '1.0.0',
+  version: '2.0.0',
   meson_version: '>= 0.61',
   default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized'],
 )
@@ -71,7 +71,7 @@ foreach name : slurm_commands
   install_symlink(name, pointing_to: '../tpool-slurm', install_dir: helperdir / 'slurm-bin')
 endforeach
 
-install_data('conf/tpoold.conf', install_dir: datadir / 'doc/tpoold')
+install_data('conf/tpoold.conf', 'CHANGELOG.md', install_dir: datadir / 'doc/tpoold')
 install_subdir('examples', install_dir: datadir / 'doc/tpoold')
 install_data('completion/tpool.bash', rename: 'tpool',
   install_dir: datadir / 'bash-completion/completions')

@@ -35,8 +35,8 @@ Both take the job options of *tpool*(1), such as *--gpus* and *--retries*, but n
 *--payload*, *--unique*, *--hold* or *--tty*.
 
 A batch is *incomplete* until each of its items has a job. It stays so if an item is
-refused, or if *tpool* is killed or halted first. Then *wait --label* exits 1, *batches*,
-*list* and *results* say so, and no job can be made to wait for its labels. Give the
+refused, or if *tpool* is killed or halted first. Then *wait* and *results* exit 1,
+*batches* and *list* say so, and no job can be made to wait for its labels. Give the
 batch again with *--resume* _LABEL_ to finish it, or *clean* the label to forget it.
 
 # PLACEHOLDERS
@@ -50,18 +50,21 @@ a placeholder in *--env* passes it to the job.
 ```
 
 In a sweep, {} is all of a job's values, and {2} or {lr} is one column. They
-take the same endings, as in {2/.}. Braces that name no column stay as they are,
-and so does ${lr}. In *map*, {1} and ::: are plain text.
+take the same endings, as in {2/.}. A name in braces that is no column is refused.
+For braces of your own write \\{name}. ${lr} and awk's {print $1} are left alone.
+
+An empty value is refused where it is part of a path or a longer word, as in
+/data/{dir}. Write {dir?} to allow it.
 
 *-I*, *--placeholder* _TEXT_
 	_TEXT_ stands for the item, and braces are plain text.
 
 Placeholders are also filled in *--output*, *--error*, *--cwd*, *--timeout*, *--cpus*,
 *--memory*, *--gpus*, *--gpu-memory* and *--use*. In *--name*, *--label* and *--env* only columns and
-the text of *-I* are, so {} stays. A % in an item stays a %. If a cell does not suit
+the text of *-I* are. A % in an item stays a %. If a cell does not suit
 its option, or asks for more than a job can ever get, *tpool* names the row and makes
-no job. For that, *map* first reads all its input if a timeout or a resource has a
-placeholder. Two items that would write the same file draw a warning.
+no job. Nor may two items write the same file, without *--append*. *map* reads its input
+as it comes, so it fails only that item, unless a timeout or a resource has a placeholder.
 
 With no command, each item is a shell command. On a handler's pool each line is
 a JSON payload, and a sweep sends an object of its columns.
@@ -69,10 +72,10 @@ a JSON payload, and a sweep sends an object of its columns.
 With *-c*, values reach the shell as parameters ($1, $2...), so that shell does
 not read them as code, however a placeholder is quoted. Where the shell would
 evaluate a value as arithmetic, only a whole number is run. In a here-document,
-write $1. Exported functions work with *--shell bash*.
+write $1. Exported functions work. All this holds for *map sh -c 'echo {}'* too.
 
-A second shell does read a value as code. That happens in *map sh -c 'echo {}'*,
-which draws a warning, and with *eval*, *ssh* or *sh -c* inside the text of *-c*.
+In the code of another program, such as *python -c*, *ssh* or *eval*, a value that has
+quotes or other syntax is refused. Pass it as an argument, or with *--env*.
 
 # THE INPUT OF MAP
 
@@ -95,8 +98,8 @@ an error. An item may be 3 MiB long.
 	A source for each file, with a value on each line. - is standard input.
 
 *:::+* _VALUE_..., *::::+* _FILE_...
-	A source that is paired with the one before it, and not combined with it. If
-	one is longer, its last values are left out, with a warning. Files are paired
+	A source that is paired with the one before it, and not combined with it.
+	They must be equally long. Files are paired
 	line by line, so a blank line is an empty value unless its partners are blank too.
 
 *--names* _A_,_B_
@@ -110,9 +113,11 @@ an error. An item may be 3 MiB long.
 
 	Lines above the header that start with # are passed over. So is a title, if the
 	command names a column: the header is the line that has the most of those names.
-	A header that is all numbers draws a warning, and so does a name in braces that
-	the table lacks. A row gets a warning, and still its job, if an empty cell fills a
-	placeholder or if it starts with #.
+	What has two readings is refused: a header that is all numbers, a row that starts
+	with #, and a cell such as 0,5. Quotes around the cell keep it as it is.
+
+A sweep may have 10,000,000 jobs, and a table 256 MiB. Options go before the command,
+and one of *tpool*'s among the values is refused.
 
 # OPTIONS
 
@@ -219,7 +224,7 @@ echo '{"loss": 0.25}'
 
 gets a column *loss*. A name that is taken gets *result.* or *item.* before it. NaN,
 Infinity and numbers beyond 64 bits are kept as text. A line that starts with a
-brace and is not JSON draws a warning.
+brace and is not JSON stays text. If an output or a row is missing, *results* exits 1.
 
 *--sort* _COLUMN_ puts numbers first, by value, then text, then empty cells.
 *--sort* -_COLUMN_ starts with the largest.

@@ -11,7 +11,7 @@ tpool - submit, watch and manage jobs in tpoold
 # DESCRIPTION
 
 *tpool* is the client of *tpoold*(8). A job runs as you, in your directory, with
-your environment and umask. Its arguments pass through no shell unless you ask
+your environment, umask, limits, nice value and groups. Its arguments pass through no shell unless you ask
 for one with *-c*. *tpoold*(8) lists the variables that it gets, such as *TPOOL_JOB_ID*.
 
 The socket is *--socket* _PATH_, else *$TPOOL_SOCKET*, else your own daemon's,
@@ -19,6 +19,7 @@ else the system's. If no socket was named and no daemon answers, *submit*, *run*
 *map* and *sweep* start your own, and say how to stop it. They do not if systemd
 runs here with tpoold.service installed, or if *TPOOL_AUTOSTART* is 0. In a service
 of your own systemd, they start the user unit, so that the daemon outlives that service.
+In any other service, *submit* and *--detach* start none unless *TPOOL_AUTOSTART* is 1.
 
 On a terminal, *run*, *map*, *sweep* and *wait* give the reason when none of their
 jobs is running. *submit* says so if the pool is paused, draining or in trouble.
@@ -55,7 +56,8 @@ _ID_... spaces.
 These four, *edit* and *retry* take the following options.
 
 *-c*, *--command* _TEXT_
-	Run _TEXT_ in /bin/sh, or in the shell that *--shell* _PATH_ names.
+	Run _TEXT_ in bash, or without that in /bin/sh. *--shell* names another shell, and
+	may give it options: *--shell 'bash -o pipefail'*.
 
 *-p*, *--pool* _NAME_
 	The pool, instead of *default*.
@@ -77,7 +79,8 @@ These four, *edit* and *retry* take the following options.
 	there, so a line of standard error can become the job's result; add *--error*
 	to keep them apart. A relative path starts at the job's directory, and missing directories
 	are made. %j is the job's id, %x its name, and %% a percent sign. *log*, *run*
-	and *results* still show the output. A later attempt adds to the files.
+	and *results* still show the output. A retry starts the files afresh, and keeps
+	the old ones as _PATH_.attempt-_N_. After a requeue, the job adds to them.
 
 *--timeout* _DURATION_
 	End an attempt that runs longer. The default is the pool's. The job gets
@@ -88,16 +91,16 @@ These four, *edit* and *retry* take the following options.
 	It goes to the processes that catch it, or to all if none does.
 
 *--linger* _DURATION_
-	How long the job's other processes may go on after its first has exited, as
-	the gzip in *tee >(gzip >f.gz)* does. Those that are left then are killed,
-	and *run* and *show* say so. *never* kills them at once. The default is the
-	pool's.
+	After the job's first process has exited, the others go on for as long as they
+	compute or write, as the gzip in *tee >(gzip >f.gz)* does. Once they have idled
+	for this long they are killed, and the job has failed. A server that has left the
+	job's session is killed too, but is no failure. 0 kills all at once, and fails
+	nothing. The default is the pool's.
 
 *--cpus* _N_, *--memory* _SIZE_|auto, *--gpus* _N_, *--gpu-memory* _SIZE_, *--use* _NAME_=_N_
 	Start only when these are free, and hold them until the job ends. Memory is a
-	limit too. A size without a unit is in bytes, and a small one draws a warning.
-	*--gpus* overrides *--env CUDA_VISIBLE_DEVICES*, with a warning. *--use* may be
-	repeated. See *tpoold-resources*(7).
+	limit too. A size needs a unit, as in 8G, unless it is millions of bytes. *--use*
+	may be repeated. See *tpoold-resources*(7).
 
 *--preemptible*
 	Use what is idle, outside your caps, and be requeued when another job needs it.
@@ -109,17 +112,17 @@ These four, *edit* and *retry* take the following options.
 *--delay* _DURATION_, *--at* _TIME_
 	Start no sooner. _TIME_ is 18:30, 6pm or noon (the next one), tomorrow,
 	"friday 8:00", "2027-03-01 09:00", ISO 8601 with Z or an offset, or @ and
-	Unix seconds. It is local unless it has Z or an offset, and a past time draws a
-	warning. Give one of the two; either holds across a suspend and a restart.
+	Unix seconds. It is local unless it has Z or an offset, and a past time is
+	refused. Give one of the two; either holds across a suspend and a restart.
 	Setting the clock moves *--at*, but does not change a delay.
 
 *--after* _IDS_|_LABEL_, *--after-any* _IDS_|_LABEL_, *--after-failure* _IDS_|_LABEL_
 	Start once these jobs have succeeded, have finished in any way, or have failed.
-	Here a job that was cancelled or skipped counts as failed.
-	If one ends otherwise, the job is *skipped*. A label stands for all your jobs
+	If one ends otherwise, the job is *skipped*. A job that was cancelled counts as
+	failed, and so does one that was skipped, unless a success made it needless. A label stands for all your jobs
 	that have it now; it is an error if there are none, or if their batch is incomplete.
-	*--after-failure* needs each of the jobs to fail. To act when any job of a batch
-	fails, give the batch *--on-failure*.
+	*--after-failure* needs each of its jobs to fail, and takes no label that several
+	have. To act when any job of a batch fails, give the batch *--on-failure*.
 
 *--retries* _N_, *--retry-delay* _DURATION_
 	Try again up to _N_ times after *failed*, *timed_out* or *lost*. The first
@@ -137,7 +140,8 @@ The following are for *submit* and *run*. *edit* and *retry* take *--payload* an
 
 *--key* _TEXT_, *--unique* _TEXT_
 	If you have a job with this key, give that job instead of making another, and say so.
-	*--unique* does so only while that job is unfinished.
+	A key is for one piece of work, so another command or payload is refused. It lasts
+	for *keep_finished*. *--unique* gives any job that has it and is unfinished.
 
 *--hold*
 	Do not start until *release*.
@@ -163,7 +167,7 @@ ids, so a hook never changes what *wait*, *run* or *map* report.
 
 Hooks have workers of their own, and run even while *default* is paused. At most 4
 of a user's own hooks run at once, and 4 of their pools'. A hook that could never
-run is refused at once.
+run is refused at once. One that its owner edits becomes an ordinary job.
 
 Given to *map* or *sweep*, a hook runs once for the whole batch, when its last job
 has finished. It gets *TPOOL_SUBJECT_LABEL*, and counts by state as its input:
@@ -185,7 +189,7 @@ Ctrl-D is typed after its end. For data, use *--stdin*.
 	200 lines, up to 1 MiB, without the job's queries to the terminal.
 	It exits as the job does. Ctrl-\\ leaves the job running; *attach* then exits
 	0, and *run* 125. The job outlives a restart of the daemon, and a slow viewer
-	does not slow it. Nothing more is shown once the job has passed *max_output*.
+	does not slow it.
 
 # LOOKING
 
@@ -205,7 +209,7 @@ Ctrl-D is typed after its end. For data, use *--stdin*.
 	starts with the last lines. *--attempt* _N_ chooses an earlier attempt, and
 	*--stream* stdout or stderr. Several jobs are printed one after another, or
 	with *-f* line by line as they write. *--tag* puts each job's item, name or id
-	before its lines.
+	before its lines. It exits 1 if any of the output is missing.
 
 *results* [*--csv*|*--excel*] [*--sort* _COLUMN_]
 	A row for each selected job, with its last line of output. See *tpool-map*(1).
@@ -254,13 +258,12 @@ A label's counts include its jobs that have expired (see *keep_finished*), until
 Select jobs by id, or with *--pool* (*-p*), *--label*, *--state* _STATES_, *--user*
 _NAME_, *--since* _TIME_ and *--all* (*-a*). *--since* goes by the time of submission, and
 takes 2h, 9:00, yesterday, monday or 2027-03-01. Users change only their own jobs.
-For the daemon's own user, *--all* does the same, but any other selection takes
-every user's: root's *cancel --state queued* empties the whole queue.
+So does the admin, without ids or *--user*; *--user all* is everyone.
 
 The states are *waiting* (for a time, a job or a release), *held* (waiting for a
 release), *queued* and *running*; and the final *succeeded*, *failed*, *timed_out*, *cancelled*, *discarded*
-(by a full queue), *skipped* and *lost*. An unknown pool is an error, and a label
-that no job has draws a warning.
+(by a full queue), *skipped* and *lost*. An unknown pool is an error, and so
+is a label that no job has.
 
 A command exits 1 if it cannot act on a job whose id you gave. But it is no error to
 cancel a finished job, to hold a held one, or to release one that is not held.
@@ -287,8 +290,8 @@ cancel a finished job, to hold a held one, or to release one that is not held.
 	Run finished jobs again under the same ids. Jobs that were skipped because of
 	them come back. Earlier attempts stay readable. If *allow* or a quota keeps
 	some from running again, it says so and exits 1. Job options change them
-	first: *retry --state failed --memory 16G*. Without *--state* it runs jobs
-	that succeeded too, and says how many. A job that has expired cannot be retried.
+	first: *retry --state failed --memory 16G*. If only some of a selection
+	succeeded, it needs *--state*. A job that has expired cannot be retried.
 
 *clean*
 	Delete finished jobs and their output. What depends on them is not changed.
@@ -306,21 +309,19 @@ cancel a finished job, to hold a held one, or to release one that is not held.
 
 	For *edit* and *retry*, *--pool* and *--label* select, and *--set-pool* and
 	*--set-label* change. After *edit* _ID_ the first two change too. *--set-label*
-	replaces all labels. That includes a batch's own, which carries its *-j* and its
-	hooks, so name it again to keep it.
+	replaces all labels, so for a job of a batch it must name the batch's own again.
 
-	Neither command fills in placeholders, and both warn if a batch's job is given one.
-	To change a batch's command, give the batch again with *--resume*.
+	Neither command fills in placeholders. To change a batch's command, give the batch
+	again with *--resume*.
 
 	If the timeout becomes no longer than the time of *--warn*, the signal comes halfway
-	through, and *tpool* says so.
+	through.
 
 *limit* _LABEL_ _N_|none
 	At most _N_ of your jobs with this label run at once, in all pools together.
 	The limit is stored, and replaces the *-j* of a batch that has the label. Jobs
 	that wait for it do not count against a pool's *queue* when they are submitted.
-	Root's limit is for *--user* _NAME_, or else for all whose unfinished jobs have
-	the label.
+	The admin may set it for *--user* _NAME_ or all.
 
 *slurm*
 	Print the directory that holds *sbatch* and its kin, to put on your PATH. See
@@ -376,8 +377,8 @@ These are for root and the daemon's own user. Those for a pool take *--pool* _NA
 timeout, 126 or 127 if it could not be started, and 125 for any other failure.
 
 The others exit 0; 1 if a job that they waited for did not succeed, or the
-request was refused; 2 for wrong usage; 69 with no daemon; and 75 for a full
-queue.
+request was refused; 2 for wrong usage; 69 with no daemon; and 75 if a full
+queue refused or discarded the job.
 
 # SEE ALSO
 

@@ -268,7 +268,7 @@ place, so that the daemon gets errors as for any other write.
 
 # STORED FORMATS
 
-The store's format is in SQLite's user_version, and is now 3. store/migrations.c has the steps
+The store's format is in SQLite's user_version, and is now 4. store/migrations.c has the steps
 from each format to the next, and each is one transaction. A released step never
 changes. A new daemon also talks to old runners, so the notes in wire/journal.h
 and the header in wire/order.h are stored formats too, as is

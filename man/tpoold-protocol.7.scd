@@ -57,9 +57,15 @@ A job has exactly one of *argv* (a list, run directly), *command* (run by
 /bin/sh -c) and *payload* (any JSON, for a handler). *tpool*(1) explains the rest
 under the options of the same names.
 
+*shell*, *parameters*
+	With *command*: the words of another shell, where [] is bash if that is installed;
+	and the text's $1, $2 and so on.
+
 *pool*, *name*, *labels*, *key*, *unique*
 	Strings of 1 to 1024 bytes; *labels* is a list of up to 64. To repeat a
-	submission safely after a lost connection, give it a *key*.
+	submission safely after a lost connection, give it a *key*. Other work under
+	that key is refused. With *transient_key* true, the key serves only this purpose, and
+	does not keep the job's record past *max_finished*.
 
 *cwd*, *env*, *umask*, *stdin*
 	An absolute path; an object that is the whole environment; an octal string;
@@ -129,7 +135,8 @@ terminal's size and modes, and *follow* with its options. It also has
 one is gone) and *attempts* (the results of up to 100 earlier ones). What is not
 known is null. Ids and attempts count from 1, and an id is never used again.
 
-It also has *parent* (the job that submitted it), *expedited*, *preempted* (how
+It also has *parent* (the job that submitted it), *expired* (only the record is
+left, for its key), *expedited*, *preempted* (how
 often), *frozen* (by SIGSTOP), and *edited* (its command has changed since it
 ended). *acted_by* and *act* tell of the last thing that someone other than its
 owner did to it. An attempt that was requeued is *cancelled*, and its *error*
@@ -152,7 +159,7 @@ the *reason*.
 A selector is *ids*; the filters *pool*, *label*, *user*, *since* (a time of
 submission) and *state* (one or a list, in which *held* may stand); or *all*, which
 means the caller's own jobs. They narrow each other, and *except* leaves out one
-id. An op that takes a selector needs one. An unknown pool or user is *not_found*.
+id. The admin acts on other users' jobs by *ids*, or by *user*, which may be "all". An op that takes a selector needs one. An unknown pool or user is *not_found*.
 
 Jobs that retention has deleted are still counted under their labels. For a label,
 *wait* and *batches* have them in *counts*. These two and *list* also give them
@@ -168,10 +175,9 @@ alone, by state, as *expired*.
 	Takes job fields. Gives *id*, *state* and *pool*; *duplicate* if a *key* or
 	*unique* matched; and *discarded*, the id of a job that had to make room.
 	With *stdin_size*, so many plain bytes follow the line's newline, up to 32 MiB,
-	and are the job's input. *key_is_new* is accepted and ignored. The reply has a
-	*reason* if a drain, a cap or its pool's state keeps the job from starting, and
-	may have a *warning* for its user. With *dry_run* true, it only checks the job
-	against the pool, the budget and the caps.
+	and are the job's input. The reply has a *reason* if a drain, a cap or its pool's
+	state keeps the job from starting. With *dry_run* true, it only checks the job against
+	the pool, the budget and the caps, and *count* such jobs against the quota.
 
 *defaults*
 	Takes job fields for this connection's later submissions, in place of any
@@ -185,7 +191,7 @@ alone, by state, as *expired*.
 	Takes an optional selector, *key_prefix*, *after_id*, *limit* (at most 1000)
 	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at
 	4 MiB. Its first 100 jobs that wait for resources or a limit have a *reason*. With
-	*last_line* true, each job has its last line of standard output. With *ids_only*
+	*last_line* true, each job has its last line of standard output, or *output_missing*. With *ids_only*
 	true, it gives up to 10,000 *ids* instead of *jobs*; and for a label *expired_ids*,
 	which stand for its expired jobs in a new job's dependencies. With *as_lines* true, it gives
 	*last_id* and *size*, and the records follow the reply, a line each, in so many
@@ -208,8 +214,8 @@ alone, by state, as *expired*.
 *limit*
 	Takes *label* and *most*; without *most* it removes the limit. With *for_batch*
 	true, the limit is forgotten after a day once no job has the label. A user may
-	have 100,000 limits. The admin may name a *user*. Without one, the admin limits
-	each user who has an unfinished job with the label.
+	have 100,000 limits. The admin may name a *user*; "all" is each who has an
+	unfinished job with the label.
 
 *log*
 	Takes *id*, *attempt*, *stream*, *follow*, and *offset* or *tail* (lines).
@@ -228,8 +234,8 @@ alone, by state, as *expired*.
 	*name* to show for the label. Send it before a batch's jobs, and again after a
 	reconnect. Then send it with only *label*, to say that all are submitted. The
 	hooks run once no job with the label is unfinished. If the connection closes
-	first, the batch counts as submitted after 2 s, or 130 s after a restart. With
-	*ends_by_request* true, it has then failed, and its counts have *incomplete*. The
+	first, the batch has failed after 2 s, or 130 s after a restart, and its counts have
+	*incomplete*. The
 	hooks run again after a *retry*. A user may have 1000 such batches at once.
 
 *forget*
@@ -238,20 +244,18 @@ alone, by state, as *expired*.
 *wait*
 	Takes a selector and *timeout*. Gives *counts* by final state, and with *ids*
 	also *jobs*, up to 64 MiB of them. If jobs that they submitted are unfinished,
-	*left* is how many.
+	*left* is how many. *unneeded* is how many were skipped because a job succeeded.
 
 *cancel*, *retry*, *requeue*, *clean*, *hold*, *release*, *signal*
 	Take a selector. Give *count*, and *passed_over* with the reason if some jobs
 	were refused. *signal* also takes *signal*, a name or a number. *retry* takes
-	*changes*, as *edit* does, or just *set_env*. *clean* forgets the counts of expired
+	*changes*, as *edit* does. *clean* forgets the counts of expired
 	jobs too, and with *expired_only* true nothing else.
 
 *edit*
-	Takes *id*, and job fields other than *key*, *unique*, *hold*, *block*, and *follow*
-	with its options. Gives *job*. Of a running job, only *timeout* can be changed.
-
-	Or it takes a selector and *changes*, an object of such fields, and replies as
-	*cancel* does. Then finished jobs are selected only by *ids* or *state*.
+	Takes a selector and *changes*, and replies as *cancel* does. Those are job fields
+	other than *key*, *unique*, *hold*, *block*, and *follow* with its options. Of a running
+	job, only *timeout* can be changed. Finished jobs are selected only by *ids* or *state*.
 
 *status*
 	Gives *tick*, *cpus*, *storage_error*, *show_jobs*, *drain* (as that op takes it, or
@@ -327,8 +331,8 @@ The rest are for root and the daemon's own user.
 {"event":"pool","pool":"default","reason":"double","from":2,"to":4,"at":1.8e9}
 ```
 
-An *output* event has *error* instead of *data* if the job's own file cannot be
-read, and then no more of that stream follows. A *job* event has the whole record.
+An *output* event has *error* instead of *data* if the output cannot be
+read whole, and then no more of that stream follows. A *job* event has the whole record.
 A pool's *reason* is *double*, *step*,
 *core*, *queue_full*, *trim*, *keep_alive*, *config*, *resources* or *adapt*.
 

@@ -69,8 +69,9 @@ ls *.yaml | tpool map --gpus 1 train {}
 
 The job gets its devices in *CUDA_VISIBLE_DEVICES* and *TPOOL_DEVICES*, and their
 number in *TPOOL_GPUS*. *CUDA_DEVICE_ORDER* is set to PCI_BUS_ID, so that CUDA counts
-as nvidia-smi does. Only *confine* stops a job from using other cards, and nothing
-stops one that uses more than its share. With *--gpus 0* a job sees no device.
+as nvidia-smi does. A job without *--gpus* sees the cards that nobody holds at its
+start, and one with *--gpus 0* sees none. Only *confine* stops a job from using other
+cards, and nothing stops one that uses more than its share.
 
 With *--gpus*, *--gpu-memory* takes the smallest cards that have so much. It needs
 nvidia-smi. Alone, or with a share, it reserves that much of one card, which other

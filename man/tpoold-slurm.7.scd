@@ -144,6 +144,7 @@ variables of other options keep the values that were submitted.
 The script may have 2 MiB. Only #SBATCH lines are directives; #PBS and #BSUB lines
 are comments. The command line beats *SBATCH\_* variables, which beat directives,
 also between *--mem* and *--mem-per-cpu*. The script's $0 is a path in /proc.
+What it leaves running is killed when it ends.
 
 Missing directories of *--output* and *--error* are made. A job that is requeued
 always appends to its files. Nothing is added to them when a job is cancelled or
@@ -154,8 +155,8 @@ runs out of time; *sacct* tells. Slurm runs a job in /tmp if it cannot enter
 *tpool requeue* requeues it, it fails at its next start, without running the script.
 *tpool retry* does run the script again.
 
-An array's indexes go up to 1000000, and its id is that of its first task. Its
-tasks are held until all are stored. If one is refused, or *sbatch* is interrupted,
+An array's indexes go up to 1000000, and its id is that of its first task. One that
+is larger than *max_jobs_per_user* allows is refused at once. Its tasks are held until all are stored. If one is refused, or *sbatch* is interrupted,
 none is left. If *sbatch* is killed outright, or interrupted while the daemon is
 away, those so far stay held. A pool's *queue* does not limit an array.
 

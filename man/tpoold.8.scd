@@ -78,14 +78,14 @@ session, as by *setsid*(2), escapes in this one case.
 
 *If the power fails*, with *sync* = full, no acknowledged job is forgotten. One
 that was running is lost or retried, and one that started or ended in the last
-moment may run again. Output is not synced, so its end may be missing.
+moment may run again. Output is not synced; if its end is missing, *log* fails.
 
 *Every attempt* is entered in the ledger of *tpool usage* once, in the commit that
 ends it. A lost one counts until its loss is noticed, and a handler only during
 its jobs. An upgrade enters the attempts that the store still has.
 
-*When a job ends*, none of its processes is left. They get SIGTERM after
-*linger*, or at once on a timeout or a cancel, and SIGKILL after *kill_grace*.
+*When a job ends*, none of its processes is left. They get SIGTERM once they
+have idled for *linger*, or at once on a timeout or a cancel, and SIGKILL after *kill_grace*.
 
 *If the disk is nearly full* (below 64 MiB, or an eighth of a small disk) or
 read-only, new jobs are refused, and further output is dropped and marked
@@ -96,7 +96,8 @@ refusing is tried again on its own, and holds up no other job.
 # USERS
 
 Members of the group tpool may use root's daemon: *adduser* _NAME_ *tpool*. A job
-runs as its submitter, with that user's groups, unless its pool has a *user*.
+runs as its submitter, with the groups, limits and nice value of the process that
+submitted it, unless its pool has a *user*.
 Users change only their own jobs, and see only those unless *show_jobs* = all. The
 pools' counts are public. A daemon that is not root's serves only its own user.
 The answers of another user's handler are parsed with that user's rights. A job's
@@ -110,11 +111,11 @@ change what an expedited job runs or asks for, or stop a pool's hook. An expedit
 ends with a requeue or the owner's retry. The owner can always cancel a job, signal
 its processes, and submit a new one.
 
-Jobs do not pass through PAM, so its limits and access rules do not apply, and a
+Jobs do not pass through PAM, so its access rules do not apply, and a
 user who is locked out still has their queued jobs run.
 
-A job starts in a session of its own, with default signals, descriptors 0 to 2,
-and a soft limit of 1024 descriptors. A job of another user has a session keyring
+A job starts in a session of its own, with default signals and descriptors 0
+to 2. A job of another user has a session keyring
 of its own. Shell text ends with *exec* where that changes nothing else, so that
 signals reach the program and not a shell around it.
 

@@ -36,9 +36,8 @@ again. The file may be 1 MiB long, and a line 64 KiB.
 
 Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h, 48:00:00, 2-00:00:00 or bare
 seconds. Sizes are 64K, 10M or 1G, in powers of 1024. A bare number is bytes, and
-draws a warning below 1M; write 500B to mean that. The items of a list have commas
-or spaces between them, and a ; right after one draws a warning, since it starts
-a comment.
+is refused below 1M, or for memory 4M; write 500B to mean that. The items of a list
+have commas or spaces between them. A ; right after one is refused.
 
 # [daemon]
 
@@ -63,7 +62,8 @@ a comment.
 
 *keep_finished* = 7d, *max_finished* = 100000
 	Finished jobs that are older, or past this count for their user, are deleted
-	with their output. A job stays for as long as a client is waiting for it, and
+	with their output. Past the count, successes go first, and a job that has a *key*
+	keeps its record until it is old. A job stays for as long as a client is waiting for it, and
 	for two minutes after a restart so that the client can come back.
 	*keep_finished* may be *never*, which sets no age.
 
@@ -106,7 +106,7 @@ This is the budget that all pools share. See *tpoold-resources*(7).
 	*auto* finds NVIDIA's, within the daemon's own CUDA_VISIBLE_DEVICES. Otherwise
 	give *none*, or a list of up to 64 indexes or
 	UUIDs. The daemon does not check that those exist. A number is never a count:
-	4 is the one GPU with that index, and draws a warning unless a comma follows it.
+	for the one GPU with index 4, put a comma after it.
 
 *gpu_variable* = CUDA_VISIBLE_DEVICES
 	The variable that names a job's GPUs. For AMD, use ROCR_VISIBLE_DEVICES.
@@ -192,9 +192,8 @@ share = 2
 	gets at most this. Jobs that were accepted before it was lowered keep theirs.
 
 *linger* = 5s
-	How long a job's other processes may go on after its first has exited, if the
-	job does not say. *never* kills them at once. A job that is cancelled or
-	times out does not linger.
+	For a job that does not say; see *--linger* in *tpool*(1). A job that is cancelled
+	or times out does not linger.
 
 *cpus*, *memory*, *gpus*
 	What a job needs if it does not say. They are written as for *tpool*(1).
@@ -212,7 +211,7 @@ share = 2
 
 *max_output* = 1G
 	How much is kept of each of an attempt's two streams. The rest is dropped, and
-	the job is marked truncated.
+	the job is marked truncated. It does not bind a job that a client follows.
 
 *env*
 	Variables for the handler, and for jobs that do not have them:
@@ -226,7 +225,7 @@ share = 2
 	Hooks for every job of the pool. *tpool*(1) says how they run.
 
 *nice*
-	The nice value of the pool's jobs, from -20 to 19.
+	The nice value of the pool's jobs, from -20 to 19. A submitter who is nicer keeps theirs.
 
 *user*
 	Run jobs as this user, and not as their submitters. It needs *allow*. Their
@@ -254,7 +253,7 @@ share = 2
 	The pool that takes a job when this one's workers and queue are full, before
 	*when_full* applies; or a job that is too large for this machine, for
 	*max_timeout* or for its user's caps. Its *allow* still holds. Both pools must
-	have a *handler*, or neither. A cycle is an error.
+	have a *handler*, or neither. It needs a bounded *queue*, and a cycle is an error.
 
 # CHOOSING A POLICY
 
@@ -330,7 +329,7 @@ keeps one handler process, which it starts ahead of need, so an interpreter or a
 model is loaded once. The handler gets the environment of its user's login and
 never a submitter's. *tpoold-protocol*(7) says what it reads and writes, and
 share/doc/tpoold/examples has handlers in Python, shell and C. A job there cannot have
-*--env*, *--tty*, *--output*, *--error*, *--warn* or *--preemptible*.
+*--env*, *--stdin*, *--tty*, *--output*, *--error*, *--warn* or *--preemptible*.
 
 ```
 [pool statistics]

@@ -62,6 +62,23 @@ void other_socket_paths(const char *state_dir, struct buffer *paths)
         buffer_add_string(paths, SYSTEM_SOCKET);
 }
 
+char *path_resolved(const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    char *resolved = xstrdup("");
+
+    for (char *rest = copy, *name; (name = strtok_r(rest, "/", &rest));) {
+        if (strcmp(name, "..") == 0 && *resolved)
+            *strrchr(resolved, '/') = '\0';
+        else if (strcmp(name, ".") != 0)
+            explain(&resolved, 0, "%s/%s", resolved, name);
+        AUTO_FREE char *real = realpath(resolved, NULL);
+        if (real && real[1])
+            explain(&resolved, 0, "%s", real);
+    }
+    return resolved;
+}
+
 int make_directories(const char *path)
 {
     AUTO_FREE char *partial = xstrdup(path);

@@ -15,6 +15,8 @@ FRESH char *default_config_path(void);
 FRESH char *default_state_dir(void);
 FRESH char *default_socket_path(const char *state_dir);
 
+/* An absolute path, without links, "." and "..". It need not exist. */
+FRESH char *path_resolved(const char *path);
 /* Makes it and those above it, for this user alone. Gives its descriptor, or a negative errno. */
 int make_directories(const char *path);
 

@@ -2,10 +2,14 @@
 
 /* After one of these, the shell may have more to do, or a word may mean something else. */
 #define CHANGES_THE_SHELL                                                                          \
-    " ! . alias case command eval for function if set source time trap until while "
-#define OTHER_BUILT_INS                                                                              \
-    " : [ [[ bg break cd chdir continue declare echo exec exit export false fc fg getopts hash jobs" \
-    " kill let local printf pwd read readonly return shift test times true type ulimit umask unalias unset wait "
+    " ! . alias builtin case command coproc enable eval for function if select set shopt source"   \
+    " time trap until while "
+#define OTHER_BUILT_INS                                                                            \
+    " : [ [[ bg bind break caller cd chdir compgen complete compopt continue declare dirs disown"  \
+    " echo exec exit export false fc fg getopts hash help history jobs kill let local logout"      \
+    " mapfile popd printf pushd pwd read readarray readonly return shift suspend test times true"  \
+    " type typeset ulimit umask unalias unset wait "
+#define BASH "/bin/bash"
 
 static bool is_among(const char *words, const char *word, size_t size)
 {
@@ -113,6 +117,22 @@ void shell_exec_last(struct buffer *out, const char *text)
     if (last)
         buffer_printf(out, "%.*sexec ", (int)(last - text), text);
     buffer_add_text(out, last ? last : text);
+}
+
+const char *shell_default(void)
+{
+    return access(BASH, X_OK) == 0 ? BASH : "/bin/sh";
+}
+
+const char *shell_text_of(const struct buffer *argv)
+{
+    const char *program = buffer_text(argv);
+    size_t option = strlen(program) + 1;
+
+    return (strcmp(program, "/bin/sh") == 0 || strcmp(program, BASH) == 0) &&
+                   argv->size > option + sizeof("-c") && strcmp(program + option, "-c") == 0
+               ? program + option + sizeof("-c")
+               : NULL;
 }
 
 void shell_add_words(struct buffer *argv, const char *text)

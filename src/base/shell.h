@@ -8,9 +8,13 @@
 
 /*
  * Adds the text, with `exec` before its last command if that plainly changes nothing else. dash
- * would otherwise stay as the program's parent, and get the signals that are meant for it.
+ * or bash could otherwise stay as the program's parent, and get the signals that are meant for it.
  */
 void shell_exec_last(struct buffer *out, const char *text);
+/* bash where it is installed, and otherwise /bin/sh. It may block. */
+const char *shell_default(void);
+/* The text, if the strings are one of those two shells, -c and text; else NULL. */
+const char *shell_text_of(const struct buffer *argv);
 /* Adds the strings that run the text, changed in that way: /bin/sh, -c and the text. */
 void shell_add_words(struct buffer *argv, const char *text);
 

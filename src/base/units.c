@@ -140,6 +140,15 @@ int parse_size(const char *text, int64_t *bytes)
     return 0;
 }
 
+char *size_doubt(const char *text, size_t least)
+{
+    if (text[strspn(text, "0123456789")] || strtod(text, NULL) == 0 ||
+        strtod(text, NULL) >= (double)least)
+        return NULL;
+    return xasprintf("has no unit; write %sM for MiB, %sG for GiB, or %sB for bytes", text, text,
+                     text);
+}
+
 int parse_signal(const char *text, int *number)
 {
     int64_t value = 0;

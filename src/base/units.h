@@ -17,6 +17,10 @@ int parse_number(const char *text, double *value);
 int parse_duration(const char *text, double *seconds);
 /* `64K`, `1.5 GiB` or bare bytes, in powers of 1024. */
 int parse_size(const char *text, int64_t *bytes);
+/* No program fits in less, and Slurm reads a bare number as megabytes. */
+#define BARE_MEMORY_MIN (4 * MIB)
+/* For a bare number from 1 to below `least`: how to write each size that it may mean. Else NULL. */
+char *size_doubt(const char *text, size_t least);
 /* `TERM`, `sigterm` or `15`. */
 int parse_signal(const char *text, int *number);
 

@@ -61,6 +61,15 @@ static char *start_user_unit(bool tells)
     return xasprintf("%s/tpoold.sock", runtime);
 }
 
+/* A terminal's shell may have the variable too. The other commands wait for their jobs. */
+static bool dies_with_service(const struct invocation *invocation)
+{
+    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+
+    return getenv("INVOCATION_ID") && terminal < 0 &&
+           (strcmp(invocation->command->name, "submit") == 0 || wants(invocation, "detach"));
+}
+
 char *autostart(const struct invocation *invocation)
 {
     const char *setting = getenv("TPOOL_AUTOSTART");
@@ -70,6 +79,11 @@ char *autostart(const struct invocation *invocation)
     char *unit_socket = start_user_unit(tells);
     if (unit_socket)
         return unit_socket;
+
+    if (!setting && dies_with_service(invocation))
+        fail(
+            invocation, EXIT_NO_DAEMON,
+            "no daemon answers, and systemd would kill one that is started here, with its jobs, when this service ends; enable tpoold.socket, or set TPOOL_AUTOSTART=1 if the service waits for its jobs");
 
     AUTO_FREE char *program = daemon_path();
     AUTO_BUFFER struct buffer answer = {0};
@@ -83,7 +97,5 @@ char *autostart(const struct invocation *invocation)
                *log = strsep(&rest, "\n");
     if (log && tells)
         say("started tpoold for you, with its log in %s; stop it with: kill %s", log, pid);
-    if (log && tells && getenv("INVOCATION_ID") && !isatty(STDERR_FILENO))
-        say("warning: systemd will kill that daemon and its jobs when this service ends; install and enable tpoold.socket");
     return xstrdup(socket);
 }

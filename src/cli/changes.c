@@ -74,27 +74,26 @@ static bool is_placeholder(const char *at, const json_t *job)
     return known && ending[strspn(ending, "./#")] == '}';
 }
 
-/* Each of these tells whether it has warned. */
-static bool warn_of_placeholder(const json_t *changes, const json_t *job)
+static void check_placeholders(const struct invocation *invocation, const json_t *changes,
+                               const json_t *job)
 {
     static const char *const fields[] = {"argv", "command", "stdout_path", "stderr_path",
                                          "cwd",  "name",    "labels",      "set_env"};
 
     for (size_t i = 0; i < ARRAY_SIZE(fields) && is_of_batch(job); i++) {
         AUTO_FREE char *text = format_list(json_get(changes, fields[i]));
-        for (const char *at = text; (at = strchr(at, '{')); at++) {
-            if ((at > text && at[-1] == '$') || !is_placeholder(at, job))
-                continue;
-            say("warning: job %" PRId64
-                " gets %.*s as plain text, and --resume will trust its result; to have that filled in, give its batch again with --resume",
-                json_get_integer(job, "id"), (int)strcspn(at, "}") + 1, at);
-            return true;
-        }
+        for (const char *at = text; (at = strchr(at, '{')); at++)
+            if (!(at > text && at[-1] == '$') && is_placeholder(at, job))
+                fail(
+                    invocation, EXIT_USAGE,
+                    "job %" PRId64
+                    " would get %.*s as plain text; write its value there, or to have it filled in, give its batch again with --resume",
+                    json_get_integer(job, "id"), (int)strcspn(at, "}") + 1, at);
     }
-    return false;
 }
 
-static bool warn_of_label(const json_t *changes, const json_t *job)
+static void check_labels(const struct invocation *invocation, const json_t *changes,
+                         const json_t *job)
 {
     const json_t *labels = json_get(changes, "labels");
     size_t i;
@@ -104,58 +103,45 @@ static bool warn_of_label(const json_t *changes, const json_t *job)
         bool stays = !labels;
         for (size_t j = 0; j < json_array_size(labels); j++)
             stays = stays || json_equal(label, json_array_get(labels, j));
-        if (stays || !is_of_batch(job) ||
-            !(is_resumed(job) || is_made_up_label(json_string_value(label))))
-            continue;
-        say("warning: job %" PRId64
-            " loses its batch's label %s, and with it that batch's -j and hooks; to keep a label, give --set-label for it too",
-            json_get_integer(job, "id"), json_string_value(label));
-        return true;
+        if (!stays && is_of_batch(job) &&
+            (is_resumed(job) || is_made_up_label(json_string_value(label))))
+            fail(
+                invocation, EXIT_USAGE,
+                "job %" PRId64
+                " would lose its batch's label, and with it that batch's -j and hooks; give --set-label %s too",
+                json_get_integer(job, "id"), json_string_value(label));
     }
-    return false;
 }
 
-static bool warn_of_signal(const json_t *changes, const json_t *job)
+static bool selects_any(struct client *client, unsigned states)
 {
-    const json_t *timeout = json_get(json_get(changes, "timeout") ? changes : job, "timeout"),
-                 *warned = json_get(changes, "warn_signal") ? changes : job;
-    double before = json_get_number(warned, "warn_before");
-
-    if ((warned == job && !json_get(changes, "timeout")) || !timeout ||
-        !json_get(warned, "warn_signal") || before < json_number_value(timeout))
-        return false;
-    say("warning: the timeout of job %" PRId64
-        " is no longer than its --warn (%s), so the signal comes halfway through",
-        json_get_integer(job, "id"), format_duration(before).text);
-    return true;
-}
-
-void changes_warn(struct client *client, const json_t *changes)
-{
-    bool (*checks[])(const json_t *, const json_t *) = {warn_of_placeholder, warn_of_label,
-                                                        warn_of_signal};
     AUTO_JSON json_t *request = json_copy(client->invocation->request);
-    AUTO_FREE char *text = json_printed(changes);
-    bool retries = client->invocation->command == &command_retry,
-         named = json_get(request, "ids") || json_get(request, "state"),
-         has_risk = strchr(text + 1, '{') || json_get(changes, "labels") ||
-                    json_get(changes, "timeout") || json_get(changes, "warn_signal");
-    struct pages pages = {client, request, .more = has_risk || (retries && !named)};
-    unsigned finished = ~0U << JOB_SUCCEEDED;
-    int64_t succeeded = 0;
 
+    json_object_update_new(request, json_pack("{siso}", "limit", 1, "state", state_list(states)));
+    AUTO_JSON json_t *reply = client_call(client, "list", request, 0);
+    return json_array_size(json_get(reply, "jobs")) > 0;
+}
+
+void changes_check(struct client *client, const json_t *changes)
+{
+    const struct invocation *invocation = client->invocation;
+    AUTO_JSON json_t *request = json_copy(invocation->request);
+    AUTO_FREE char *text = json_printed(changes);
+    bool retries = invocation->command == &command_retry,
+         named = json_get(request, "ids") || json_get(request, "state");
+    struct pages pages = {client, request,
+                          .more = strchr(text + 1, '{') || json_get(changes, "labels")};
+
+    if (retries && !named && selects_any(client, 1U << JOB_SUCCEEDED) &&
+        selects_any(client, STATES_FINISHED & ~STATES_UNFAILED))
+        fail(
+            invocation, EXIT_USAGE,
+            "some of these jobs have succeeded; say which to run again, as with --state failed, or --state failed,succeeded");
     if (!named)
         json_object_set_new(request, "state",
-                            state_list(!retries   ? ~finished
-                                       : has_risk ? finished
-                                                  : 1U << JOB_SUCCEEDED));
+                            state_list(retries ? STATES_FINISHED : STATES_UNFINISHED));
     for (const json_t *job; (job = pages_next(&pages));) {
-        succeeded += record_is(job, "succeeded");
-        for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
-            if (checks[i] && checks[i](changes, job))
-                checks[i] = NULL;
+        check_placeholders(invocation, changes, job);
+        check_labels(invocation, changes, job);
     }
-    if (succeeded > 0 && !named)
-        say("%" PRId64 " of these jobs had succeeded; --state failed would leave such jobs out",
-            succeeded);
 }

@@ -8,5 +8,5 @@
  * --label select, and otherwise they are changes too. `words` are the new command, if any.
  */
 json_t *changes_take(struct invocation *invocation, bool by_name, char **words, int count);
-/* Says what the changes, or a retry, will do to the selected jobs that may not be meant. */
-void changes_warn(struct client *client, const json_t *changes);
+/* Exits if the changes, or a retry, would do to the selected jobs what may not be meant. */
+void changes_check(struct client *client, const json_t *changes);

@@ -415,7 +415,8 @@ void client_expect_complete(const struct client *client, const char *label, cons
         fail(client->invocation, EXIT_REFUSED, "no job can wait for that label until then");
 }
 
-static void add_labelled(struct client *client, json_t *label, int64_t except, json_t *ids)
+static void add_labelled(struct client *client, json_t *label, const char *field, int64_t except,
+                         json_t *ids)
 {
     AUTO_JSON json_t *request = json_pack("{sOsbsbso*}", "label", label, "all", true, "ids_only",
                                           true, "except", except ? json_integer(except) : NULL);
@@ -438,10 +439,19 @@ static void add_labelled(struct client *client, json_t *label, int64_t except, j
         fail(client->invocation, EXIT_REFUSED,
              "no job of yours has the label \"%s\", so there is nothing to wait for",
              json_string_value(label));
+    if (json_array_size(ids) > before + 1 && strcmp(field, "after_failure") == 0)
+        fail(
+            client->invocation, EXIT_USAGE,
+            "several jobs have the label \"%s\"; to start when any has failed, give their batch --on-failure, and when all have, give --after-failure their ids",
+            json_string_value(label));
 }
 
 void client_resolve_labels(struct client *client, json_t *request)
 {
+    const json_t *edited = json_get(client->invocation->request, "ids");
+    int64_t except =
+        json_array_size(edited) == 1 ? json_integer_value(json_array_get(edited, 0)) : 0;
+
     for (const char *const *field =
              (const char *const[]){"after", "after_any", "after_failure", NULL};
          *field; field++) {
@@ -450,7 +460,7 @@ void client_resolve_labels(struct client *client, json_t *request)
         json_t *parent;
         json_array_foreach(json_get(request, *field), i, parent) {
             if (json_is_string(parent))
-                add_labelled(client, parent, json_get_integer(request, "id"), ids);
+                add_labelled(client, parent, *field, except, ids);
             else
                 json_array_append(ids, parent);
         }
@@ -459,43 +469,48 @@ void client_resolve_labels(struct client *client, json_t *request)
     }
 }
 
-void client_warn_of_unused_label(struct client *client)
+static json_t *ask_about_label(struct client *client)
 {
-    json_t *label = json_get(client->invocation->request, "label");
-    if (!label)
-        return;
+    const json_t *selector = client->invocation->request;
 
-    json_t *user = json_get(client->invocation->request, "user");
-    AUTO_JSON json_t *request = json_pack("{sOsO*si}", "label", label, "user", user, "limit", 1);
-    AUTO_JSON json_t *reply = client_call(client, "list", request, CALL_MAY_FAIL);
-    if (json_array_size(json_get(reply, "jobs")) == 0 &&
-        json_object_size(json_get(reply, "expired")) == 0)
-        say("warning: no job%s%s has the label \"%s\"", user ? " of " : "",
-            json_get_text(request, "user"), json_string_value(label));
+    return client_ask(client, "list", "{sOsO*sO*si}", "label", json_get(selector, "label"), "all",
+                      json_get(selector, "all"), "user", json_get(selector, "user"), "limit", 1);
 }
 
-void client_tell_of_expired(struct client *client)
+bool client_knows_label(struct client *client)
+{
+    if (!json_get(client->invocation->request, "label"))
+        return true;
+
+    AUTO_JSON json_t *reply = ask_about_label(client);
+    return json_array_size(json_get(reply, "jobs")) > 0 ||
+           json_object_size(json_get(reply, "expired")) > 0 || json_get(reply, "batch");
+}
+
+void client_expect_label(struct client *client)
+{
+    const json_t *selector = client->invocation->request;
+    bool is_own = json_get(selector, "all");
+
+    if (!client_knows_label(client))
+        fail(client->invocation, EXIT_REFUSED, "no job%s%s has the label \"%s\"%s",
+             is_own                       ? " of yours"
+             : json_get(selector, "user") ? " of "
+                                          : "",
+             json_get_text(selector, "user"), json_get_text(selector, "label"),
+             is_own && geteuid() == 0 ? "; for other users' jobs, add --user NAME or --user all"
+                                      : "");
+}
+
+bool client_check_label(struct client *client, const char *consequence)
 {
     const json_t *selector = client->invocation->request;
     if (!json_get(selector, "label") || json_get(selector, "ids"))
-        return;
+        return true;
 
-    AUTO_JSON json_t *reply =
-        client_ask(client, "list", "{sOsO*sO*si}", "label", json_get(selector, "label"), "all",
-                   json_get(selector, "all"), "user", json_get(selector, "user"), "limit", 1);
-    tell_of_expired(json_get_text(selector, "label"), reply, "they have no rows");
-    tell_of_incomplete(json_get_text(selector, "label"), reply);
-}
-
-json_t *status_sharing(const json_t *status)
-{
-    return strcmp(json_get_text(status, "show_jobs"), "all") == 0 ? json_true() : NULL;
-}
-
-json_t *client_sharing(struct client *client)
-{
-    AUTO_JSON json_t *status = client_call(client, "status", NULL, 0);
-    return status_sharing(status);
+    AUTO_JSON json_t *reply = ask_about_label(client);
+    bool has_expired = tell_of_expired(json_get_text(selector, "label"), reply, consequence);
+    return !tell_of_incomplete(json_get_text(selector, "label"), reply) && !has_expired;
 }
 
 int64_t client_choose_job(struct client *client)

@@ -96,13 +96,11 @@ json_t *client_pool_status(struct client *client, const char *name);
 void client_expect_complete(const struct client *client, const char *label, const json_t *reply);
 /* Replaces the labels in `after` and its kin with their jobs' ids. */
 void client_resolve_labels(struct client *client, json_t *request);
-/* For a selection that came out empty. */
-void client_warn_of_unused_label(struct client *client);
-/* For a selection by label, whose rows have been printed: tells of those that are missing. */
-void client_tell_of_expired(struct client *client);
-/* The `shared` of a request: true if the daemon shows everyone's jobs, and else NULL, since an
- * older daemon would refuse the member. */
-json_t *status_sharing(const json_t *status);
-json_t *client_sharing(struct client *client);
+/* Whether a job or a batch has the request's label, or it has none. */
+bool client_knows_label(struct client *client);
+/* For a selection that came out empty: exits unless that is so. */
+void client_expect_label(struct client *client);
+/* For a selection by label: says which jobs are missing from it, and tells whether none are. */
+bool client_check_label(struct client *client, const char *consequence);
 /* The job that the only word names, or without one the caller's latest. */
 int64_t client_choose_job(struct client *client);

@@ -46,10 +46,9 @@ struct invocation {
     json_t *own;     /* from the others, by name */
     char **words;
     int word_count;
-    int dashed_count;    /* the last so many words came after `--` */
-    json_t *deferred;    /* pairs of a flag's index and its text */
-    char **argv;         /* the whole command line */
-    bool key_is_made_up; /* the request's key is not the user's */
+    int dashed_count; /* the last so many words came after `--` */
+    json_t *deferred; /* pairs of a flag's index and its text */
+    char **argv;      /* the whole command line */
 };
 
 /* In the order of the help. Ends with NULL. */

@@ -5,8 +5,8 @@
 
 enum fill {
     FILL_NONE,
-    FILL_TITLE,    /* columns only, since {} may be meant as it stands */
-    FILL_VARIABLE, /* the same */
+    FILL_TITLE,
+    FILL_VARIABLE,
     FILL_DIRECTORY,
     FILL_PATTERN, /* a path in which the daemon reads % */
     FILL_AMOUNT,

@@ -17,7 +17,8 @@ const struct flag common_flags[] = {
 
 const struct flag job_flags[] = {
     {"command", 'c', "TEXT", "run TEXT in a shell", &value_bytes, NULL},
-    {"shell", 0, "PATH", "the shell for -c, instead of /bin/sh", &value_bytes, NULL},
+    {"shell", 0, "SHELL", "the shell for -c, with any options, instead of bash", &value_bytes,
+     NULL},
     {"stdin", 0, "FILE|-", "the job's standard input", &value_bytes, NULL},
     {0},
 };
@@ -29,7 +30,7 @@ static const struct value_type value_since = {
 #define FILTER_FLAGS \
     {"state", 0, "STATES", "jobs in one of these states", &value_words, "state"}, \
     {"since", 0, "TIME", "jobs submitted since then, or since so long ago", &value_since, "since"}, \
-    {"user", 0, "NAME", "jobs of this user", &value_text, "user"}, \
+    {"user", 0, "NAME", "jobs of this user; for the admin, all is everyone", &value_text, "user"}, \
     {"all", 'a', NULL, "all your jobs; root's listings have everyone's", NULL, "all"}
 /* clang-format on */
 
@@ -100,7 +101,7 @@ int flag_read(const struct flag *flag, const char *text, json_t *target, char **
         json_array_extend(earlier, value);
     else
         json_object_set(target, key, value);
-    return note ? explain(why, 0, "warning: --%s %s: %s", flag->name, text, note) : 0;
+    return 0;
 }
 
 void flag_take(struct invocation *invocation, const struct flag *flag, const char *text)
@@ -109,8 +110,6 @@ void flag_take(struct invocation *invocation, const struct flag *flag, const cha
 
     if (flag_read(flag, text, flag->field ? invocation->request : invocation->own, &why) < 0)
         fail(invocation, EXIT_USAGE, "%s", why);
-    if (why)
-        say("%s", why);
 }
 
 static void take(struct invocation *invocation, size_t index, const char *text)
@@ -206,6 +205,9 @@ bool parse_selector(struct invocation *invocation)
     bool selects = json_get(request, "ids");
     for (const struct flag *flag = selector_flags; flag->name; flag++)
         selects = selects || json_get(request, flag->field);
+    /* For root, a listing would otherwise have other users' jobs, which the command passes over. */
+    if (selects && !json_get(request, "ids") && !json_get(request, "user"))
+        json_object_set_new(request, "all", json_true());
     return selects;
 }
 

@@ -13,9 +13,9 @@ extern const struct flag revision_flags[];
 const struct flag *flag_at(const struct command *command, size_t index);
 /* `argv` starts with the command's name. */
 void flags_parse(struct invocation *invocation, int argc, char **argv);
-/* Adds the option's value to the object, or gives -EINVAL. `why` is the cause, or a warning. */
+/* Adds the option's value to the object, or gives -EINVAL and the cause. */
 int flag_read(const struct flag *flag, const char *text, json_t *target, char **why);
-/* The same for the invocation, but it says the warning, and exits on an error. */
+/* The same for the invocation, but it exits on an error. */
 void flag_take(struct invocation *invocation, const struct flag *flag, const char *text);
 void flags_print_help(const struct command *command);
 

@@ -6,14 +6,16 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <wordexp.h>
 
 #include "base/program.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "cli/flags.h"
 #include "wire/spec.h"
 #include "wire/tty_modes.h"
 
-static json_t *environment(void)
+static json_t *environment(const struct invocation *invocation)
 {
     json_t *env = json_object();
     for (char **variable = environ; *variable; variable++) {
@@ -23,7 +25,8 @@ static json_t *environment(void)
         AUTO_FREE char *name = xstrndup(*variable, (size_t)(equals - *variable));
         if (!json_object_get(env, name) &&
             json_object_set_new(env, name, json_from_text(equals + 1)) < 0)
-            say("the variable %s is left out, because its name is not UTF-8", name);
+            fail(invocation, EXIT_REFUSED,
+                 "a job cannot get the variable %s, whose name is not UTF-8; unset it", name);
     }
     return env;
 }
@@ -44,7 +47,7 @@ void job_add_context(const struct invocation *invocation, json_t *request)
     mode_t mask = umask(0);
     umask(mask);
     json_object_set_new(request, "cwd", directory);
-    json_object_set_new(request, "env", environment());
+    json_object_set_new(request, "env", environment(invocation));
     json_object_set_new(request, "umask", json_sprintf("%03o", mask));
 }
 
@@ -76,18 +79,12 @@ static void check_directory(const struct invocation *invocation)
 
 void job_check_options(const struct invocation *invocation)
 {
-    const json_t *at = json_get(invocation->request, "at"),
-                 *timeout = json_get(invocation->request, "timeout");
+    const json_t *timeout = json_get(invocation->request, "timeout");
 
     check_directory(invocation);
     if (timeout && json_get(invocation->request, "warn_signal") &&
         json_get_number(invocation->request, "warn_before") >= json_number_value(timeout))
         fail(invocation, EXIT_USAGE, "the duration of --warn must be shorter than --timeout");
-    if (at && json_number_value(at) < clock_seconds(CLOCK_REALTIME) - 1)
-        say("warning: the time of --at is in the past, so it holds nothing back");
-    if (json_get(invocation->request, "gpus") &&
-        json_get(json_get(invocation->request, "set_env"), "CUDA_VISIBLE_DEVICES"))
-        say("warning: with --gpus, tpoold sets CUDA_VISIBLE_DEVICES to the GPUs that it reserves, and overrides --env; to choose a GPU yourself, leave out --gpus");
 }
 
 void job_add_input(struct invocation *invocation)
@@ -110,28 +107,39 @@ void job_add_input(struct invocation *invocation)
                             : json_from_bytes(buffer_text(&data), data.size));
 }
 
-json_t *job_shell_argv(const struct invocation *invocation, const char *text)
+json_t *job_shell(const struct invocation *invocation)
 {
-    const char *shell = wants(invocation, "shell") ? flag_text(invocation, "shell") : "/bin/sh";
-    return json_pack("[osoo]", json_from_text(shell), "-c", json_from_text(text),
-                     json_from_text(shell));
+    const char *text = flag_text(invocation, "shell");
+    json_t *words = json_array();
+    wordexp_t split;
+
+    if (text && strchr(text, '/') && access(text, F_OK) == 0) {
+        json_array_append_new(words, json_from_text(text));
+    } else if (text) {
+        if (wordexp(text, &split, WRDE_NOCMD | WRDE_UNDEF) != 0 || split.we_wordc == 0)
+            fail(invocation, EXIT_USAGE,
+                 "--shell needs a shell and any options, such as 'bash -o pipefail', not \"%s\"",
+                 text);
+        /* The -c is added anyway. */
+        for (size_t i = 0; i < split.we_wordc; i++)
+            if (i + 1 < split.we_wordc || strcmp(split.we_wordv[i], "-c") != 0)
+                json_array_append_new(words, json_from_text(split.we_wordv[i]));
+        wordfree(&split);
+    }
+    return words;
 }
 
-void job_set_shell_text(const struct invocation *invocation, json_t *request, const char *text)
-{
-    if (wants(invocation, "shell"))
-        json_object_set_new(request, "argv", job_shell_argv(invocation, text));
-    else
-        json_object_set_new(request, "command", json_from_text(text));
-}
-
-void job_warn_of_shell_text(char **words, int count)
+void job_check_program(const struct invocation *invocation, char **words, int count)
 {
     const char *program = count == 1 ? words[0] : "";
 
-    if (strpbrk(program, " \t\n|<>;&") && access(program, F_OK) < 0)
-        say("warning: \"%.*s\" is taken as the name of one program; for shell text, put -c before it",
-            (int)text_prefix_size(program, 100), program);
+    if (!strpbrk(program, " \t\n|<>;&"))
+        return;
+    AUTO_FREE char *found = program_find(getenv("PATH") ? getenv("PATH") : "", program, false);
+    if (!found && access(program, F_OK) < 0)
+        fail(invocation, EXIT_USAGE,
+             "there is no program named \"%.*s\"; for shell text, put -c before it",
+             (int)text_prefix_size(program, 100), program);
 }
 
 bool job_add_work(struct invocation *invocation, char **words, int count)
@@ -143,23 +151,26 @@ bool job_add_work(struct invocation *invocation, char **words, int count)
     if (wants(invocation, "shell") && !text)
         fail(invocation, EXIT_USAGE, "--shell needs -c");
     if (!text)
-        job_warn_of_shell_text(words, count);
+        job_check_program(invocation, words, count);
 
-    if (count > 0) {
-        json_t *argv = text ? job_shell_argv(invocation, text) : json_array();
-        for (int i = 0; i < count; i++)
-            json_array_append_new(argv, json_from_text(words[i]));
-        json_object_set_new(invocation->request, "argv", argv);
-    } else if (text) {
-        job_set_shell_text(invocation, invocation->request, text);
-    }
+    AUTO_JSON json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, json_from_text(words[i]));
+    if (count > 0)
+        json_object_set(invocation->request, text ? "parameters" : "argv", list);
+    if (text)
+        json_object_update_new(
+            invocation->request,
+            json_pack("{soso}", "command", json_from_text(text), "shell", job_shell(invocation)));
     return payload || text || count > 0;
 }
 
 /* Keys that start with the time fall together in the store's index. */
-json_t *job_new_key(void)
+json_t *job_transient_key(void)
 {
-    return json_sprintf("tpool-%jx-%016" PRIx64, (uintmax_t)time(NULL), random_bits());
+    return json_pack("{sosb}", "key",
+                     json_sprintf("tpool-%jx-%016" PRIx64, (uintmax_t)time(NULL), random_bits()),
+                     "transient_key", true);
 }
 
 void job_describe(struct invocation *invocation)
@@ -175,18 +186,15 @@ void job_describe(struct invocation *invocation)
         job_add_window(request);
         json_object_set_new(request, "tty_modes", tty_modes_read(STDIN_FILENO));
     }
-    invocation->key_is_made_up = !json_object_get(request, "key");
-    if (invocation->key_is_made_up)
-        json_object_set_new(request, "key", job_new_key());
+    if (!json_get(request, "key"))
+        json_object_update_new(request, job_transient_key());
 }
 
 void job_tell_of_reply(const struct invocation *invocation, const json_t *reply)
 {
     const json_t *request = invocation->request;
-    const char *option = invocation->key_is_made_up ? "unique" : "key";
+    const char *option = json_get(request, "transient_key") ? "unique" : "key";
 
-    if (json_get(reply, "warning"))
-        say("warning: %s", json_get_text(reply, "warning"));
     if (json_get_bool(reply, "duplicate") && json_get(request, option))
         say("job %" PRId64
             " already has --%s \"%s\", so no new job is made, and that one stands for it",
@@ -197,6 +205,12 @@ static void add_word(struct buffer *words, const json_t *word)
 {
     json_to_bytes(word, words);
     buffer_add(words, "", 1);
+}
+
+static void add_words(struct buffer *words, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        add_word(words, json_array_get(list, i));
 }
 
 static _Noreturn void become_job(const json_t *request)
@@ -217,13 +231,16 @@ static _Noreturn void become_job(const json_t *request)
         buffer_add_string(&words, "--kill-after=10");
         add_word(&words, json_sprintf("%f", json_get_number(request, "timeout")));
     }
+    add_words(&words, json_get(request, "argv"));
     if (json_get(request, "command")) {
-        buffer_add_string(&words, "/bin/sh");
+        add_words(&words, json_get(request, "shell"));
+        if (json_array_size(json_get(request, "shell")) == 0)
+            buffer_add_string(&words, shell_default());
         buffer_add_string(&words, "-c");
         add_word(&words, json_get(request, "command"));
+        buffer_add_string(&words, "sh");
+        add_words(&words, json_get(request, "parameters"));
     }
-    for (size_t i = 0; i < json_array_size(json_get(request, "argv")); i++)
-        add_word(&words, json_array_get(json_get(request, "argv"), i));
 
     sigset_t none;
     sigemptyset(&none);

@@ -9,24 +9,23 @@ json_t *job_directory(const struct invocation *invocation);
 void job_add_context(const struct invocation *invocation, json_t *request);
 /* Adds the size of the caller's terminal, if there is one. */
 void job_add_window(json_t *request);
-/* Exits if the options cannot work, and warns of those that will not do what they seem to. Call it
+/* Exits if the options cannot work. Call it
  * before job_add_context(). */
 void job_check_options(const struct invocation *invocation);
-/* Of a command that is one word, and looks like several. */
-void job_warn_of_shell_text(char **words, int count);
+/* Exits at a command that is one word, and looks like several. */
+void job_check_program(const struct invocation *invocation, char **words, int count);
 void job_add_input(struct invocation *invocation);
 /* Adds `argv` or `command`, and tells whether the request now says what to run. */
 bool job_add_work(struct invocation *invocation, char **words, int count);
-json_t *job_new_key(void);
+/* The fields that make a submission safe to repeat. */
+json_t *job_transient_key(void);
 /* All of the above, and a key, so that the submission is safe to repeat. */
 void job_describe(struct invocation *invocation);
-/* Says the warning in the reply to a submission, and whether its job was there before. */
+/* Says so if the job of a submission was there before. */
 void job_tell_of_reply(const struct invocation *invocation, const json_t *reply);
 
-/* The start of an argv that has the chosen shell run the text. The next word is its $1. */
-json_t *job_shell_argv(const struct invocation *invocation, const char *text);
-/* Sets the request to run shell text that takes no parameters. */
-void job_set_shell_text(const struct invocation *invocation, json_t *request, const char *text);
+/* The `shell` for shell text. */
+json_t *job_shell(const struct invocation *invocation);
 
 /* Runs the described job here and now, as `caller-runs` asks, and gives its exit status. */
 int job_run_here(const json_t *request, const json_t *refusal);

@@ -64,13 +64,17 @@ static void copy_stretch(struct output *output, enum stream stream, int file, of
     }
 }
 
+void output_complain(struct output *output, int64_t id, const char *cause)
+{
+    say("job %" PRId64 ": %s", id, cause);
+    output->incomplete = true;
+}
+
 bool output_warn(struct output *output, const json_t *event)
 {
-    if (!json_get(event, "error"))
-        return false;
-    say("job %" PRId64 ": %s", json_get_integer(event, "id"), json_get_text(event, "error"));
-    output->incomplete = true;
-    return true;
+    if (json_get(event, "error"))
+        output_complain(output, json_get_integer(event, "id"), json_get_text(event, "error"));
+    return json_get(event, "error");
 }
 
 void output_take(struct output *output, struct client *client, const json_t *event)
@@ -160,10 +164,25 @@ json_t *output_fetch(struct output *output, struct client *client, json_t *reque
     return NULL;
 }
 
-bool output_is_deleted(const json_t *request, const json_t *job)
+bool output_check(struct output *output, const json_t *request, const json_t *job)
 {
-    int64_t last_run = json_get_integer(job, "attempt") - !json_get(job, "started_at");
-    int64_t shown = json_get(request, "attempt") ? json_get_integer(request, "attempt") : last_run;
-    return json_get_bool(job, "output_deleted") ||
-           (shown > 0 && shown <= json_get_integer(job, "deleted_attempts"));
+    int64_t id = json_get_integer(job, "id"),
+            last_run = json_get_integer(job, "attempt") - !json_get(job, "started_at"),
+            shown = json_get(request, "attempt") ? json_get_integer(request, "attempt") : last_run;
+    const json_t *attempt = job;
+    json_t *earlier;
+    size_t i;
+
+    json_array_foreach(json_get(job, "attempts"), i, earlier)
+        attempt = json_get_integer(earlier, "attempt") == shown ? earlier : attempt;
+    bool wrote =
+        json_get_integer(attempt, "stdout_bytes") + json_get_integer(attempt, "stderr_bytes") > 0;
+    if (wrote && (json_get_bool(job, "output_deleted") ||
+                  shown <= json_get_integer(job, "deleted_attempts")))
+        output_complain(output, id, "its output has been deleted to save space");
+    else if (json_get_bool(attempt, "truncated"))
+        output_complain(
+            output, id,
+            "the end of its output was dropped, for max_output, max_total_output or a full disk; --output keeps any amount");
+    return !output->incomplete;
 }

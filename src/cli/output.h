@@ -12,7 +12,7 @@ struct output {
     bool as_events;   /* the events are printed, and not their bytes */
 
     int error;       /* once it is set, nothing more is written */
-    bool incomplete; /* a file of the job's own could not be read */
+    bool incomplete; /* some of it is missing, which has been said */
     int64_t attempt;
     int64_t offsets[STREAM_COUNT];
     struct buffer partial[STREAM_COUNT];
@@ -24,6 +24,10 @@ void output_write(struct output *output, enum stream stream, const char *data, s
 void output_take(struct output *output, struct client *client, const json_t *event);
 /* Tells whether the event only says that a file cannot be read, and passes that on. */
 bool output_warn(struct output *output, const json_t *event);
+void output_complain(struct output *output, int64_t id, const char *cause);
+/* Says what the job's record shows to be missing, and tells whether the output is whole. The `log`
+ * request may be NULL. */
+bool output_check(struct output *output, const json_t *request, const json_t *job);
 /* Writes what waits, and frees the rest. */
 void output_end(struct output *output);
 
@@ -32,7 +36,5 @@ json_t *output_resume(const struct output *output, int64_t id);
 /* Sends a `log`. Gives the line that ends it, which has `job` or is a refusal; or NULL after an
  * error. */
 json_t *output_fetch(struct output *output, struct client *client, json_t *request);
-/* Whether what that request asked for has been deleted, by the job's record. */
-bool output_is_deleted(const json_t *request, const json_t *job);
 
 enum stream event_stream(const json_t *event);

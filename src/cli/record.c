@@ -6,8 +6,6 @@
 #include "wire/needs.h"
 #include "wire/state.h"
 
-/* How a batch runs shell text: SHELL -c TEXT SHELL, and then the values. */
-#define SHELL_WORDS 4
 #define REFERENCE "${tpool_"
 
 bool record_is(const json_t *job, const char *state)
@@ -21,33 +19,26 @@ bool record_has_result(const json_t *job)
            !json_get(job, "argv") && !json_get(job, "command");
 }
 
-char *record_raw_command(const json_t *job)
+static void add_quoted(struct buffer *out, const json_t *words)
 {
-    struct buffer text = {0};
-    const json_t *argv = json_get(job, "argv");
-    for (size_t i = 0; i < json_array_size(argv); i++) {
+    for (size_t i = 0; i < json_array_size(words); i++) {
         AUTO_BUFFER struct buffer word = {0};
-        json_to_bytes(json_array_get(argv, i), &word);
-        buffer_add_text(&text, i ? " " : "");
-        text_quote(&text, buffer_text(&word));
+        json_to_bytes(json_array_get(words, i), &word);
+        buffer_add_text(out, out->size ? " " : "");
+        text_quote(out, buffer_text(&word));
     }
-    if (!argv && !json_get_bool(job, "shared") &&
-        json_to_bytes(json_get(job, "command"), &text) < 0)
-        json_print(&text, json_object_get(job, "payload"));
-    return buffer_take(&text);
 }
 
 /* Adds the text with each ${tpool_N} as its value. A batch writes those only inside double quotes,
  * or for a number. */
-static void fill_references(const char *text, const json_t *argv, struct buffer *out)
+static void fill_references(const char *text, const json_t *parameters, struct buffer *out)
 {
     for (const char *at; (at = strstr(text, REFERENCE));) {
         AUTO_BUFFER struct buffer value = {0};
         char *end;
         buffer_add(out, text, (size_t)(at - text));
-        json_to_bytes(
-            json_array_get(argv, SHELL_WORDS - 1 + strtoul(at + strlen(REFERENCE), &end, 10)),
-            &value);
+        json_to_bytes(json_array_get(parameters, strtoul(at + strlen(REFERENCE), &end, 10) - 1),
+                      &value);
         for (const char *c = buffer_text(&value); *c; c++) {
             buffer_add_text(out, strchr("$`\"\\", *c) ? "\\" : "");
             buffer_add(out, c, 1);
@@ -57,32 +48,52 @@ static void fill_references(const char *text, const json_t *argv, struct buffer 
     buffer_add_text(out, text);
 }
 
-char *record_filled_command(const json_t *job, bool without_parameters)
+static bool reads_parameters(const char *text)
 {
-    AUTO_BUFFER struct buffer script = {0};
-    AUTO_BUFFER struct buffer filled = {0};
+    for (const char *at = text; (at = strchr(at, '$')) && *++at;)
+        if (at[*at == '{'] && strchr("123456789@*#", at[*at == '{']))
+            return true;
+    return false;
+}
 
-    json_to_bytes(json_array_get(json_get(job, "argv"), SHELL_WORDS - 2), &script);
-    const char *body = buffer_text(&script);
+static void add_shell_text(struct buffer *out, const char *text, const json_t *parameters)
+{
+    const char *body = text;
+
     for (int size = 0; sscanf(body, "tpool_%*u=$%*[{}0-9];%*1[ ]%n", &size) == 0 && size > 0;
          size = 0)
         body += size;
-    if (body == buffer_text(&script))
-        return record_raw_command(job);
+    if (json_array_size(parameters) > 0 && (body == text || reads_parameters(body))) {
+        buffer_add_text(out, "set --");
+        add_quoted(out, parameters);
+        buffer_add_text(out, "; ");
+    }
+    if (body == text)
+        buffer_add_text(out, text);
+    else
+        fill_references(body, parameters, out);
+}
 
-    AUTO_JSON json_t *plain = json_pack("{so}", "argv", json_copy(json_get(job, "argv")));
-    json_t *argv = json_get(plain, "argv");
-    fill_references(body, argv, &filled);
-    json_array_set_new(argv, SHELL_WORDS - 2, json_from_text(buffer_text(&filled)));
-    while ((without_parameters || !strchr(buffer_text(&filled), '$')) &&
-           json_array_size(argv) > SHELL_WORDS - 1)
-        json_array_remove(argv, json_array_size(argv) - 1);
-    return record_raw_command(plain);
+char *record_raw_command(const json_t *job)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer filled = {0};
+    struct buffer line = {0};
+
+    add_quoted(&line, json_get(job, json_get(job, "argv") ? "argv" : "shell"));
+    if (json_to_bytes(json_get(job, "command"), &text) == 0) {
+        add_shell_text(&filled, text.data, json_get(job, "parameters"));
+        buffer_add_text(&line, line.size ? " -c " : "");
+        (line.size ? text_quote : buffer_add_text)(&line, buffer_text(&filled));
+    } else if (line.size == 0 && !json_get_bool(job, "shared")) {
+        json_print(&line, json_object_get(job, "payload"));
+    }
+    return buffer_take(&line);
 }
 
 char *record_command(const json_t *job)
 {
-    AUTO_FREE char *text = record_filled_command(job, false);
+    AUTO_FREE char *text = record_raw_command(job);
     return text_escaped(text);
 }
 
@@ -138,23 +149,6 @@ char *record_summary(const json_t *job, bool with_command)
                      (int)text_prefix_size(title, 300), title);
 }
 
-bool record_has_warning(const json_t *job)
-{
-    return json_get_bool(job, "truncated") || json_get_integer(job, "leftovers") > 0;
-}
-
-void record_warn(const json_t *job)
-{
-    int64_t id = json_get_integer(job, "id"), leftovers = json_get_integer(job, "leftovers");
-
-    if (json_get_bool(job, "truncated"))
-        say("job %" PRId64 ": some of its output was dropped", id);
-    if (leftovers > 0)
-        say("job %" PRId64 ": %" PRId64
-            " leftover process%s killed; --linger gives such processes more time",
-            id, leftovers, leftovers == 1 ? " was" : "es were");
-}
-
 int record_conclude(const json_t *job, bool quietly)
 {
     int code = (int)json_get_integer(job, "exit_code"),
@@ -165,7 +159,6 @@ int record_conclude(const json_t *job, bool quietly)
 
     if (!plain && !quietly)
         say("job %" PRId64 ": %s", json_get_integer(job, "id"), ending);
-    record_warn(job);
     if (record_is(job, "succeeded"))
         return EXIT_SUCCESS;
     if (record_is(job, "timed_out"))
@@ -324,7 +317,7 @@ bool is_made_up_label(const char *text)
 json_t *state_list(unsigned states)
 {
     json_t *names = json_array();
-    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
+    for (enum job_state state = 0; state < JOB_STATES_NAMED; state++)
         if (states & 1U << state)
             json_array_append_new(names, json_string(job_state_names[state]));
     return names;

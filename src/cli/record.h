@@ -9,8 +9,6 @@ bool record_is(const json_t *job, const char *state);
 bool record_has_result(const json_t *job);
 /* What it runs, as one would type it. */
 FRESH char *record_raw_command(const json_t *job);
-/* The same, but a batch's shell text has its values in place of the variables that carry them. */
-FRESH char *record_filled_command(const json_t *job, bool without_parameters);
 /* The same, with control characters escaped. */
 FRESH char *record_command(const json_t *job);
 /* Its name, or else its command. */
@@ -27,9 +25,6 @@ FRESH char *record_ending(const json_t *job);
 FRESH char *record_summary(const json_t *job, bool with_command);
 /* Says how it ended, unless the status tells all; and gives the status with which `run` exits. */
 int record_conclude(const json_t *job, bool quietly);
-/* Says what was dropped or killed, if anything was. */
-void record_warn(const json_t *job);
-bool record_has_warning(const json_t *job);
 /* For how long it ran or has been running, or "". */
 FRESH char *record_run_time(const json_t *job);
 FRESH char *format_time(double time);

@@ -67,14 +67,9 @@ static void print_size(const struct key *key UNUSED, const void *field, struct b
 
 static char *doubt_bytes(const struct key *key, const char *text)
 {
-    double number;
-
-    if ((key->type != &type_size && !is_about_memory(key)) || parse_number(text, &number) < 0 ||
-        number == 0 || number >= MIB)
-        return NULL;
-    return xasprintf(
-        "is taken as bytes; write %.0fM for MiB, %.0fG for GiB, or %.0fB if bytes are meant",
-        number, number, number);
+    return is_about_memory(key)      ? size_doubt(text, BARE_MEMORY_MIN)
+           : key->type == &type_size ? size_doubt(text, MIB)
+                                     : NULL;
 }
 
 /* `10/s`, `30/m` or `1/5s`. */
@@ -141,7 +136,10 @@ static void print_devices(const struct key *key UNUSED, const void *field, struc
 
     FOR_EACH_STRING(name, &list->names)
         buffer_printf(out, "%s%s", out->size ? "," : "", name);
-    buffer_add_text(out, out->size ? "" : list->is_auto ? "auto" : "none");
+    if (out->size == 0)
+        buffer_add_text(out, list->is_auto ? "auto" : "none");
+    else if (!out->data[strspn(out->data, "0123456789")])
+        buffer_add_text(out, ",");
 }
 
 static char *doubt_index(const struct key *key UNUSED, const char *text)
@@ -149,18 +147,22 @@ static char *doubt_index(const struct key *key UNUSED, const char *text)
     AUTO_BUFFER struct buffer indexes = {0};
     int64_t count;
 
-    if (parse_integer(text, 1, GPUS_MAX, &count) < 0)
+    if (parse_integer(text, 0, GPUS_MAX, &count) < 0)
         return NULL;
     for (int i = 0; i < count; i++)
-        buffer_printf(&indexes, "%s%d", i ? "," : "", i);
+        buffer_printf(&indexes, "%d%s", i, i == 0 || i + 1 < count ? "," : "");
     return xasprintf(
-        "is the one GPU with that index, and not a count; write \"%s\" for a count of %s, or \"%s,\" if the index is meant",
-        indexes.data, text, text);
+        "could be a count or an index; write \"%s\" for a count of %s, or \"%s,\" for the GPU with that index",
+        count ? indexes.data : "none", text, text);
 }
 
 static int read_need(const struct key *key, const char *text, void *field, char **why)
 {
-    AUTO_JSON json_t *value = key->option->parse(text, why);
+    int64_t bytes;
+    /* A bare number is judged by doubt_bytes(), as that of any other size is. */
+    AUTO_JSON json_t *value = is_about_memory(key) && parse_size(text, &bytes) == 0
+                                  ? json_integer(bytes)
+                                  : key->option->parse(text, why);
 
     if (!value || !key->option->accepts(key->option, value))
         return explain(why, -EINVAL, "must be %s",

@@ -171,6 +171,8 @@ struct config {
 /* These give NULL if there was an error. Warnings are reported either way. */
 struct config *config_load(const char *path, bool optional, struct buffer *problems);
 struct config *config_parse(const char *path, const struct buffer *text, struct buffer *problems);
+/* From the settings that the store has of a pool. */
+struct config *config_restore(const struct buffer *text, struct buffer *problems);
 /* A copy in which one pool has other values. `changes` holds strings: a key, its value, a key... */
 struct config *config_amend(const struct config *config, const char *pool,
                             const struct buffer *changes, struct buffer *problems);

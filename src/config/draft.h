@@ -6,6 +6,7 @@
 struct draft {
     struct config *config;
     struct buffer *report;
+    bool is_stored; /* the text was accepted once, so it means what it meant then */
     bool failed;
 };
 

@@ -172,10 +172,10 @@ static void doubt_comment(struct reader *reader, const char *name, const char *w
     const char *rest = written + strlen(value);
 
     if (*value && *rest == ';' && !only_comment(rest + 1))
-        draft_warning(reader->draft, reader->line,
-                      "%s is only \"%s\", since ; starts a comment; write commas for a list, or a "
-                      "space before a comment",
-                      name, value);
+        refuse_line(
+            reader,
+            "the ; in %s could part a list or start a comment; write \"%s,%.40s\" for a list, or put a space before a comment",
+            name, value, rest + 1);
 }
 
 static const char *home_of(const char *key)

@@ -13,7 +13,7 @@ struct key_type {
     void (*print)(const struct key *key, const void *field, struct buffer *out);
     bool shell_text; /* keeps its quotes, `#` and `;` */
     bool is_list;
-    /* A warning about a valid value that may have been meant another way, or NULL. */
+    /* For a valid value that may have been meant another way: how to write each. Else NULL. */
     char *(*doubt)(const struct key *key, const char *text);
 };
 

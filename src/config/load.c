@@ -31,6 +31,15 @@ struct config *config_parse(const char *path, const struct buffer *text, struct 
     return draft_finish(&draft);
 }
 
+struct config *config_restore(const struct buffer *text, struct buffer *problems)
+{
+    struct draft draft = draft_begin("stored settings", problems);
+
+    draft.is_stored = true;
+    draft_read(&draft, text);
+    return draft_finish(&draft);
+}
+
 struct config *config_load(const char *path, bool optional, struct buffer *problems)
 {
     AUTO_BUFFER struct buffer text = {0};

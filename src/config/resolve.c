@@ -30,10 +30,10 @@ static bool resolve_section(struct draft *draft, const struct key *keys,
         if (!text)
             continue;
         if (*text && key->type->parse(key, text, (char *)section + key->offset, &why) == 0) {
-            AUTO_FREE char *doubt = key->type->doubt ? key->type->doubt(key, text) : NULL;
-            if (doubt)
-                draft_warning(draft, written->line, "%s (\"%s\") %s", key->name, text, doubt);
-            continue;
+            free(why);
+            why = key->type->doubt && !draft->is_stored ? key->type->doubt(key, text) : NULL;
+            if (!why)
+                continue;
         }
         if (*text)
             draft_error(draft, written->line, "%s (\"%s\") %s", key->name, text, why);
@@ -197,8 +197,10 @@ static void check_overflow(struct draft *draft, const struct pool_config *pool)
         draft_error(draft, line, "overflow needs a handler in both %s and %s, or in neither",
                     pool->name, next->name);
     if (pool->policy.queue == QUEUE_UNBOUNDED && !next->launcher && isinf(pool->max_timeout))
-        draft_warning(draft, line, "pool %s never overflows, because its queue is unbounded",
-                      pool->name);
+        draft_error(
+            draft, line,
+            "pool %s would never overflow, because its queue is unbounded; set queue, to 0 or more",
+            pool->name);
 
     for (size_t steps = 0; next && next != pool && steps < draft->config->pool_count; steps++)
         next = next->overflow ? config_find_pool(draft->config, next->overflow) : NULL;

@@ -255,7 +255,34 @@ static int read_variables(const struct key *key UNUSED, const char *text, void *
     return 0;
 }
 
-const struct key_type type_variables = {read_variables, print_text, .shell_text = true};
+static bool starts_with_assignment(const char *text)
+{
+    size_t size = strspn(text, SHELL_NAME_CHARACTERS);
+    return size > 0 && text[size] == '=';
+}
+
+/* Other keys take quotes around the whole value, and commas between the items of a list. */
+static char *doubt_variables(const struct key *key UNUSED, const char *text)
+{
+    for (const char *at = text, *name = text; *at; at++) {
+        const char *close = text_closing_quote(at), *mark = NULL;
+        if (at == name && strchr(";#", *at))
+            break;
+        for (const char *c = at; at == name && close && c < close && !mark; c++)
+            mark = strchr(" \t,;", *c) && starts_with_assignment(c + 1) ? c : NULL;
+        if (strchr(",;", *at) && starts_with_assignment(at + 1 + strspn(at + 1, " \t")))
+            mark = at;
+        if (mark)
+            return xstrdup(
+                "could be one variable or several; write A=1 B=2 for two, or A=\"1 B=2\" for one");
+        at = close ? close : at;
+        name = strchr(" \t", *at) ? at + 1 : name;
+    }
+    return NULL;
+}
+
+const struct key_type type_variables = {read_variables, print_text, .shell_text = true,
+                                        .doubt = doubt_variables};
 const struct key_type type_integer = {read_integer, .print = print_integer};
 const struct key_type type_bound = {read_bound, .print = print_bound};
 const struct key_type type_workers = {read_workers, .print = print_workers};

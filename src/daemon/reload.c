@@ -9,6 +9,12 @@ struct reload {
     struct reconfiguration own;
 };
 
+static bool is_moved(const struct daemon_config *before, const struct daemon_config *now)
+{
+    return strcmp(before->socket, now->socket) != 0 ||
+           strcmp(before->state_dir, now->state_dir) != 0;
+}
+
 static void make_config(struct chore *chore)
 {
     const struct reload *reload = CONTAINER_OF(chore, struct reload, chore);
@@ -19,20 +25,21 @@ static void make_config(struct chore *chore)
         change->pool
             ? config_amend(*latest, change->pool, &change->changes, &change->report)
             : config_load((*latest)->path, reload->reloader->config_is_optional, &change->report);
+    if (change->config && is_moved(&reload->reloader->first->daemon, &change->config->daemon)) {
+        buffer_printf(&change->report,
+                      "%s: a reload cannot change socket or state_dir; restart the daemon\n",
+                      change->config->path);
+        config_unref(&change->config);
+    }
     if (change->config && !change->dry_run) {
         config_unref(latest);
         *latest = config_ref(change->config);
     }
 }
 
-static void log_reload(const struct daemon_config *first, struct reconfiguration *change)
+static void log_reload(const struct reconfiguration *change)
 {
     const struct config *config = change->config;
-
-    if (config && (strcmp(first->socket, config->daemon.socket) != 0 ||
-                   strcmp(first->state_dir, config->daemon.state_dir) != 0))
-        buffer_printf(&change->report, "%s: warning: a new socket or state_dir needs a restart\n",
-                      config->path);
     log_report(config ? LEVEL_WARNING : LEVEL_ERROR, buffer_text(&change->report));
     log_at(config ? LEVEL_INFO : LEVEL_ERROR, "%s",
            config ? "reloaded the config" : "the reload failed, and nothing has changed");
@@ -44,7 +51,7 @@ static void config_made(struct chore *chore)
     struct reconfiguration *change = reload->change;
 
     if (!change->pool)
-        log_reload(&reload->reloader->first->daemon, change);
+        log_reload(change);
     if (!change->dry_run)
         reload->reloader->reloaded(reload->reloader, change->config);
     if (change->done)

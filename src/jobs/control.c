@@ -169,6 +169,10 @@ bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher)
     bool unfinished = retention_watch(jobs->retention, id, watcher);
     AUTO_IDS struct ids awaited = {0};
 
+    if (watcher->follows && !watcher->job->is_followed && job_worker(watcher->job))
+        worker_set_max_output(job_worker(watcher->job),
+                              dispatch_config(jobs->dispatch)->daemon.max_total_output);
+    watcher->job->is_followed |= watcher->follows;
     if (watcher->within) {
         ids_add(&awaited, id);
         dispatch_wake(jobs->dispatch);

@@ -8,9 +8,9 @@ static void advance(void *jobs, struct job *job)
     job_advance(jobs, job);
 }
 
-static void skip(void *jobs, struct job *job, char *error)
+static void skip(void *jobs, struct job *job, enum job_state state, char *error)
 {
-    job_end(jobs, job, JOB_SKIPPED, error);
+    job_end(jobs, job, state, error);
 }
 
 static void on_ended(void *jobs, struct job *job, enum ending ending, struct outcome *outcome)

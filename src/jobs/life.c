@@ -238,6 +238,7 @@ static void requeue(struct job *job, struct conclusion *conclusion)
     if (conclusion->outcome.state == JOB_CANCELLED)
         explain(&conclusion->outcome.error, 0, "%s", causes[job->interruption]);
     conclusion->next.ends_expedite = job->interruption == TO_REQUEUE && job->task.shape->expedited;
+    conclusion->next.requeued = true;
     conclusion->next.preempted = job->interruption == TO_PREEMPT;
     begin_next_attempt(job, conclusion, 0, job->interruption != TO_REQUEUE);
 }
@@ -248,8 +249,7 @@ static void end(struct job *job, struct conclusion *conclusion)
 
     job->has_output = outcome->bytes[STREAM_STDOUT] + outcome->bytes[STREAM_STDERR] > 0;
     job->final_state = (uint8_t)outcome->state;
-    job->clean_success =
-        outcome->state == JOB_SUCCEEDED && !outcome->truncated && outcome->leftovers == 0;
+    job->clean_success = outcome->state == JOB_SUCCEEDED && !outcome->truncated;
     job_apply(conclusion->jobs->registry, job, ON_END);
     graph_unlink(conclusion->jobs->graph, job);
     conclusion->hooks = job_plan_hooks(conclusion->jobs, job, outcome->state);

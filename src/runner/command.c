@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "runner/failure.h"
 
 static pid_t start(struct runner *runner, const struct order *order, int pipes[STREAM_COUNT][2],
@@ -157,7 +158,11 @@ static void record(struct runner *runner, const struct order *order)
     runner->note.max_rss = tree->max_rss;
     runner->note.extras.peak_memory = limits_peak(&runner->limits, tree);
     runner->note.extras.leftovers = (int32_t)tree->leftovers;
-    enum job_state own = runner->note.exit_code == 0 ? JOB_SUCCEEDED : JOB_FAILED;
+    if (tree->cut_short && runner->note.exit_code == 0 && runner->verdict == JOB_RUNNING)
+        failure = xasprintf(
+            "it left a process that did nothing for %s, and so was killed; end its command with `wait`, or give a longer --linger, or --linger 0 if that process does not matter",
+            format_duration(tree->linger).text);
+    enum job_state own = runner->note.exit_code == 0 && !failure ? JOB_SUCCEEDED : JOB_FAILED;
     runner_finish(runner, runner->verdict == JOB_RUNNING ? own : runner->verdict, failure);
 }
 
@@ -177,7 +182,7 @@ void command_run(struct runner *runner, const struct order *order)
         runner->command_errors =
             pipes[runner->terminal.master >= 0 ? STREAM_STDOUT : STREAM_STDERR][1];
         runner->tree.linger = order_options(order)->linger;
-        runner->note.pid = runner->terminal.master >= 0 ? getsid(pid) : pid;
+        runner->note.pid = runner->tree.session = runner->terminal.master >= 0 ? getsid(pid) : pid;
         runner->note.pid_seen_at = clock_seconds(CLOCK_BOOTTIME);
         if (runner->terminal.master >= 0)
             watch_terminal(runner);

@@ -8,6 +8,8 @@
 #include "runner/rights.h"
 #include "wire/redirection.h"
 
+#define REQUEUES_SEARCHED 20
+
 /* Gives the end of what is to be read, or a negative errno. */
 static int64_t find_end(int file, const struct redirection_header *header, enum stream stream)
 {
@@ -22,10 +24,24 @@ static int64_t find_end(int file, const struct redirection_header *header, enum 
     return header->is_over ? extent->end : MAX(status.st_size, extent->start);
 }
 
+/* A retry has moved the file, after this attempt or after one that added to it. */
+static int open_file(const struct redirection *redirection, enum stream stream, uint32_t attempt)
+{
+    const char *path = redirection->parts[stream].data;
+
+    for (uint32_t later = attempt; later < attempt + REQUEUES_SEARCHED; later++) {
+        AUTO_FREE char *old = redirection_old_path(path, later);
+        struct stat status;
+        if (stat(old, &status) == 0 && status.st_ino == redirection->header.extents[stream].inode)
+            return redirection_open(old, O_RDONLY);
+    }
+    return redirection_open(path, O_RDONLY);
+}
+
 static int copy(const struct redirection *redirection, const struct copy_request *request,
                 enum stream stream, struct copy_piece *piece, char *bytes)
 {
-    AUTO_CLOSE int file = redirection_open(redirection->parts[stream].data, O_RDONLY);
+    AUTO_CLOSE int file = open_file(redirection, stream, (uint32_t)request->attempt);
     int64_t start = redirection->header.extents[stream].start;
     int64_t end = file < 0 ? file : find_end(file, &redirection->header, stream);
 

@@ -15,12 +15,11 @@
 /* For shell text, the program that it starts with, unless it sets PATH. Otherwise "". */
 static char *program_name(const struct buffer *argv)
 {
+    const char *text = shell_text_of(argv), *name = text;
     size_t size = 0;
 
-    if (argv->size <= sizeof(SHELL_WORDS) ||
-        memcmp(argv->data, SHELL_WORDS, sizeof(SHELL_WORDS)) != 0)
+    if (!text)
         return xstrdup(argv->data);
-    const char *text = argv->data + sizeof(SHELL_WORDS), *name = text;
     while (*(name = shell_first_program(name, &size)) && size == 0)
         name++;
     return xstrndup(name, shell_names_program(name, size) && !strstr(text, "PATH=") ? size : 0);
@@ -83,7 +82,8 @@ char *failure_explain(struct runner *runner, const struct order *order)
     case STEP_NICE:
         return xasprintf("cannot set nice %d: %s", order->header.process.nice, cause);
     case STEP_USER:
-        return xasprintf("cannot become user %u: %s", order->header.process.uid, cause);
+        return xasprintf("cannot become user %u with group %u: %s", order->header.process.uid,
+                         order->header.process.gid, cause);
     case STEP_DIRECTORY:
         return xasprintf("cannot enter directory %.200s: %s", order->parts[PART_CWD].data, cause);
     case STEP_OUTPUT:

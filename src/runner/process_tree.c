@@ -3,14 +3,23 @@
 #include <errno.h>
 #include <math.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
+#include "base/units.h"
+
 /* A process that forks while the tree is being listed is caught by the next round. */
 #define KILL_INTERVAL 0.05
+/* Work goes on if it takes this share of a CPU, or writes at all. A server keeps timers and a log,
+ * so it has to do more. */
+#define WORK_CPU_SHARE 0.01
+#define SERVING_CPU_SHARE 0.1
+#define SERVING_BYTES_A_SECOND (64.0 * KIB)
 
 void tree_begin(struct process_tree *tree, pid_t leader)
 {
@@ -18,7 +27,9 @@ void tree_begin(struct process_tree *tree, pid_t leader)
         .leader = leader,
         .leader_alive = leader > 0,
         .anyone_alive = leader > 0,
+        .session = leader,
         .linger_until = INFINITY,
+        .end_at = INFINITY,
         .kill_at = INFINITY,
         .helper = tree->helper,
     };
@@ -102,7 +113,7 @@ void tree_end(struct process_tree *tree, double grace)
         return;
     tree->ending = true;
     tree->kill_at = clock_seconds(CLOCK_MONOTONIC) + grace;
-    tree->linger_until = INFINITY;
+    tree->linger_until = tree->end_at = INFINITY;
     size_t found = tree_signal(tree, SIGCONT);
     tree->leftovers = tree->leader_alive ? 0 : found;
     tree_signal(tree, SIGTERM);
@@ -111,7 +122,7 @@ void tree_end(struct process_tree *tree, double grace)
 void tree_kill(struct process_tree *tree)
 {
     tree->ending = true;
-    tree->linger_until = INFINITY;
+    tree->linger_until = tree->end_at = INFINITY;
     tree->kill_at = 0;
 }
 
@@ -149,16 +160,75 @@ void tree_reap(struct process_tree *tree)
         free(members.items);
     }
     if (!tree->anyone_alive)
-        tree->kill_at = tree->linger_until = INFINITY;
+        tree->kill_at = tree->linger_until = tree->end_at = INFINITY;
+}
+
+/* Gives the number of members in the session. `is_busy` tells of one that waits for a CPU or a
+ * disk. */
+static size_t measure_effort(const struct process_tree *tree, struct effort *work,
+                             struct effort *serving, bool *is_busy)
+{
+    struct pids pids = tree_members(tree);
+    size_t count = 0;
+
+    *work = *serving = (struct effort){0};
+    for (size_t i = 0; i < pids.count; i++) {
+        AUTO_CLOSE int directory = process_open(pids.items[i]);
+        struct process process;
+        if (!process_inspect(directory, &process) || (process.state == 'Z' && process.threads == 1))
+            continue;
+        bool is_work = process.session == tree->session;
+        struct effort *effort = is_work ? work : serving;
+        effort->cpu_time += process.cpu_time;
+        effort->written += (int64_t)fmax(read_number(directory, "io", "wchar:"), 0);
+        *is_busy |= is_work && strchr("RD", process.state);
+        count += is_work;
+    }
+    free(pids.items);
+    return count;
+}
+
+bool tree_is_at_work(const struct process_tree *tree)
+{
+    struct effort unused;
+
+    return tree->leader_alive || (!tree->ending && tree->linger > 0 &&
+                                  measure_effort(tree, &unused, &unused, &(bool){0}) > 0);
+}
+
+/* The sums fall when a member exits, and that is progress too. */
+static void linger(struct process_tree *tree, double now, double grace)
+{
+    struct effort work = tree->work, serving = tree->serving;
+    bool is_busy = isinf(tree->linger_until);
+    size_t working = measure_effort(tree, &tree->work, &tree->serving, &is_busy);
+
+    is_busy |=
+        tree->work.written != work.written ||
+        fabs(tree->work.cpu_time - work.cpu_time) > WORK_CPU_SHARE * tree->linger ||
+        tree->serving.cpu_time - serving.cpu_time > SERVING_CPU_SHARE * tree->linger ||
+        (double)(tree->serving.written - serving.written) > SERVING_BYTES_A_SECOND * tree->linger;
+    if (is_busy && tree->linger > 0) {
+        tree->linger_until = now + fmin(tree->linger, DURATION_MAX);
+        return;
+    }
+    tree->cut_short = working > 0 && tree->linger > 0;
+    tree_end(tree, grace);
+}
+
+double tree_next_duty(const struct process_tree *tree)
+{
+    return fmin(tree->linger_until, fmin(tree->end_at, tree->kill_at));
 }
 
 void tree_tend(struct process_tree *tree, double grace)
 {
     double now = clock_seconds(CLOCK_MONOTONIC);
 
-    if (!tree->leader_alive && tree->anyone_alive && !tree->ending)
-        tree->linger_until = MIN(tree->linger_until, now + tree->linger);
-    if (now >= tree->linger_until)
+    if (!tree->leader_alive && tree->anyone_alive && !tree->ending &&
+        (isinf(tree->linger_until) || now >= tree->linger_until))
+        linger(tree, now, grace);
+    if (now >= tree->end_at)
         tree_end(tree, grace);
     if (now >= tree->kill_at) {
         tree_signal(tree, SIGKILL);

@@ -13,13 +13,20 @@ struct process_tree {
     bool anyone_alive;
     int status; /* the leader's, from wait4() */
 
-    double linger;       /* for how long the others may outlast the leader */
-    double linger_until; /* on CLOCK_MONOTONIC; INFINITY unless they are doing so */
-    size_t leftovers;    /* how many of them had to be ended */
-    int warning;         /* the signal that some members were warned with, or 0 */
+    pid_t session;       /* a member that has left it is a server, and no part of the job's work */
+    double linger;       /* for how long the others may idle once the leader has gone */
+    double linger_until; /* on CLOCK_MONOTONIC, as all these times; INFINITY until then */
+    struct effort {
+        double cpu_time;
+        int64_t written;
+    } work, serving;  /* of the members in and outside the session, when `linger` last began */
+    size_t leftovers; /* how many of the others had to be ended */
+    bool cut_short;   /* one of those was in the session, and had been given time */
+    int warning;      /* the signal that some members were warned with, or 0 */
 
     bool ending;
-    double kill_at; /* on CLOCK_MONOTONIC; INFINITY until it is ending */
+    double end_at;  /* INFINITY, unless it has been asked to end in another way */
+    double kill_at; /* INFINITY until it is ending */
 
     double cpu_user, cpu_system; /* of those reaped so far */
     int64_t max_rss, page_faults;
@@ -52,7 +59,10 @@ void tree_end(struct process_tree *tree, double grace);
 void tree_kill(struct process_tree *tree);
 /* Call when a child has changed state. */
 void tree_reap(struct process_tree *tree);
-/* Call by `kill_at` and by `linger_until`. */
+/* Whether its leader is alive, or another member in its session that may still finish. */
+bool tree_is_at_work(const struct process_tree *tree);
+/* The time by which to call tree_tend(). */
+double tree_next_duty(const struct process_tree *tree);
 void tree_tend(struct process_tree *tree, double grace);
 
 /* As fork(), or a negative errno. The new helper has its end of the socket as standard input. */

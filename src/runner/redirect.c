@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -64,6 +65,23 @@ static int open_for_writing(const char *path, bool appends)
     return r < 0 ? r : redirection_open(path, flags);
 }
 
+/* Gives a new file in place of one that an earlier attempt has written to. In a directory that
+ * does not allow the move, the old one is emptied like any other. */
+static int start_afresh(int file, const char *path, uint32_t earlier_attempt)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *old = redirection_old_path(path, earlier_attempt);
+    struct stat status;
+
+    if (!real || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
+        rename(real, old) < 0)
+        return file;
+    close(file);
+    file = open_for_writing(real, false);
+    fchmod(file, status.st_mode & ACCESSPERMS);
+    return file;
+}
+
 static int begin_extent(int file, bool appends, struct extent *extent)
 {
     struct stat status;
@@ -86,16 +104,22 @@ static bool are_one_file(const int files[STREAM_COUNT])
 }
 
 /* Nothing is emptied until both are open. */
-static struct handover open_files(const struct redirection *redirection, struct own_files *files,
-                                  struct extent extents[STREAM_COUNT])
+static struct handover open_files(const struct redirection *redirection, uint32_t attempt,
+                                  struct own_files *files, struct extent extents[STREAM_COUNT])
 {
     bool appends = redirection->header.appends;
     int *writing = files->writing;
 
-    for (enum stream s = 0; s < STREAM_COUNT; s++)
-        if (redirection->parts[s].size > 0 &&
-            (writing[s] = open_for_writing(redirection->parts[s].data, appends)) < 0)
+    for (enum stream s = 0; s < STREAM_COUNT; s++) {
+        const char *path = redirection->parts[s].data;
+        if (redirection->parts[s].size == 0)
+            continue;
+        writing[s] = open_for_writing(path, appends);
+        if (writing[s] >= 0 && !appends && attempt > 1)
+            writing[s] = start_afresh(writing[s], path, attempt - 1);
+        if (writing[s] < 0)
             return (struct handover){-writing[s], s};
+    }
 
     bool joined = are_one_file(writing) && dup2(writing[0], writing[1]) >= 0;
     for (enum stream s = 0; s < (joined ? STREAM_STDERR : STREAM_COUNT); s++) {
@@ -151,7 +175,8 @@ static void watch(const struct own_files *files, bool is_shared, struct helper_r
 }
 
 /* It touches nothing until the job's process says that it is about to execute the program. */
-static _Noreturn void serve(const struct redirect *redirect, mode_t mask, int job)
+static _Noreturn void serve(const struct redirect *redirect, const struct order_header *order,
+                            int job)
 {
     const struct redirection *redirection = &redirect->redirection;
     const struct redirection_header *header = &redirection->header;
@@ -159,13 +184,14 @@ static _Noreturn void serve(const struct redirect *redirect, mode_t mask, int jo
     struct descriptors passed = {0};
     char word;
 
-    umask(mask);
+    umask(order->process.umask);
     if (dup2(job, TO_JOB) < 0 ||
         !rights_drop(header->uid, header->gid, &redirection->parts[REDIRECTION_GROUPS]) ||
         read(TO_JOB, &word, 1) < 1)
         _exit(EXIT_FAILURE);
 
-    struct handover handover = open_files(redirection, &files, redirect->report->extents);
+    struct handover handover =
+        open_files(redirection, order->attempt, &files, redirect->report->extents);
     for (enum stream s = 0; s < STREAM_COUNT && !handover.error; s++)
         if (files.writing[s] >= 0)
             passed.fds[passed.count++] = dup(files.writing[s]);
@@ -196,7 +222,7 @@ int redirect_begin(struct redirect *redirect, const struct order *order, struct 
 
     pid_t pid = tree_fork_helper(tree);
     if (pid == 0)
-        serve(redirect, order->header.process.umask, pair[0]);
+        serve(redirect, &order->header, pair[0]);
     close_fd(&pair[0]);
     if (pid < 0)
         close_fd(&pair[1]);

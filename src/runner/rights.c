@@ -20,7 +20,7 @@ static bool set_uid(uid_t uid)
 bool rights_drop(uid_t uid, gid_t gid, const struct buffer *groups)
 {
     if (uid == geteuid())
-        return close_range(3, ~0U, 0) == 0;
+        return close_range(3, ~0U, 0) == 0 && (gid == getegid() || setgid(gid) == 0);
 
     /* Whoever shares a session keyring can read the keys in it. A kernel may have none. */
     if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS &&

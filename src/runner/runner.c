@@ -120,18 +120,19 @@ static bool start_cancel_command(struct runner *runner)
     return spawn(runner->cancel_spawner, &order, stdio, NULL, &runner->tree) > 0;
 }
 
-/* A job that has exited by itself keeps its own result. */
+/* A job that has finished its work keeps its own result. */
 static void interrupt(struct runner *runner, enum job_state verdict)
 {
     bool was_warned = runner->warned_to_end;
 
     runner->warned_to_end = false;
     runner->timer.warn_at = runner->timer.deadline = INFINITY;
-    if (runner->tree.leader_alive && (runner->verdict == JOB_RUNNING || was_warned)) {
+    if ((runner->verdict == JOB_RUNNING || was_warned) && tree_is_at_work(&runner->tree)) {
         runner->verdict = was_warned ? JOB_CANCELLED : verdict;
-        runner->asked_to_end = !runner->tree.ending && start_cancel_command(runner);
+        runner->asked_to_end =
+            runner->tree.leader_alive && !runner->tree.ending && start_cancel_command(runner);
         if (runner->asked_to_end)
-            runner->tree.linger_until = clock_seconds(CLOCK_MONOTONIC) + runner->kill_grace;
+            runner->tree.end_at = clock_seconds(CLOCK_MONOTONIC) + runner->kill_grace;
     }
     if (!runner->asked_to_end)
         tree_end(&runner->tree, runner->kill_grace);
@@ -172,6 +173,10 @@ static void obey(struct runner *runner, const struct order *order)
     case ORDER_TYPE:
         terminal_type(&runner->terminal, order);
         break;
+    case ORDER_SET_MAX_OUTPUT:
+        for (enum stream s = 0; s < STREAM_COUNT; s++)
+            runner->captures[s].limit = order->header.max_output;
+        break;
     case ORDER_TRUNCATE:
         for (enum stream s = 0; s < STREAM_COUNT; s++)
             runner->captures[s].limit = runner->captures[s].size;
@@ -207,7 +212,7 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
     };
     for (size_t i = 0; i < count; i++)
         all[2 + i] = (struct pollfd){.fd = fds[i].fd, .events = fds[i].events};
-    until = MIN(until, MIN(runner->tree.kill_at, runner->tree.linger_until));
+    until = MIN(until, tree_next_duty(&runner->tree));
     until = MIN(until, MIN(runner->timer.deadline, runner->timer.warn_at));
     until = MIN(until, MIN(runner->announce_at, runner->limits.measure_at));
     until = MIN(until, runner->tell_usage_at);

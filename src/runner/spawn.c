@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/ulimits.h"
 #include "runner/redirect.h"
 #include "runner/rights.h"
 #include "runner/shared_child.h"
@@ -15,6 +16,7 @@
 struct spawner {
     struct spawn_report *report;
     struct shared_child shared;
+    struct ulimits own_ulimits;
 
     /* What the last child reads. It stays until the next, as that child may share this memory. */
     const struct order *order;
@@ -30,7 +32,7 @@ struct spawner *spawner_new(void)
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         out_of_memory();
-    return CLONE((struct spawner){.report = page});
+    return CLONE((struct spawner){.report = page, .own_ulimits = ulimits_own()});
 }
 
 static void forget_last_child(struct spawner *spawner)
@@ -107,6 +109,7 @@ static enum spawn_step become(struct spawner *spawner)
     for (int fd = 0; fd < 3; fd++)
         dup2(spawner->stdio[fd], fd);
     umask(process->umask);
+    ulimits_apply(&order_options(order)->ulimits, &spawner->own_ulimits);
     if (process->nice != NICE_UNCHANGED && setpriority(PRIO_PROCESS, 0, process->nice) < 0)
         return STEP_NICE;
     /* A child that hangs with the runner's socket and lock open would hide the runner's death. */

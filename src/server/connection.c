@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "base/log.h"
+#include "base/ulimits.h"
 #include "server/internal.h"
 
 #define USER_BYTES_MAX (128 * MIB)
@@ -89,10 +90,21 @@ void connection_close(struct connection *c, const struct refusal *refusal)
 
 int64_t connection_within(struct connection *c)
 {
-    if (c->pid > 0)
+    if (c->pid > 0 && !c->knows_within)
         c->within = dispatch_job_of_process(c->server->jobs->dispatch, c->pid);
-    c->pid = 0;
+    c->knows_within = true;
     return c->within;
+}
+
+/* The kernel is asked, and not the client, so a job cannot get more than its submitter has. */
+const struct spec *connection_process(struct connection *c)
+{
+    AUTO_FREE char *ulimits = c->knows_process ? NULL : ulimits_of_process(c->pid, c->caller.uid);
+
+    if (ulimits)
+        spec_set_text(&c->process, FIELD_ULIMITS, ulimits);
+    c->knows_process = true;
+    return &c->process;
 }
 
 bool connection_is_behind(const struct connection *c)

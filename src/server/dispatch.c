@@ -226,6 +226,7 @@ static void dismantle(struct connection *c)
         return;
     server_forget(c);
     spec_free(&c->defaults);
+    spec_free(&c->process);
     deferred_free(c->step);
     event_free(c->readable);
     event_free(c->writable);

@@ -274,6 +274,7 @@ void follow_start(struct connection *connection, const struct follow *follow)
         .connection = connection,
         .watcher = {.notify = on_news,
                     .within = follow->snapshot ? 0 : connection_within(connection),
+                    .follows = !follow->snapshot,
                     .wants_record = true,
                     .is_brief = follow->brief},
         .follow = *follow,

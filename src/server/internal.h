@@ -44,8 +44,10 @@ struct connection {
     struct account_usage *account;
     LIST_ENTRY(connection) link;
     struct caller caller;
-    pid_t pid;      /* the client's, until `within` is known */
-    int64_t within; /* the running job that the client is part of, or 0 */
+    pid_t pid; /* the client's */
+    bool knows_within, knows_process;
+    int64_t within;      /* the running job that the client is part of, or 0 */
+    struct spec process; /* the fields that its jobs get from the client's process */
     struct spec defaults;
     struct deferred *step;
 
@@ -112,6 +114,7 @@ void connection_close(struct connection *connection, const struct refusal *refus
 void connection_send(struct connection *connection, const struct buffer *lines);
 void connection_send_job(struct connection *connection, const char *record, bool output_kept);
 int64_t connection_within(struct connection *connection);
+const struct spec *connection_process(struct connection *connection);
 /* Whether so much output is unread that no more requests are taken. */
 bool connection_is_behind(const struct connection *connection);
 void server_charge(struct connection *connection);

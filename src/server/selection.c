@@ -1,5 +1,7 @@
 #include "server/selection.h"
 
+#include "server/ops/ops.h"
+
 #include "store/records.h"
 
 void selection_init(struct selection *selection, struct request *request)
@@ -9,15 +11,17 @@ void selection_init(struct selection *selection, struct request *request)
     selection->request = request;
     if (json_get(json, "ids"))
         json_print(&selection->ids, json_get(json, "ids"));
+    const char *user = json_string_value(json_get(json, "user"));
+    /* The admin changes, or waits for, other users' jobs only by naming them or their user. */
+    bool is_own = !user && (json_get_bool(json, "all") ||
+                            ((request->op->flags & OP_SELECTOR) && !json_get(json, "ids")));
     selection->query.filter = (struct filter){
-        .uid = json_get_bool(json, "all") && !json_get(json, "user")
-                   ? request->connection->caller.uid
-                   : request_visible_user(request),
+        .uid = is_own ? request->connection->caller.uid : request_visible_user(request),
         .ids = selection->ids.data,
         .pool = json_string_value(json_get(json, "pool")),
         .label = json_string_value(json_get(json, "label")),
         .key_prefix = json_string_value(json_get(json, "key_prefix")),
-        .user = json_string_value(json_get(json, "user")),
+        .user = user && strcmp(user, ALL_USERS) != 0 ? user : NULL,
         .since = json_get_number(json, "since"),
         .states = states_of(json_get(json, "state")),
         .except = json_get_integer(json, "except"),
@@ -52,6 +56,8 @@ void selection_put_missing(const struct selection *selection, struct buffer *out
 {
     if (selection->query.filter.label)
         record_put_counts(out, "expired", selection->query.expired.counts);
+    if (selection->query.has_batch)
+        json_put_bool(out, "batch", true);
     if (selection->query.incomplete)
         json_put_bool(out, "incomplete", true);
 }

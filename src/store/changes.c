@@ -208,7 +208,7 @@ void change_reopen(struct db *db, int64_t id, const struct reopening *how)
     db_run(db,
            "UPDATE jobs SET state = 0, attempt = attempt + ?2, retried = ?3, due_at = ?4,"
            " gpu_busy = NULL, gpu_busy_mean = NULL, gpu_read_at = NULL, gpu_memory_used = NULL,"
-           " frozen = NULL, edited = NULL, preempted = ifnull(preempted, 0) + ?8,"
+           " requeued = ?9, frozen = NULL, edited = NULL, preempted = ifnull(preempted, 0) + ?8,"
            " cancelling = 0, queued_at = ?7, started_at = NULL, finished_at = NULL,"
            " exit_code = NULL, signal = NULL, cpu_user = NULL, cpu_system = NULL, max_rss = NULL,"
            " stdout_bytes = NULL, stderr_bytes = NULL, truncated = 0, output_deleted = 0,"
@@ -218,9 +218,14 @@ void change_reopen(struct db *db, int64_t id, const struct reopening *how)
            " memory_floor = iif(?6 > 0, ?6, memory_floor) WHERE id = ?1",
            SQL_INT(id), SQL_INT(ran), SQL_INT(how->retried), SQL_REAL(how->due_at),
            SQL_INT(ran ? ROW_OVERHEAD : 0), SQL_REAL(how->memory_floor), SQL_REAL(how->queued_at),
-           SQL_INT(how->preempted));
+           SQL_INT(how->preempted), SQL_INT(how->requeued));
     if (how->ends_expedite)
         db_run(db, "UPDATE jobs SET expedited = NULL, template = NULL WHERE id = ?", SQL_INT(id));
+}
+
+void change_end_hook(struct db *db, int64_t id)
+{
+    db_run(db, "UPDATE jobs SET subject = NULL WHERE id = ?", SQL_INT(id));
 }
 
 void change_retry(struct db *db, int64_t id, double due_at, bool by_admin)
@@ -285,6 +290,17 @@ bool change_delete(struct db *db, const struct directories *directories, int64_t
 
     struct blobs blobs = parts_blobs(db, id);
     output_discard(directories, id, (uint32_t)attempts);
+    if (!isnan(keep_finished) &&
+        db_run(
+            db,
+            "UPDATE jobs SET expired = 1, env = NULL, stdin = NULL, set_env = NULL, payload = NULL,"
+            " input_size = input_size - ifnull(length(payload), 0) - ifnull(length(set_env), 0),"
+            " output_deleted = output_deleted OR output_size > 0, output_size = 0, deleted_attempts = attempt"
+            " WHERE id = ? AND digest IS NOT NULL AND finished_at >= ? RETURNING id",
+            SQL_INT(id), SQL_REAL(clock_seconds(CLOCK_REALTIME) - keep_finished))) {
+        parts_drop_blobs(db, &blobs);
+        return true;
+    }
     if (!isnan(keep_finished))
         expired_add(db, id, keep_finished);
     db_run(

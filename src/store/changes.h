@@ -69,7 +69,7 @@ struct reopening {
     uint32_t retried;
     double memory_floor; /* 0 unless it is to have more */
     double queued_at;    /* NAN unless it keeps its place in the queue */
-    bool preempted;
+    bool requeued, preempted;
     bool ends_expedite;
 };
 
@@ -77,10 +77,13 @@ struct reopening {
 void change_reopen(struct db *db, int64_t id, const struct reopening *how);
 /* The same for a job that had ended for good. The jobs that were waiting for it keep that end. */
 void change_retry(struct db *db, int64_t id, double due_at, bool by_admin);
+/* Makes a hook an ordinary job. */
+void change_end_hook(struct db *db, int64_t id);
 /* Notes that someone other than its owner did something to the job. */
 void change_act(struct db *db, int64_t id, uint32_t actor, const char *act);
-/* Acts only on a finished job, and tells whether it was one. It is counted as expired, unless
- * `keep_finished` is NAN. */
+/* Acts only on a finished job, and tells whether it was one. Unless `keep_finished` is NAN, the job
+ * expires: it is counted under its labels, or keeps its record for as long as its key has to last.
+ */
 bool change_delete(struct db *db, const struct directories *directories, int64_t id,
                    double keep_finished);
 /* Of an unfinished job, it deletes the earlier attempts' output. */

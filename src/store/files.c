@@ -59,6 +59,22 @@ int64_t output_size(int directory, struct output_name name)
     return fstatat(directory, name.text, &status, 0) < 0 ? 0 : status.st_size;
 }
 
+bool output_is_cut(struct db *db, int directory, int64_t id, uint32_t attempt, enum stream stream)
+{
+    AUTO_REDIRECTION struct redirection redirection = {0};
+    const struct extent *own = &redirection.header.extents[stream];
+    int64_t missing = db_run(db,
+                             "SELECT iif(?, stderr_bytes, stdout_bytes) FROM jobs"
+                             " WHERE id = ? AND attempt = ? AND NOT output_deleted",
+                             SQL_INT(stream == STREAM_STDERR), SQL_INT(id), SQL_INT(attempt));
+
+    if (missing > 0)
+        missing -= output_size(directory, output_name(id, attempt, stream));
+    if (missing > 0 && redirection_find(directory, id, attempt, &redirection))
+        missing -= own->end - own->start;
+    return missing > 0;
+}
+
 int64_t output_tail(int directory, struct output_name name, int64_t lines)
 {
     AUTO_CLOSE int file = openat(directory, name.text, O_RDONLY | O_CLOEXEC);

@@ -34,6 +34,7 @@ static void insert(struct db *db, int64_t id, const struct launch *owner, struct
                    const char *command, struct rows *rows)
 {
     spec_set_text(hook, FIELD_COMMAND, command);
+    spec_set_text(hook, FIELD_SHELL, "[]");
     change_insert(db, &(struct new_job){id, owner->uid, owner->gid, JOB_WAITING,
                                         clock_seconds(CLOCK_REALTIME), NAN, .spec = hook});
     rows_add_job(db, id, rows);
@@ -55,7 +56,6 @@ void hooks_insert_for_job(struct db *db, int64_t subject, const struct hook_plan
                             "TPOOL_SUBJECT_STATE", job_state_names[state]),
                   record.data);
     for (enum hook_kind kind = 0; kind < HOOK_KINDS; kind++) {
-        spec_unset(&hook, FIELD_POOL_HOOK);
         if (plan->own[kind] && spec_has(&job.spec, hook_fields[kind]))
             insert(db, id++, &job, &hook, spec_text(&job.spec, hook_fields[kind]), rows);
         if (!plan->of_pool[kind])
@@ -63,8 +63,11 @@ void hooks_insert_for_job(struct db *db, int64_t subject, const struct hook_plan
         AUTO_JSON json_t *word = json_from_text(plan->of_pool[kind]);
         AUTO_BUFFER struct buffer command = {0};
         json_print(&command, word);
-        spec_set_number(&hook, FIELD_POOL_HOOK, 1);
-        insert(db, id++, &job, &hook, command.data, rows);
+        AUTO_SPEC struct spec of_pool = {0};
+        spec_inherit(&of_pool, &hook);
+        spec_unset(&of_pool, FIELD_ULIMITS);
+        spec_set_number(&of_pool, FIELD_POOL_HOOK, 1);
+        insert(db, id++, &job, &of_pool, command.data, rows);
     }
     spec_free(&job.spec);
 }
@@ -85,8 +88,10 @@ static unsigned count_states(struct db *db, uint32_t uid, const char *label, jso
         "SELECT state, sum(count) FROM (SELECT state, 1 AS count FROM labels CROSS JOIN jobs ON id = job WHERE label = ?2 AND uid = ?1"
         " UNION ALL SELECT 0 + key, value FROM json_each((SELECT deleted FROM batch_hooks WHERE uid = ?1 AND label = ?2))) GROUP BY state",
         SQL_INT(uid), SQL_TEXT(label)) {
-        json_object_set_new(counts, job_state_names[db_state(row, 0)],
-                            json_integer(sqlite3_column_int64(row, 1)));
+        const char *name = job_state_names[db_state(row, 0)];
+        json_object_set_new(
+            counts, name,
+            json_integer(json_get_integer(counts, name) + sqlite3_column_int64(row, 1)));
         states |= 1U << db_state(row, 0);
     }
     return states;
@@ -103,15 +108,14 @@ bool hooks_insert_for_batch(struct db *db, uint32_t uid, const char *label, int6
     struct launch batch = {.uid = uid};
     unsigned states = count_states(db, uid, label, counts);
     bool failed = states & (1U << JOB_FAILED | 1U << JOB_TIMED_OUT | 1U << JOB_LOST);
-    bool succeeded = !(states & ~(1U << JOB_SUCCEEDED));
+    bool succeeded = !(states & ~STATES_UNFAILED);
 
     if (states & STATES_UNFINISHED)
         return false;
-    FOR_EACH_ROW(
-        row, db,
-        "UPDATE batch_hooks SET fired = 1, complete = iif(complete, complete, 1 + ends_by_request)"
-        " WHERE uid = ? AND label = ? RETURNING gid, user_groups, fields, complete = 2",
-        SQL_INT(uid), SQL_TEXT(label)) {
+    FOR_EACH_ROW(row, db,
+                 "UPDATE batch_hooks SET fired = 1, complete = iif(complete, complete, 2)"
+                 " WHERE uid = ? AND label = ? RETURNING gid, user_groups, fields, complete = 2",
+                 SQL_INT(uid), SQL_TEXT(label)) {
         AUTO_JSON json_t *fields = json_loads(db_text(row, 2), 0, NULL);
         batch.gid = (uint32_t)sqlite3_column_int64(row, 0);
         spec_read(&batch.spec, fields, &unused);
@@ -145,13 +149,12 @@ bool hooks_has_batch(struct db *db, uint32_t uid, const char *label)
 void hooks_store_batch(struct db *db, const struct stored_batch *batch)
 {
     db_run(db,
-           "INSERT INTO batch_hooks (uid, label, gid, user_groups, fields, kinds, ends_by_request)"
-           " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
+           "INSERT INTO batch_hooks (uid, label, gid, user_groups, fields, kinds)"
+           " VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
            " ON CONFLICT DO UPDATE SET gid = ?3, user_groups = ?4, fields = ?5, kinds = ?6,"
-           " ends_by_request = ?7, complete = 0, fired = 0, deleted = iif(fired, '{}', deleted)",
+           " complete = 0, fired = 0, deleted = iif(fired, '{}', deleted)",
            SQL_INT(batch->uid), SQL_TEXT(batch->label), SQL_INT(batch->gid),
-           SQL_TEXT(batch->groups), SQL_TEXT(batch->fields), SQL_INT(batch->kinds),
-           SQL_INT(batch->ends_by_request));
+           SQL_TEXT(batch->groups), SQL_TEXT(batch->fields), SQL_INT(batch->kinds));
 }
 
 void hooks_complete_batch(struct store *store, uint32_t uid, const char *label)

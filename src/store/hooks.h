@@ -25,11 +25,10 @@ void hook_plan_free(struct hook_plan *plan);
 struct stored_batch {
     uint32_t uid, gid;
     char *label;
-    const char *groups;   /* as in FIELD_GROUPS, or NULL */
-    const char *fields;   /* JSON: the job fields that the hooks' jobs get */
-    unsigned kinds;       /* a bit for each enum hook_kind */
-    bool complete;        /* all its jobs have been submitted */
-    bool ends_by_request; /* so it has failed if its submitter just goes */
+    const char *groups; /* as in FIELD_GROUPS, or NULL */
+    const char *fields; /* JSON: the job fields that the hooks' jobs get */
+    unsigned kinds;     /* a bit for each enum hook_kind */
+    bool complete;      /* all its jobs have been submitted */
 };
 
 bool hooks_has_batch(struct db *db, uint32_t uid, const char *label);

@@ -260,6 +260,33 @@ static const char format_3_ledger[] =
     "  gpu_seconds REAL, gpu_seconds_used REAL, gpu_seconds_unused REAL,"
     "  PRIMARY KEY (uid, pool, hour)) WITHOUT ROWID;";
 
+static const char format_4[] =
+    "ALTER TABLE jobs ADD shell JSON_TEXT;"
+    "ALTER TABLE jobs ADD parameters JSON_TEXT;"
+    "ALTER TABLE jobs ADD transient_key INTEGER;"
+    "ALTER TABLE jobs ADD ulimits TEXT;"
+    "ALTER TABLE jobs ADD digest INTEGER;"
+    "ALTER TABLE jobs ADD requeued INTEGER;"
+    "ALTER TABLE jobs ADD expired INTEGER;"
+    "UPDATE jobs SET requeued = 1 WHERE state <= 2 AND attempt > 1 AND EXISTS (SELECT 1 FROM attempts"
+    "  WHERE job = id AND attempts.attempt = jobs.attempt - 1 AND record LIKE '%\"error\":\"it was %requeued%');"
+    "UPDATE jobs SET state = 10 WHERE state = 8 AND error LIKE 'it depends on a failure of job %';"
+    /* What a job of sbatch's leaves behind is no failure. */
+    "UPDATE jobs SET linger = 0 WHERE argv LIKE '[\"%/tpool-slurm\",%';"
+    "ALTER TABLE open_batches ADD complete INTEGER;"
+    "ALTER TABLE batch_hooks DROP ends_by_request;"
+
+    /* A job that has expired no longer counts toward max_finished. */
+    "DROP INDEX jobs_by_finish;"
+    "CREATE INDEX jobs_by_finish ON jobs (uid, finished_at, state) WHERE finished_at IS NOT NULL AND expired IS NULL;"
+    "CREATE INDEX expired_jobs ON jobs (finished_at) WHERE expired IS NOT NULL;"
+    "CREATE TRIGGER job_expired AFTER UPDATE OF expired ON jobs WHEN old.expired IS NULL BEGIN"
+    "  UPDATE usage SET finished = finished - 1 WHERE uid = new.uid;"
+    "END;"
+    "CREATE TRIGGER expired_job_deleted AFTER DELETE ON jobs WHEN old.expired BEGIN"
+    "  UPDATE usage SET finished = finished + 1 WHERE uid = old.uid;"
+    "END;";
+
 /* Format 1 stored no names, and no groups with a job. */
 static void fill_in_users(struct db *db)
 {
@@ -313,4 +340,5 @@ const struct migration migrations[STORE_FORMAT] = {
     {{format_1, format_1_triggers}, NULL},
     {{format_2}, NULL},
     {{format_3, format_3_state, format_3_ledger}, convert_to_3},
+    {{format_4}, NULL},
 };

@@ -3,7 +3,7 @@
 
 #include "store/db.h"
 
-#define STORE_FORMAT 3
+#define STORE_FORMAT 4
 
 struct migration {
     const char *scripts[4];         /* ends with NULL; a C string may hold only so much */

@@ -12,7 +12,7 @@ void open_batches_add(struct store *store, uint32_t uid, const char *batch, cons
 {
     store_run(
         store, WRITE_LAZY,
-        "INSERT OR REPLACE INTO open_batches SELECT value, ?1, ?2, ?4 FROM json_each(?3) UNION SELECT ?2, ?1, ?2, ?4",
+        "INSERT OR REPLACE INTO open_batches SELECT value, ?1, ?2, ?4, NULL FROM json_each(?3) UNION SELECT ?2, ?1, ?2, ?4, NULL",
         SQL_INT(uid), SQL_TEXT(batch), SQL_TEXT(labels), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
     store_run(store, WRITE_LAZY,
               "DELETE FROM open_batches WHERE uid = ?1 AND at <"
@@ -22,10 +22,15 @@ void open_batches_add(struct store *store, uint32_t uid, const char *batch, cons
 
 void open_batches_remove(struct store *store, uint32_t uid, const char *batch)
 {
-    store_run(store, WRITE_LAZY, "DELETE FROM open_batches WHERE uid = ?1 AND batch = ?2",
-              SQL_INT(uid), SQL_TEXT(batch));
-    store_run(store, WRITE_LAZY, DELETE_EMPTY " AND uid = ? AND label = ?", SQL_INT(uid),
+    store_run(store, WRITE_LAZY,
+              "UPDATE open_batches SET complete = 1 WHERE uid = ?1 AND batch = ?2", SQL_INT(uid),
               SQL_TEXT(batch));
+    store_run(store, WRITE_LAZY,
+              "DELETE FROM open_batches WHERE uid = ?1 AND batch = ?2 AND EXISTS"
+              " (SELECT 1 FROM labels CROSS JOIN jobs ON id = job WHERE label = ?2 AND uid = ?1)",
+              SQL_INT(uid), SQL_TEXT(batch));
+    store_run(store, WRITE_LAZY, DELETE_EMPTY " AND uid = ?1 AND label = ?2 AND batch != ?2",
+              SQL_INT(uid), SQL_TEXT(batch));
 }
 
 void open_batches_trim(struct db *db)
@@ -48,4 +53,10 @@ bool open_batches_have(struct db *db, const struct filter *filter)
     return filter->label && !filter->ids &&
            db_run(db, "SELECT " HAS_OPEN_BATCH("?1", "?2"), SQL_TEXT(filter->label),
                   SQL_INT(filter->uid));
+}
+
+bool open_batches_know(struct db *db, const struct filter *filter)
+{
+    return db_run(db, "SELECT 1 FROM open_batches WHERE label = ? AND ? IN (uid, -1)",
+                  SQL_TEXT(filter->label), SQL_INT(filter->uid));
 }

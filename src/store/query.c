@@ -1,5 +1,6 @@
 #include "store/query.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "base/json_out.h"
@@ -28,6 +29,7 @@ static void find_ids(struct query *query, struct db *db)
         search_jobs(db, &query->filter, &query->matches);
     query->expired = expired_read(db, &query->filter);
     query->incomplete = open_batches_have(db, &query->filter);
+    query->has_batch = query->filter.label && open_batches_know(db, &query->filter);
 }
 
 static void add_last_line(struct query *query, struct db *db, int64_t id)
@@ -35,8 +37,13 @@ static void add_last_line(struct query *query, struct db *db, int64_t id)
     AUTO_BUFFER struct buffer line = {0};
     int64_t attempt = db_run(db, "SELECT attempt FROM jobs WHERE id = ?", SQL_INT(id));
 
-    output_last_line(query->output_directory, id, (uint32_t)attempt, &line);
+    bool is_cut = output_is_cut(db, query->output_directory, id, (uint32_t)attempt, STREAM_STDOUT);
+
+    if (!is_cut)
+        output_last_line(query->output_directory, id, (uint32_t)attempt, &line);
     json_reopen_object(&query->json);
+    if (is_cut)
+        json_put_bool(&query->json, "output_missing", true);
     json_put_new(&query->json, "last_line",
                  line.size ? json_from_bytes(line.data, line.size) : NULL);
     json_close_object(&query->json);
@@ -93,7 +100,9 @@ static void read_job(struct query *query, struct db *db)
     buffer_resize(&query->json, 0);
     if (row_read(db, query->filter.after_id, &row) && (uid == ANY_USER || uid == row.uid) &&
         (add_shared(query, db, row.id) || record_add(db, row.id, &query->json))) {
-        query->job = (struct job_summary){row.id, row.uid, row.state, row.attempt, .ran = row.ran};
+        query->job = (struct job_summary){
+            row.id,      row.uid, row.state,
+            row.attempt, row.ran, .digest = spec_number_or(&row.spec, FIELD_DIGEST, NAN)};
         snprintf(query->job.pool, sizeof(query->job.pool), "%s", spec_text(&row.spec, FIELD_POOL));
     }
     spec_free(&row.spec);

@@ -24,7 +24,8 @@ struct job_summary {
     uint32_t uid;
     enum job_state state;
     uint32_t attempt;
-    bool ran; /* this attempt has started */
+    bool ran;      /* this attempt has started */
+    double digest; /* or NAN */
     char pool[33];
 };
 
@@ -39,6 +40,7 @@ struct query {
     struct refusal refusal; /* an unknown job or pool, or a store that failed */
     struct matches matches;
     struct expired expired; /* beside the matches */
+    bool has_batch;         /* their label has a batch, perhaps without jobs */
     bool incomplete;        /* their label has a batch that may lack jobs */
     int64_t descendants;
     struct job_summary job;

@@ -117,7 +117,7 @@ static int64_t request_copy(struct reading *reading)
 {
     const struct output_position *position = &reading->position;
     const struct redirection_header *header = &reading->redirection.header;
-    struct copy_request request = {.from_tail = position->from_tail};
+    struct copy_request request = {.from_tail = position->from_tail, .attempt = position->attempt};
     AUTO_BUFFER struct buffer packed = {0};
     int64_t total = 0;
 
@@ -216,8 +216,17 @@ static void read_files(struct read *read, struct db *db)
     if (!reading->too_much)
         read_in_order(reading, ends);
     reading->position.from_tail = false;
-    if (reading->last && !reading->more && !reading->has_record)
-        record_add(db, reading->position.id, &reading->record);
+    if (!reading->last || reading->more || reading->has_record)
+        return;
+    for (enum stream stream = 0; stream < STREAM_COUNT && !reading->too_much; stream++)
+        if (!reading->position.muted[stream] &&
+            output_is_cut(db, reading->directory, reading->position.id, reading->position.attempt,
+                          stream))
+            add_event(reading, stream, "error",
+                      json_sprintf("the end of its %s is missing, as after a power cut",
+                                   stream_names[stream]),
+                      0);
+    record_add(db, reading->position.id, &reading->record);
 }
 
 static void files_read(struct read *read, const char *failure)

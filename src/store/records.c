@@ -182,9 +182,11 @@ void narrow_end(struct narrow_records *records)
 void record_put_counts(struct buffer *out, const char *key, const int64_t counts[JOB_STATE_COUNT])
 {
     json_open_object(out, key);
-    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
-        if (counts[state] > 0)
-            json_put_integer(out, job_state_names[state], counts[state]);
+    for (enum job_state state = 0; state < JOB_STATES_NAMED; state++) {
+        int64_t count = counts[state] + (state == JOB_SKIPPED ? counts[JOB_UNNEEDED] : 0);
+        if (count > 0)
+            json_put_integer(out, job_state_names[state], count);
+    }
     json_close_object(out);
 }
 
@@ -252,8 +254,8 @@ bool record_add_batches(struct db *db, int64_t uid, const char *label, size_t ma
         int64_t counts[JOB_STATE_COUNT] = {0}, expired[JOB_STATE_COUNT] = {0};
         for (char *at = (char *)db_text(row, 4); *at;) {
             unsigned long state = strtoul(at, &at, 10);
-            counts[MIN(state, JOB_LOST)] += strtoll(at, &at, 10);
-            expired[MIN(state, JOB_LOST)] += strtoll(at, &at, 10);
+            counts[MIN(state, JOB_STATE_COUNT - 1)] += strtoll(at, &at, 10);
+            expired[MIN(state, JOB_STATE_COUNT - 1)] += strtoll(at, &at, 10);
         }
         record_put_counts(out, "counts", counts);
         record_put_counts(out, "expired", expired);

@@ -18,7 +18,7 @@ static const struct {
 } dependency_kinds[] = {
     {FIELD_AFTER, 1U << JOB_SUCCEEDED},
     {FIELD_AFTER_ANY, STATES_FINISHED},
-    {FIELD_AFTER_FAILURE, STATES_FINISHED & ~(1U << JOB_SUCCEEDED)},
+    {FIELD_AFTER_FAILURE, STATES_FINISHED & ~STATES_UNFAILED},
 };
 
 /* A column costs more to fetch than to compute, so the row's flags come as the bits of one. */

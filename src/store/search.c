@@ -2,6 +2,10 @@
 
 /* So many of a user's jobs expire in one pass; the next pass follows at once. */
 #define EXPIRED_MAX 50000
+/* As in the index jobs_by_finish. */
+#define IS_KEPT "finished_at IS NOT NULL AND expired IS NULL"
+#define IS_SPARED                                                                                  \
+    "EXISTS (SELECT 1 FROM spared WHERE id BETWEEN first_id AND last_id AND until > ?2)"
 
 static void add_state_test(const struct filter *filter, bool by_index, struct buffer *sql)
 {
@@ -51,7 +55,7 @@ static void write_query(const struct filter *filter, struct buffer *sql)
     add_state_test(filter, !filter->ids && !by_label && !by_finish, sql);
 
     if (by_finish)
-        buffer_add_text(sql, " AND finished_at IS NOT NULL ORDER BY finished_at DESC");
+        buffer_add_text(sql, " AND " IS_KEPT " ORDER BY finished_at DESC");
     else
         buffer_printf(sql, " ORDER BY %s%s", id, filter->order == ORDER_NEWEST ? " DESC" : "");
     buffer_add_text(sql, " LIMIT ?7");
@@ -127,16 +131,16 @@ void search_skipped(struct db *db, struct matches *matches)
     matches_sort(matches);
     sqlite3_stmt *row = db_query(
         db,
-        "SELECT jobs.id, value FROM jobs CROSS JOIN json_tree(json_array(json(after), json(after_failure)))"
-        " WHERE state = ? AND jobs.id > ? AND type = 'integer' ORDER BY jobs.id",
-        SQL_INT(JOB_SKIPPED), SQL_INT(matches->items[0].id));
+        "SELECT jobs.id, value, state FROM jobs CROSS JOIN json_tree(json_array(json(after), json(after_failure)))"
+        " WHERE state IN (?, ?) AND jobs.id > ? AND type = 'integer' ORDER BY jobs.id",
+        SQL_INT(JOB_SKIPPED), SQL_INT(JOB_UNNEEDED), SQL_INT(matches->items[0].id));
     for (int64_t settled = 0; db_next(db, row);) {
         int64_t id = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
         if (id == settled || !(matches_find(matches, parent) || matches_find(&found, parent)))
             continue;
         settled = id;
         if (!matches_find(matches, id))
-            *APPEND(found.items, found.count) = (struct match){id, JOB_SKIPPED, true};
+            *APPEND(found.items, found.count) = (struct match){id, db_state(row, 2), true};
     }
     for (size_t i = 0; i < found.count; i++)
         *APPEND(matches->items, matches->count) = found.items[i];
@@ -175,23 +179,22 @@ struct account_totals search_account(struct db *db, uint32_t uid)
 /* By how much a user is over each limit. */
 struct excess {
     int64_t count, input, output;
+    double taken_until; /* all that had finished by then have been taken */
 };
 
-/* Walks from the oldest, for as long as any limit is still exceeded. */
+/* Walks from the oldest, for as long as the age, the input or the output is past its limit. */
 static void expire_finished(struct db *db, const struct expiry *limits, int64_t uid,
                             struct excess *excess, struct ids *jobs, struct ids *outputs)
 {
     size_t most = jobs->count + outputs->count + EXPIRED_MAX;
     sqlite3_stmt *row =
         db_query(db,
-                 "SELECT id, finished_at, input_size, output_size, EXISTS (SELECT 1 FROM spared"
-                 "   WHERE id BETWEEN first_id AND last_id AND until > ?2) FROM jobs"
-                 " WHERE uid = ?1 AND finished_at IS NOT NULL ORDER BY finished_at",
+                 "SELECT id, finished_at, input_size, output_size, " IS_SPARED " FROM jobs"
+                 " WHERE uid = ?1 AND " IS_KEPT " ORDER BY finished_at",
                  SQL_INT(uid), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
 
     while (db_next(db, row)) {
-        bool whole =
-            excess->count > 0 || excess->input > 0 || db_real(row, 1) < limits->finished_before;
+        bool whole = excess->input > 0 || db_real(row, 1) < limits->finished_before;
         int64_t output_size = sqlite3_column_int64(row, 3);
         if (jobs->count + outputs->count == most)
             excess->output = 0;
@@ -200,10 +203,34 @@ static void expire_finished(struct db *db, const struct expiry *limits, int64_t 
         if ((whole || output_size > 0) && !sqlite3_column_int(row, 4))
             ids_add(whole ? jobs : outputs, sqlite3_column_int64(row, 0));
         excess->count -= whole;
+        excess->taken_until = whole ? db_real(row, 1) : excess->taken_until;
         excess->input -= whole ? sqlite3_column_int64(row, 2) : 0;
         excess->output -= output_size;
     }
     sqlite3_reset(row);
+}
+
+/* Successes go first, but not those among the latest tenth, or old failures would leave them no
+ * room. */
+static void expire_surplus(struct db *db, const struct expiry *limits, int64_t uid,
+                           struct excess *excess, struct ids *jobs)
+{
+    excess->count = MIN(excess->count, EXPIRED_MAX);
+    for (int successes = 1; successes >= 0 && excess->count > 0; successes--)
+        FOR_EACH_ROW(
+            row, db,
+            "SELECT id, " IS_SPARED
+            " FROM jobs INDEXED BY jobs_by_finish WHERE uid = ?1 AND " IS_KEPT
+            " AND finished_at > ?3 AND (state = ?4) = ?5 AND finished_at <= (SELECT finished_at FROM jobs"
+            "  WHERE uid = ?1 AND " IS_KEPT " ORDER BY finished_at DESC LIMIT 1 OFFSET ?6)"
+            " ORDER BY finished_at LIMIT ?7",
+            SQL_INT(uid), SQL_REAL(clock_seconds(CLOCK_REALTIME)), SQL_REAL(excess->taken_until),
+            SQL_INT(JOB_SUCCEEDED), SQL_INT(successes), SQL_INT(limits->max_finished / 10),
+            SQL_INT(excess->count)) {
+            if (!sqlite3_column_int(row, 1))
+                ids_add(jobs, sqlite3_column_int64(row, 0));
+            excess->count--;
+        }
 }
 
 #define EARLIER_OUTPUT                                                                             \
@@ -230,12 +257,18 @@ void search_expired(struct db *db, const struct expiry *limits, struct ids *jobs
             sqlite3_column_int64(usage, 2) - limits->max_input,
             sqlite3_column_int64(usage, 3) - limits->max_output +
                 db_run(db, "SELECT sum(output_size)" EARLIER_OUTPUT, SQL_INT(uid)),
+            0,
         };
         for (size_t i = 0; i < limits->running_count; i++)
             excess.output += limits->running[i].uid == uid ? limits->running[i].bytes : 0;
         expire_finished(db, limits, uid, &excess, jobs, outputs);
+        expire_surplus(db, limits, uid, &excess, jobs);
         expire_earlier_attempts(db, uid, excess.output, outputs);
     }
+    FOR_EACH_ROW(row, db,
+                 "SELECT id FROM jobs WHERE expired IS NOT NULL AND finished_at < ? LIMIT ?",
+                 SQL_REAL(limits->finished_before), SQL_INT(EXPIRED_MAX))
+        ids_add(jobs, sqlite3_column_int64(row, 0));
 }
 
 int64_t search_last_id(struct db *db)

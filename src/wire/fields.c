@@ -31,7 +31,13 @@ const char *field_column(enum field field)
     return job_fields[field].column ? job_fields[field].column : job_fields[field].name;
 }
 
+unsigned field_displaces(enum field field)
+{
+    return field_is(field, IS_WORK) ? IS_WORK | WITH_COMMAND
+                                    : job_fields[field].flags & IS_START_TIME;
+}
+
 bool field_excludes(enum field field, enum field other)
 {
-    return field != other && field_is(other, job_fields[field].flags & (IS_WORK | IS_START_TIME));
+    return field != other && field_is(other, field_displaces(field));
 }

@@ -26,6 +26,8 @@ enum field_flag {
     FOR_ADMISSION = 1 << 11,  /* it is read back to judge an edit or a retry */
     FOR_HOOKS = 1 << 12,      /* a hook's job is made from it */
     SHARED = 1 << 13,         /* other users see it, with `show_jobs = all` */
+    WITH_COMMAND = 1 << 14,   /* it means nothing without `command`, so new work replaces it */
+    IN_DIGEST = 1 << 15,      /* it decides the job's result; see spec_digest() */
 };
 
 struct job_field {
@@ -45,7 +47,9 @@ extern const struct job_field job_fields[FIELD_COUNT];
 /* The field that a request may give under that name, or -1. */
 int field_find(const char *name);
 const char *field_column(enum field field);
-/* Whether a job can have only one of the two. */
+/* The flags of the fields that a job loses when it is given this one. */
+unsigned field_displaces(enum field field);
+/* Whether giving a job the first takes away the second. */
 bool field_excludes(enum field field, enum field other);
 
 static inline bool field_is(enum field field, unsigned any_of)

@@ -9,6 +9,9 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* A script may take so many seconds from working out a time to passing it on. */
+#define PAST_TOLERANCE 60
+
 json_t *option_bytes(const char *text, char **why UNUSED)
 {
     return json_string_nocheck(text);
@@ -130,7 +133,15 @@ json_t *option_ids(const char *text, char **why)
 json_t *option_time(const char *text, char **why)
 {
     double moment;
-    return parse_moment(text, time(NULL), &moment, why) < 0 ? NULL : json_real(moment);
+    time_t now = time(NULL);
+
+    if (parse_moment(text, now, &moment, why) < 0)
+        return NULL;
+    if (moment >= (double)now - PAST_TOLERANCE)
+        return json_real(moment);
+    explain(why, 0, "that was %s ago; give a later time, or for at once leave the option out",
+            approximate_duration((double)now - moment).text);
+    return NULL;
 }
 
 json_t *option_past(const char *text, char **why)
@@ -165,16 +176,14 @@ json_t *option_size(const char *text, char **why UNUSED)
     return parse_size(text, &bytes) < 0 || bytes == 0 ? NULL : json_integer(bytes);
 }
 
-/* No program fits in a few megabytes, and Slurm reads a bare number as megabytes. */
 json_t *option_memory(const char *text, char **why)
 {
-    int64_t bare;
+    AUTO_FREE char *doubt = size_doubt(text, BARE_MEMORY_MIN);
 
-    if (parse_integer(text, 1, (int64_t)(4 * MIB), &bare) == 0)
-        explain(why, 0,
-                "a bare number is bytes; for megabytes write %" PRId64
-                "M, and for gigabytes %" PRId64 "G",
-                bare, bare);
+    if (doubt) {
+        explain(why, 0, "it %s", doubt);
+        return NULL;
+    }
     return strcasecmp(text, "auto") == 0 ? json_string("auto") : option_size(text, why);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* `why` is the cause of a NULL, or a warning about a value. */
+/* `why` may be set to the cause of a NULL. */
 typedef json_t *option_fn(const char *text, char **why);
 
 option_fn option_bytes, option_text, option_texts, option_words, option_duration, option_linger,

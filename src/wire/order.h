@@ -12,6 +12,7 @@
 #include <sched.h>
 
 #include "base/buffer.h"
+#include "base/ulimits.h"
 #include "wire/journal.h"
 
 /* The descriptors that a runner starts with. */
@@ -33,6 +34,7 @@ enum order_kind {
     ORDER_TYPE, /* pass PART_INPUT to the job's terminal, and the header's `window` if it has rows
                  */
     ORDER_SET_TIMEOUT, /* only for a runner whose notes have NOTE_TIMEOUT_MOVES */
+    ORDER_SET_MAX_OUTPUT,
 };
 
 enum order_part {
@@ -69,6 +71,7 @@ struct order_options {
     int32_t warn_signal; /* or 0 */
     uint16_t is_redirected[STREAM_COUNT];
     uint64_t batch_slot; /* for its notes */
+    struct ulimits ulimits;
 };
 
 /* Each is empty if there is none. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -80,6 +81,12 @@ uint64_t extent_checksum(int file, const struct extent *extent)
     return pread(file, bytes, (size_t)size, extent->end - size) == size
                ? hash_bytes(bytes, (size_t)size)
                : 0;
+}
+
+char *redirection_old_path(const char *path, uint32_t attempt)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    return xasprintf("%s.attempt-%" PRIu32, real ? real : path, attempt);
 }
 
 int redirection_open(const char *path, int flags)

@@ -49,6 +49,8 @@ void redirection_free(struct redirection *redirection);
 /* Of its last few bytes, which tells when a file has been written over. 0 if they cannot be read.
  */
 uint64_t extent_checksum(int file, const struct extent *extent);
+/* Where a file that this attempt wrote is kept once a retry has started afresh. */
+FRESH char *redirection_old_path(const char *path, uint32_t attempt);
 /* Opens a path that a user named. It waits for no FIFO, and follows no link into /proc/PID. */
 int redirection_open(const char *path, int flags);
 
@@ -56,6 +58,7 @@ int redirection_open(const char *path, int flags);
 struct copy_request {
     int64_t offsets[STREAM_COUNT]; /* within the extent; negative if the stream is not wanted */
     int64_t from_tail;             /* the offsets are numbers of lines from the end */
+    int64_t attempt;
 };
 
 #define COPY_SIZE_MAX (256 * KIB)

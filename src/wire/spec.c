@@ -90,6 +90,10 @@ bool spec_read(struct spec *spec, json_t *request, struct refusal *refusal)
     }
     if (spec_count(spec, IS_START_TIME) > 1)
         return refuse(refusal, ERROR_BAD_REQUEST, "give \"delay\" or \"at\", not both");
+    if (spec_count(spec, WITH_COMMAND) > 0 &&
+        (spec_has(spec, FIELD_ARGV) || spec_has(spec, FIELD_PAYLOAD)))
+        return refuse(refusal, ERROR_BAD_REQUEST,
+                      "\"shell\" and \"parameters\" go with \"command\"");
     if (spec_count(spec, IS_WORK) > 1)
         return refuse(refusal, ERROR_BAD_REQUEST,
                       "give only one of \"argv\", \"command\" and \"payload\"");
@@ -98,8 +102,10 @@ bool spec_read(struct spec *spec, json_t *request, struct refusal *refusal)
 
 void spec_inherit(struct spec *spec, const struct spec *defaults)
 {
-    unsigned given = (spec_count(spec, IS_WORK) ? IS_WORK : 0U) |
-                     (spec_count(spec, IS_START_TIME) ? IS_START_TIME : 0U);
+    unsigned given = 0;
+
+    FOR_EACH_FIELD_OF(field, spec)
+        given |= field_displaces(field);
 
     FOR_EACH_FIELD_OF(field, defaults) {
         if (spec_has(spec, field) || field_is(field, given))
@@ -163,6 +169,29 @@ size_t spec_dependency_count(const struct spec *spec)
 {
     return (size_t)(spec_number(spec, FIELD_AFTER) + spec_number(spec, FIELD_AFTER_ANY) +
                     spec_number(spec, FIELD_AFTER_FAILURE));
+}
+
+/* The order of an object's members does not count, and an empty list is as good as none. */
+double spec_digest(const struct spec *spec)
+{
+    uint64_t digest = 0;
+
+    FOR_EACH_FIELD_OF(field, spec) {
+        const char *name = job_fields[field].name, *text = spec_text(spec, field);
+        size_t size = spec_text_size(spec, field);
+        if (!field_is(field, IN_DIGEST) || (field_is(field, WITH_COMMAND) && size <= strlen("[]")))
+            continue;
+        AUTO_JSON json_t *objects =
+            (field == FIELD_PAYLOAD || field == FIELD_SET_ENV) && strchr(text, '{')
+                ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
+                : NULL;
+        AUTO_FREE char *sorted =
+            objects ? json_dumps(objects, JSON_SORT_KEYS | JSON_ENCODE_ANY) : NULL;
+        uint64_t pair[] = {hash_bytes(name, strlen(name)),
+                           sorted ? hash_bytes(sorted, strlen(sorted)) : hash_bytes(text, size)};
+        digest += hash_bytes(pair, sizeof(pair));
+    }
+    return (double)(digest >> 12);
 }
 
 double spec_due_at(const struct spec *spec, double now)

@@ -74,5 +74,8 @@ json_t *spec_json(const struct spec *spec, enum field field);
 
 /* At most so many jobs are named by those fields. */
 size_t spec_dependency_count(const struct spec *spec);
+/* A number that differs for jobs whose fields IN_DIGEST do. The store holds it, so it cannot
+ * change. */
+double spec_digest(const struct spec *spec);
 /* The time for which it asks, or NAN. */
 double spec_due_at(const struct spec *spec, double now);

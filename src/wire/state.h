@@ -14,6 +14,8 @@ enum job_state {
     JOB_DISCARDED,
     JOB_SKIPPED,
     JOB_LOST,
+    /* It is shown as skipped. It was for a failure that did not come, so it has not failed. */
+    JOB_UNNEEDED,
     JOB_STATE_COUNT,
 };
 
@@ -21,6 +23,10 @@ enum job_state {
 #define STATES_HELD (1U << JOB_STATE_COUNT)
 #define STATES_UNFINISHED (1U << JOB_WAITING | 1U << JOB_QUEUED | 1U << JOB_RUNNING | STATES_HELD)
 #define STATES_FINISHED (STATES_HELD - (1U << JOB_SUCCEEDED))
+
+#define STATES_UNFAILED (1U << JOB_SUCCEEDED | 1U << JOB_UNNEEDED)
+/* The states below this have names of their own. */
+#define JOB_STATES_NAMED JOB_UNNEEDED
 
 /* Ends with NULL. */
 extern const char *const job_state_names[];

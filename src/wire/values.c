@@ -68,6 +68,11 @@ static bool is_labels(const struct value_type *type UNUSED, const json_t *value)
     return json_array_size(value) <= LABELS_MAX && is_list_of(&value_text, value);
 }
 
+static bool is_word_list(const struct value_type *type UNUSED, const json_t *value)
+{
+    return is_list_of(&value_word, value);
+}
+
 static bool is_argv(const struct value_type *type UNUSED, const json_t *value)
 {
     return json_array_size(value) > 0 && is_list_of(&value_word, value);
@@ -131,7 +136,7 @@ unsigned states_of(const json_t *value)
             return 0;
         states |= state < 0 ? STATES_HELD : 1U << state;
     }
-    return states;
+    return states & 1U << JOB_SKIPPED ? states | 1U << JOB_UNNEEDED : states;
 }
 
 static bool is_states(const struct value_type *type UNUSED, const json_t *value)
@@ -261,6 +266,8 @@ const struct value_type
                    .max = JSON_STDIN_MAX, .storage = STORED_AS_BLOB},
     value_word = {option_word, "text", false, is_word, .must_be = "a string or {\"base64\":...}, without NUL",
                   .storage = STORED_AS_JSON},
+    value_word_list = {.accepts = is_word_list, .storage = STORED_AS_JSON,
+                       .must_be = "a list of strings or {\"base64\":...}, without NUL"},
     value_argv = {.accepts = is_argv, .storage = STORED_AS_JSON,
                   .must_be = "a list of one or more strings or {\"base64\":...}, without NUL"},
     value_directory = {option_directory, "a directory", false, is_directory, "an absolute path, without NUL",

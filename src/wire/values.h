@@ -5,6 +5,8 @@
 
 #define TEXT_BYTES_MAX 1024
 #define USES_MAX 8
+/* In place of a user's name. */
+#define ALL_USERS "all"
 #define RESOURCE_NAME_MAX 32
 
 /* The form in which a job field is kept, in a spec and in its column. */
@@ -43,9 +45,9 @@ struct flag {
 
 extern const struct value_type value_bool, value_count, value_id, value_ids, value_offset,
     value_priority, value_retries, value_duration, value_timeout, value_linger, value_time,
-    value_text, value_labels, value_bytes, value_input, value_word, value_words, value_argv,
-    value_directory, value_path, value_env, value_umask, value_json, value_states, value_stream,
-    value_order, value_signal, value_settings, value_fields, value_cpus, value_gpus,
+    value_text, value_labels, value_bytes, value_input, value_word, value_words, value_word_list,
+    value_argv, value_directory, value_path, value_env, value_umask, value_json, value_states,
+    value_stream, value_order, value_signal, value_settings, value_fields, value_cpus, value_gpus,
     value_gpu_memory, value_memory, value_uses, value_columns, value_size, value_variables,
     value_extent;
 

@@ -12,6 +12,9 @@ struct assignment {
     /* NULL, or what it holds of the budget: {"granted":{RESOURCE:AMOUNT...},"cores":[NUMBER...],
      * "devices":[NAME...],"minors":[NUMBER or null...]}, with a minor for each of those GPUs. */
     char *holding;
+    /* NULL unless jobs hold GPUs: {"all":"NAME,NAME...","held":[[NAME,UUID]...]}. */
+    char *other_gpus;
+    bool is_followed;    /* so the pool's `max_output` does not hold */
     unsigned batch_slot; /* from 1, among its batch's running jobs; 0 stands for `slot` + 1 */
     double auto_memory;  /* what `--memory auto` means to the pool's launcher, if it has one */
 };

@@ -35,6 +35,9 @@ static void pass_on_interruptions(struct attempt *attempt)
 
     if (pending->signal)
         send_short_order(attempt, (struct order_header){ORDER_SIGNAL, .signal = pending->signal});
+    if (pending->max_output)
+        send_short_order(attempt, (struct order_header){ORDER_SET_MAX_OUTPUT,
+                                                        .max_output = pending->max_output});
     if (pending->truncate)
         send_short_order(attempt, (struct order_header){.kind = ORDER_TRUNCATE});
     if (pending->timeout > 0)
@@ -59,6 +62,7 @@ void attempt_interrupt(struct attempt *attempt, struct interruption interruption
     pending->warn_and_cancel |= interruption.warn_and_cancel;
     pending->truncate |= interruption.truncate;
     pending->leave |= interruption.leave;
+    pending->max_output = MAX(pending->max_output, interruption.max_output);
     pending->signal = interruption.signal ? interruption.signal : pending->signal;
     pending->timeout = interruption.timeout > 0 ? interruption.timeout : pending->timeout;
     pass_on_interruptions(attempt);

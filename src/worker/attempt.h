@@ -16,7 +16,8 @@ struct interruption {
     bool truncate;
     bool leave;
     int signal;
-    double timeout; /* the new one, or 0 */
+    double timeout; /* each of these is the new one, or 0 */
+    int64_t max_output;
 };
 
 /* The runner's latest word on the job in hand. What is not known is 0, NAN, -1 or NULL. */

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/shell.h"
+#include "base/ulimits.h"
 #include "store/rows.h"
 #include "worker/confine.h"
 #include "worker/environment.h"
@@ -27,26 +28,57 @@ static int add_words(const struct spec *spec, enum field field, struct buffer *o
             return -EINVAL;
         buffer_add(out, "", 1);
     }
-    return count > 0 ? 0 : -EINVAL;
+    return 0;
+}
+
+/* The shell with its options, -c and the text; and then $0 and the parameters. */
+static int add_command(const struct spec *spec, struct buffer *words)
+{
+    if (spec_has(spec, FIELD_SHELL) && add_words(spec, FIELD_SHELL, words) < 0)
+        return -EINVAL;
+    if (words->size == 0)
+        buffer_add_string(words, spec_has(spec, FIELD_SHELL) ? shell_default() : "/bin/sh");
+
+    AUTO_FREE char *shell = xstrdup(words->data);
+    buffer_add_string(words, "-c");
+    int r = add_words(spec, FIELD_COMMAND, words);
+    if (r < 0 || !spec_has(spec, FIELD_PARAMETERS))
+        return r;
+    buffer_add_string(words, shell);
+    return add_words(spec, FIELD_PARAMETERS, words);
+}
+
+/* `exec` runs no function, and bash takes functions from its environment. */
+static bool may_bring_functions(const struct buffer *env)
+{
+    FOR_EACH_STRING(variable, env)
+        if (strstr(variable, "BASH_FUNC_") || strstr(variable, "BASH_ENV="))
+            return true;
+    return false;
 }
 
 static int add_arguments(const struct pool_config *pool, const struct spec *spec,
-                         struct buffer *argv)
+                         struct order *order)
 {
+    struct buffer *argv = &order->parts[PART_ARGV];
     AUTO_BUFFER struct buffer words = {0};
-    bool direct = spec_has(spec, FIELD_ARGV);
-    size_t taken = 0, before = sizeof(SHELL_WORDS);
 
-    if (!direct)
-        buffer_add(&words, SHELL_WORDS, before);
-    if (pool->handler)
-        buffer_add_string(&words, pool->handler);
-    else if (add_words(spec, direct ? FIELD_ARGV : FIELD_COMMAND, &words) < 0)
+    if (pool->handler) {
+        shell_add_words(argv, pool->handler);
+        return 0;
+    }
+    if ((spec_has(spec, FIELD_ARGV) ? add_words(spec, FIELD_ARGV, &words)
+                                    : add_command(spec, &words)) < 0 ||
+        words.size == 0)
         return -EINVAL;
 
-    if (words.size > before && memcmp(words.data, SHELL_WORDS, before) == 0) {
-        shell_add_words(argv, words.data + before);
-        taken = before + strlen(words.data + before) + 1;
+    const char *text = shell_text_of(&words);
+    size_t taken = 0;
+    if (text && !may_bring_functions(&order->parts[PART_ENV])) {
+        taken = (size_t)(text - words.data);
+        buffer_add(argv, words.data, taken);
+        shell_exec_last(argv, text);
+        taken += strlen(text);
     }
     buffer_add(argv, words.data + taken, words.size - taken);
     return 0;
@@ -59,6 +91,34 @@ static bool has_own_files(const struct spec *spec)
            spec_number(spec, FIELD_TTY) <= 0;
 }
 
+/* A submitter does not shape a guarded launcher, and can only add to a pool's nice value. */
+static struct ulimits choose_ulimits(const struct pool_config *pool, const struct spec *spec,
+                                     struct order_process *process)
+{
+    struct ulimits ulimits =
+        ulimits_parse(launcher_is_guarded(pool) ? NULL : spec_text(spec, FIELD_ULIMITS));
+
+    if (pool->nice != NICE_UNCHANGED)
+        process->nice = ulimits.nice =
+            (int)(ulimits.nice > 0 ? MAX(ulimits.nice, pool->nice) : pool->nice);
+    return ulimits;
+}
+
+/* A job that an earlier release stored has only its account's groups. */
+static int look_up_user(struct composer *composer, const struct launch *job, bool as_submitter,
+                        char **why)
+{
+    const struct pool_config *pool = composer->assignment.pool;
+    uid_t uid = as_submitter ? job->uid : pool->user.id;
+    int r = identity_look_up(&composer->identity, uid, as_submitter ? job->gid : uid, why);
+
+    if (r == 0)
+        identity_take_groups(&composer->identity,
+                             as_submitter && spec_has(&job->spec, FIELD_ULIMITS) ? &job->gid : NULL,
+                             spec_text(&job->spec, FIELD_GROUPS));
+    return r;
+}
+
 static int describe_process(struct composer *composer, const struct launch *job,
                             struct order *order, char **why)
 {
@@ -66,8 +126,7 @@ static int describe_process(struct composer *composer, const struct launch *job,
     const struct pool_config *pool = assignment->pool;
     const struct identity *identity = &composer->identity;
     const struct spec *spec = &job->spec;
-    uid_t uid = pool->user.name ? pool->user.id : job->uid;
-    int r = identity_look_up(&composer->identity, uid, pool->user.name ? uid : job->gid, why);
+    int r = look_up_user(composer, job, !pool->user.name, why);
     bool holds_up_pool = pool->user.name || pool->handler || r == -EMFILE || r == -ENFILE;
     if (r < 0)
         return holds_up_pool ? -EAGAIN : -ESRCH;
@@ -76,16 +135,17 @@ static int describe_process(struct composer *composer, const struct launch *job,
                                            (uint16_t)spec_number(spec, FIELD_TTY_COLUMNS)};
     order->header.worker_slot = assignment->slot;
     order->header.kill_grace = pool->kill_grace;
-    order->header.max_output = MIN(pool->max_output, assignment->config->daemon.max_total_output);
+    order->header.max_output = MIN(assignment->is_followed ? INT64_MAX : pool->max_output,
+                                   assignment->config->daemon.max_total_output);
     order->header.max_jobs = pool->max_jobs_per_worker;
     order->header.process = (struct order_process){
-        .change_user = uid != geteuid(),
-        .uid = uid,
+        .change_user = identity->uid != geteuid(),
+        .uid = identity->uid,
         .gid = identity->gid,
         .umask = spec_has(spec, FIELD_UMASK)
                      ? (uint32_t)strtoul(spec_text(spec, FIELD_UMASK), NULL, 8)
                      : DEFAULT_UMASK,
-        .nice = (int32_t)pool->nice,
+        .nice = NICE_UNCHANGED,
         .cwd_is_optional =
             (!spec_has(spec, FIELD_CWD) && !pool->cwd) || spec_has(spec, FIELD_POOL_HOOK),
     };
@@ -94,6 +154,7 @@ static int describe_process(struct composer *composer, const struct launch *job,
     AUTO_JSON json_t *warn_signal = spec_json(spec, FIELD_WARN_SIGNAL);
     struct order_options options = {
         .batch_slot = assignment->batch_slot,
+        .ulimits = choose_ulimits(pool, spec, &order->header.process),
         .linger = spec_number_or(spec, FIELD_LINGER, isinf(pool->linger) ? 0 : pool->linger),
         .holds_resources = holding != NULL,
         .has_terminal = spec_number(spec, FIELD_TTY) > 0,
@@ -116,7 +177,7 @@ static int describe_process(struct composer *composer, const struct launch *job,
     if (!spec_has(spec, FIELD_CWD))
         buffer_add_string(&order->parts[PART_CWD], pool->cwd ? pool->cwd : identity->home);
     if ((spec_has(spec, FIELD_CWD) && add_words(spec, FIELD_CWD, &order->parts[PART_CWD]) < 0) ||
-        add_arguments(pool, spec, &order->parts[PART_ARGV]) < 0)
+        add_arguments(pool, spec, order) < 0)
         return explain(why, -EINVAL, "its record in the store is damaged");
     return pool->launcher ? launcher_wrap(pool, &order->parts[PART_ARGV], why) : 0;
 }

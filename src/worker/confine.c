@@ -5,9 +5,9 @@
 #include "base/json.h"
 
 /* A weight replaces the effect of nice, so it has that in it: a step is a factor of 1.25. */
-static int cpu_weight(double cpus, int64_t nice)
+static int cpu_weight(double cpus, int nice)
 {
-    double factor = nice == NICE_UNCHANGED ? 1 : pow(1.25, (double)-nice);
+    double factor = pow(1.25, -nice);
     return (int)fmin(fmax(round(100 * (cpus > 0 ? cpus : 1) * factor), 1), 10000);
 }
 
@@ -50,7 +50,7 @@ struct cgroup_settings confine_job(const struct assignment *assignment, const js
     options->cgroup_features = features;
 
     if (features & CGROUP_WEIGHT)
-        settings.weight = cpu_weight(json_get_number(granted, "cpus"), assignment->pool->nice);
+        settings.weight = cpu_weight(json_get_number(granted, "cpus"), options->ulimits.nice);
     if (filters_devices(machine, features) && !assignment->pool->launcher)
         settings.filter = filter_for(json_get(holding, "minors"));
     return settings;

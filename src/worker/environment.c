@@ -152,6 +152,21 @@ static void add_own(const struct composer *composer, const struct spec *job,
         buffer_printf_string(env, "TPOOL_TIMEOUT=%.0f", ceil(timeout));
 }
 
+/* `variable` has that name, and lists cards. */
+static void give_visible(struct buffer *env, const char *name, const char *variable)
+{
+    give(env, variable);
+    /* Otherwise CUDA counts from the fastest, and an index could name another job's GPU. */
+    if (strcmp(name, "CUDA_VISIBLE_DEVICES") == 0)
+        give(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
+    /* HIP and OpenCL apply these to the cards that ROCr has left, where they would name none. */
+    if (strcmp(name, "ROCR_VISIBLE_DEVICES") == 0) {
+        drop(env, "HIP_VISIBLE_DEVICES=");
+        drop(env, "CUDA_VISIBLE_DEVICES=");
+        drop(env, "GPU_DEVICE_ORDINAL=");
+    }
+}
+
 /* CUDA numbers only the cards that it can open, so behind a filter the job's count from 0. */
 static void give_devices(const struct composer *composer, const json_t *holding, struct buffer *env)
 {
@@ -166,21 +181,41 @@ static void give_devices(const struct composer *composer, const json_t *holding,
             buffer_printf(&variable, "%s%zu", i ? "," : "", i);
         else
             buffer_printf(&variable, "%s%s", i ? "," : "", json_string_value(device));
-    give(env, variable.data);
+    give_visible(env, name, variable.data);
     buffer_resize(&variable, 0);
     json_array_foreach(json_get(holding, "devices"), i, device)
         buffer_printf(&variable, "%s%s", i ? "," : "TPOOL_DEVICES=", json_string_value(device));
     if (variable.size > 0)
         put(env, variable.data);
-    /* Otherwise CUDA counts from the fastest, and an index could name another job's GPU. */
-    if (strcmp(name, "CUDA_VISIBLE_DEVICES") == 0)
-        give(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
-    /* HIP and OpenCL apply these to the cards that ROCr has left, where they would name none. */
-    if (strcmp(name, "ROCR_VISIBLE_DEVICES") == 0) {
-        drop(env, "HIP_VISIBLE_DEVICES=");
-        drop(env, "CUDA_VISIBLE_DEVICES=");
-        drop(env, "GPU_DEVICE_ORDINAL=");
+}
+
+static bool names_card(const char *word, const json_t *card)
+{
+    return strcmp(word, json_string_value(json_array_get(card, 0))) == 0 ||
+           (strchr(word, '-') && starts(json_string_value(json_array_get(card, 1)), word));
+}
+
+/* A job that has chosen cards for itself keeps those of them that nobody holds. */
+static void hide_held_devices(const struct assignment *assignment, struct buffer *env)
+{
+    AUTO_JSON json_t *gpus = json_loads(assignment->other_gpus, 0, NULL);
+    const char *name = assignment->config->machine.gpu_variable;
+    AUTO_BUFFER struct buffer variable = {0};
+    size_t i;
+    json_t *card;
+
+    buffer_printf(&variable, "%s=", name);
+    const char *chosen = find(env, variable.data);
+    size_t empty = variable.size;
+    AUTO_FREE char *list = xstrdup(chosen ? chosen + empty : json_get_text(gpus, "all"));
+    for (char *rest = list, *word; (word = strtok_r(rest, ", ", &rest));) {
+        bool held = false;
+        json_array_foreach(json_get(gpus, "held"), i, card)
+            held = held || names_card(word, card);
+        if (!held)
+            buffer_printf(&variable, "%s%s", variable.size > empty ? "," : "", word);
     }
+    give_visible(env, name, variable.data);
 }
 
 /*
@@ -248,6 +283,8 @@ void environment_compose(const struct composer *composer, const struct spec *job
     if (!pool->launcher && (needs.gpus >= 0 || needs.gpu_memory > 0 ||
                             (composer->assignment.config->machine.confine & CONFINE_GPUS)))
         give_devices(composer, holding, env);
+    else if (!pool->launcher && composer->assignment.other_gpus)
+        hide_held_devices(&composer->assignment, env);
     add_own(composer, job, &needs, holding, &own);
     put_all(env, &own);
 

@@ -28,7 +28,8 @@ int identity_look_up(struct identity *identity, uid_t uid, gid_t gid, char **why
         return explain(why, r, "cannot look up user %u: %s", uid, strerror(-r));
 
     identity_free(identity);
-    *identity = (struct identity){now + LIFETIME, uid, user.name ? user.gid : gid,
+    gid = uid == geteuid() ? getegid() : user.name ? user.gid : gid;
+    *identity = (struct identity){now + LIFETIME, uid, gid, gid,
                                   .home = xstrdup(user.name ? user.home : "/")};
     buffer_printf_string(&identity->login, "HOME=%s", identity->home);
     buffer_printf_string(&identity->login, "PATH=%s", uid == 0 ? ROOT_PATH : USER_PATH);
@@ -39,5 +40,19 @@ int identity_look_up(struct identity *identity, uid_t uid, gid_t gid, char **why
     buffer_printf_string(&identity->login, "SHELL=%s", *user.shell ? user.shell : "/bin/sh");
     if (uid != geteuid())
         user_entry_groups(&user, &identity->groups);
+    identity->account_groups_size = identity->groups.size;
     return 0;
+}
+
+void identity_take_groups(struct identity *identity, const gid_t *gid, const char *groups)
+{
+    identity->gid = gid ? *gid : identity->account_gid;
+    buffer_resize(&identity->groups, identity->account_groups_size);
+    for (const char *at = groups; gid && at && strchr(at, ' '); at = strchr(at, ' ') + 1) {
+        gid_t group = (gid_t)strtoul(at, NULL, 10);
+        bool has = false;
+        for (size_t i = 0; i < identity->groups.size / sizeof(group); i++)
+            has = has || ((const gid_t *)(void *)identity->groups.data)[i] == group;
+        buffer_add(&identity->groups, &group, has ? 0 : sizeof(group));
+    }
 }

@@ -11,12 +11,16 @@
 struct identity {
     double expires;
     uid_t uid;
-    gid_t gid;
-    struct buffer groups; /* gid_t */
-    struct buffer login;  /* the variables of a login, as strings */
+    gid_t gid, account_gid;
+    struct buffer groups; /* gid_t; the account's come first */
+    size_t account_groups_size;
+    struct buffer login; /* the variables of a login, as strings */
     char *home;
 };
 
 /* A user who has no entry keeps `gid`, and has no other groups. */
 int identity_look_up(struct identity *identity, uid_t uid, gid_t gid, char **why);
+/* Gives it a submitter's group, as after newgrp(1), and those of FIELD_GROUPS beside its account's.
+ * Without `gid` it has only the account's. */
+void identity_take_groups(struct identity *identity, const gid_t *gid, const char *groups);
 void identity_free(struct identity *identity);

@@ -37,14 +37,14 @@ static void expand(const struct spec *spec, enum field field, const struct order
     }
 }
 
-/* A later attempt always appends, so that the log of an earlier one stays. */
+/* A job that was requeued goes on with its work, and so with its files. */
 void own_files_add(const struct spec *spec, const struct identity *writer, struct order *order)
 {
     bool is_shared = spec_number(spec, FIELD_APPEND) > 0;
     AUTO_REDIRECTION struct redirection redirection = {
         .header = {.uid = writer->uid,
                    .gid = writer->gid,
-                   .appends = is_shared || order->header.attempt > 1,
+                   .appends = is_shared || spec_number(spec, FIELD_REQUEUED) > 0,
                    .is_shared = is_shared}};
 
     expand(spec, FIELD_STDOUT_PATH, order, &redirection.parts[STREAM_STDOUT]);

@@ -98,7 +98,9 @@ static void assign(struct worker *worker, const struct assignment *assignment)
     }
     config_unref(&held->config);
     free(held->holding);
+    free(held->other_gpus);
     *held = *assignment;
+    held->other_gpus = assignment->other_gpus ? xstrdup(assignment->other_gpus) : NULL;
     held->holding = assignment->holding ? xstrdup(assignment->holding) : NULL;
     config_ref(held->config);
 }
@@ -114,6 +116,7 @@ static void ended_for_good(struct chore *chore)
     thread_join(worker->thread);
     config_unref(&worker->attempt.composer.assignment.config);
     free(worker->attempt.composer.assignment.holding);
+    free(worker->attempt.composer.assignment.other_gpus);
     worker->hooks->gone(worker->owner);
     free(worker);
 }
@@ -230,6 +233,11 @@ void worker_set_timeout(struct worker *worker, double timeout)
 void worker_truncate(struct worker *worker)
 {
     attempt_interrupt(&worker->attempt, (struct interruption){.truncate = true});
+}
+
+void worker_set_max_output(struct worker *worker, int64_t bytes)
+{
+    attempt_interrupt(&worker->attempt, (struct interruption){.max_output = bytes});
 }
 
 void worker_signal(struct worker *worker, int signal)

@@ -48,6 +48,7 @@ void worker_warm(struct worker *worker, const struct assignment *assignment);
 
 /* These are about the job in hand. */
 void worker_truncate(struct worker *worker);
+void worker_set_max_output(struct worker *worker, int64_t bytes);
 /* With `warn`, a job that has a warning signal gets that first, and kill_grace to act on it. A
  * later cancel without `warn` cuts that time short. */
 void worker_cancel(struct worker *worker, bool warn);

@@ -11,6 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER struct buffer filled = {0};
     AUTO_FREE char *why = NULL;
     struct script script = {0};
+    struct guards guards = {.template = &template};
 
     buffer_add(&input, data, size);
     buffer_add(&input, "\0", 2);
@@ -18,11 +19,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct buffer values = {input.data + skipped, input.size - skipped, 0};
 
     bool changed = template_fill(&template, input.data, &values, 1, &filled);
-    assert(changed || strcmp(filled.data, input.data) == 0);
-    if (script_make(&script, &template, input.data, true, &why) == 0) {
+    assert(changed || strchr(input.data, '\\') || strcmp(filled.data, input.data) == 0);
+    if (script_make(&script, &guards, input.data, true, &why) == 0) {
         assert(script.first <= script.last && script.last < PLACE_COUNT);
         script_is_safe(&script, 0, values.data);
     }
     script_free(&script);
+    buffer_free(&guards.joined);
+    buffer_free(&guards.in_code);
     return 0;
 }

@@ -55,6 +55,13 @@ def test_a_running_job_outlives_the_daemon(guest, upset, options):
     assert (show(guest, id)["exit_code"], show(guest, id)["attempt"]) == (7, 1)
 
 
+def test_an_upgrade_leaves_the_daemon_running_if_the_config_is_refused(guest):
+    old = guest(f"echo {MAIN_PID}")
+    said = guest("printf '[machine]\\ngpus = 4\\n' >> /etc/tpoold.conf; dpkg -i /tpoold.deb 2>&1; sed -i '$d' /etc/tpoold.conf")
+    assert "count or an index" in said and "was not restarted" in said
+    assert guest(f"tpool run echo {MAIN_PID}") == old
+
+
 def test_a_job_killed_for_memory_leaves_the_service_up(guest):
     before = guest(f"echo {MAIN_PID}")
     # The OOM killer is called by hand. Left alone, the guest may thrash until every watchdog fires.

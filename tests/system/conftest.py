@@ -36,7 +36,8 @@ def small_disk(d):
 def lease():
     """Whoever opens the file waits, as on a disk that hangs, until the result is closed."""
     def take(path):
-        file = open(path, "a")
+        path.touch()
+        file = open(path)  # A writer would make an exec fail, in the instant after its lease has gone.
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
         return file
     before = signal.signal(signal.SIGIO, signal.SIG_IGN)

@@ -317,7 +317,7 @@ class Daemon:
             try:
                 for job in self.jobs(state="running"):
                     self.ask("signal", ids=[job["id"]], signal="KILL")
-                self.ask("cancel", state=["waiting", "queued", "running"])
+                self.ask("cancel", user="all")
             finally:
                 assert self.stop() == 0, self.log()
         assert not self.process or self.process.returncode not in (-signal.SIGSEGV, -signal.SIGABRT)

@@ -37,7 +37,7 @@ CHECKS = {
 }
 WAYS = {
     "submit": lambda fields: {"argv": ["true"], **fields},
-    "edit": lambda fields: {"id": 2, "name": "n", **fields},
+    "edit": lambda fields: {"ids": [2], "changes": {"name": "n", **fields}},
     "retry": lambda fields: {"ids": [1]},
     "release": lambda fields: {"ids": [2]},
     "hook": lambda fields: {"label": "l", "on_finish": "true"},
@@ -63,9 +63,9 @@ def test_each_way_in_meets_each_check(d, small_disk, check):
 def test_an_edit_cannot_make_what_submit_refuses(d):
     d.start(handler_pool("cat"))
     payload, terminal = d.submit(pool="h", payload=1, hold=True), d.submit(["true"], tty=True, hold=True)
-    for refused in (d.ask("submit", pool="h", payload=1, tty=True), d.ask("edit", id=payload, tty=True),
-                    d.ask("edit", id=payload, set_env={"A": "b"}), d.ask("edit", id=terminal, pool="h", payload=1)):
-        assert "cannot have a terminal or variables" in refused["message"]
+    for refused in (d.ask("submit", pool="h", payload=1, tty=True), d.ask("edit", ids=[payload], changes=dict(tty=True)),
+                    d.ask("edit", ids=[payload], changes=dict(set_env={"A": "b"})), d.ask("edit", ids=[terminal], changes=dict(pool="h", payload=1))):
+        assert "cannot have a terminal, input or variables" in refused["message"]
 
 
 def test_a_retry_and_a_submission_never_share_a_unique(d):
@@ -123,4 +123,4 @@ def test_the_admins_hook_runs_for_a_user_whom_default_does_not_allow(d):
     assert "its hook could never run" in one.ask("submit", argv=["true"], pool="b", on_failure="true")["message"]
     one.ok("wait", ids=[one.ok("submit", argv=["true"], pool="b")["id"]])
     assert d.wait(2)["state"] == "succeeded" and d.output(2).decode() == f"{ONE.pw_name}\n"
-    assert one.ask("edit", id=2, command="true")["error"] == "denied"
+    assert one.ask("edit", ids=[2], changes=dict(command="true"))["error"] == "denied"

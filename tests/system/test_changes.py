@@ -27,11 +27,11 @@ def test_a_cancel_wins_over_a_requeue(d):
 
 def test_the_timeout_of_a_running_job_changes_and_lasts(d):
     id = d.start().started(d.gate().shell, timeout=3600)[0]
-    assert "only its timeout" in d.ask("edit", id=id, timeout=5, priority=1)["message"]
-    assert d.ok("edit", id=id, timeout=7200)["job"]["timeout"] == 7200
+    assert "only its timeout" in d.ask("edit", ids=[id], changes=dict(timeout=5, priority=1))["message"]
+    assert d.ok("edit", ids=[id], changes=dict(timeout=7200)) and d.show(id)["timeout"] == 7200
     d.kill()
     assert d.start().show(id)["state"] == "running"
-    d.ok("edit", id=id, timeout=0.001)
+    d.ok("edit", ids=[id], changes=dict(timeout=0.001))
     assert (d.wait(id)["state"], d.show(id)["attempt"]) == ("timed_out", 1)
 
 
@@ -40,7 +40,7 @@ def test_no_attempt_runs_twice_or_is_lost_among_kills_requeues_and_new_timeouts(
     ids = [d.submit(f"echo $TPOOL_JOB_ID $TPOOL_ATTEMPT >> {d.dir}/runs; {gate.shell}", timeout=3600) for _ in range(6)]
     for _ in range(10 if SANITIZED else int(os.environ.get("TPOOLD_KILLS", 40))):
         with d.connect() as c:
-            c.send(*[chance.choice([{"op": "requeue", "ids": [id]}, {"op": "edit", "id": id, "timeout": chance.randint(3000, 4000)}])
+            c.send(*[chance.choice([{"op": "requeue", "ids": [id]}, {"op": "edit", "ids": [id], "changes": {"timeout": chance.randint(3000, 4000)}}])
                      for id in chance.sample(ids, 3)])
             time.sleep(chance.random() * 0.01)
             d.kill()
@@ -100,15 +100,15 @@ def test_held_and_since_select_and_a_stopped_job_is_frozen(d):
 
 def test_a_labels_counts_outlast_retention_until_it_is_cleaned(d):
     d.start("max = 1", max_finished=5).pipeline([{"op": "submit", "command": f"exit {int(n == 0)}", "labels": ["l", "own"]} for n in range(20)])
-    until(lambda: d.states() == ["succeeded"] * 5)
+    until(lambda: d.states() == ["failed"] + ["succeeded"] * 4)
     d.kill()
     reply, batch = d.start().ok("wait", label="l"), d.ok("batches", label="l")["batches"][0]
     assert reply["counts"] == batch["counts"] == {"succeeded": 19, "failed": 1}
-    assert reply["expired"] == batch["expired"] == d.ok("list", label="l")["expired"] == {"succeeded": 14, "failed": 1}
+    assert reply["expired"] == batch["expired"] == d.ok("list", label="l")["expired"] == {"succeeded": 15}
     reply = d.ok("list", label="l", ids_only=True)
     assert d.run(["true"], after=reply["ids"] + reply["expired_ids"])["state"] == "skipped"
     until(lambda: len(d.jobs()) == 5)
-    assert d.ok("clean", label="l", expired_only=True)["count"] == 0 and d.ok("wait", label="own")["counts"] == {"succeeded": 4}
+    assert d.ok("clean", label="l", expired_only=True)["count"] == 0 and d.ok("wait", label="own")["counts"] == {"succeeded": 3, "failed": 1}
     assert d.ok("clean", label="l")["count"] == 4 and d.ok("batches")["batches"] == []
 
 
@@ -144,7 +144,7 @@ def hooks_output(d, count):
 
 def test_a_batchs_hook_fires_again_after_a_retry(d):
     with d.start().connect() as c:
-        c.ok("hook", label="l", on_finish="echo $TPOOL_SUBJECT_STATE", ends_by_request=True)
+        c.ok("hook", label="l", on_finish="echo $TPOOL_SUBJECT_STATE")
         c.ok("submit", command="exit $((TPOOL_ATTEMPT == 1))", labels=["l"])
         c.ok("hook", label="l")
     assert hooks_output(d, 1) == [b"failed\n"]
@@ -153,12 +153,11 @@ def test_a_batchs_hook_fires_again_after_a_retry(d):
     assert hooks_output(d, 2) == [b"failed\n", b"succeeded\n"]
 
 
-def test_a_batch_whose_submitter_goes_is_incomplete_only_if_it_ends_by_request(d):
+def test_a_batch_whose_submitter_goes_is_incomplete(d):
     with d.start().connect() as c:
-        for label, by_request in (("a", True), ("b", False)):
-            c.ok("hook", label=label, on_finish="echo $TPOOL_SUBJECT_LABEL $TPOOL_SUBJECT_STATE; cat", ends_by_request=by_request)
-        c.ok("submit", argv=["true"], labels=["a", "b"])
-    assert sorted(hooks_output(d, 2)) == [b'a failed\n{"succeeded":1,"incomplete":1}\n', b'b succeeded\n{"succeeded":1}\n']
+        c.ok("hook", label="a", on_finish="echo $TPOOL_SUBJECT_LABEL $TPOOL_SUBJECT_STATE; cat")
+        c.ok("submit", argv=["true"], labels=["a"])
+    assert hooks_output(d, 1) == [b'a failed\n{"succeeded":1,"incomplete":1}\n']
 
 
 def test_wait_counts_what_its_jobs_have_left_running(d):
@@ -187,6 +186,6 @@ def test_a_dry_run_checks_a_job_and_makes_none(d):
 def test_a_timeout_that_has_passed_cannot_be_changed(d):
     id = d.start("kill_grace = 1m").started(f"trap 'touch {d.dir}/told' TERM; touch {d.dir}/ready; while :; do sleep 0.05; done")[0]
     until((d.dir / "ready").exists)
-    d.ok("edit", id=id, timeout=0.001)
+    d.ok("edit", ids=[id], changes=dict(timeout=0.001))
     until((d.dir / "told").exists)
-    assert "told to end already" in d.ask("edit", id=id, timeout=3600)["message"]
+    assert "told to end already" in d.ask("edit", ids=[id], changes=dict(timeout=3600))["message"]

@@ -1,4 +1,4 @@
-"""What the daemon says of a config that is valid but may have been meant another way."""
+"""What the daemon says of a config that may have been meant another way."""
 import resource
 import subprocess
 
@@ -9,39 +9,41 @@ from harness import ME
 
 def check(d, text):
     d.conf.write_text(text)
-    result = subprocess.run([d.build / "tpoold", "-c", d.conf, "--check"], env=d.env, capture_output=True, text=True, check=True)
-    return result.stdout, result.stderr
+    return subprocess.run([d.build / "tpoold", "-c", d.conf, "--check"], env=d.env, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("section, line, meaning, other", [
-    ("machine", "memory = 16000", "memory = 16000", "write 16000M for MiB"),
-    ("pool", "memory = 8", "memory = 8", "8G for GiB"),
-    ("pool", "min_free_memory = 500", "min_free_memory = 500", "500M"),
-    ("pool", "max_output = 100", "max_output = 100", "100M"),
-    ("daemon", "max_total_output = 20", "max_total_output = 20", "20G"),
-    ("daemon", "max_total_input = 20", "max_total_input = 20", "20G"),
-    ("machine", "gpus = 4", "gpus = 4\n", 'write "0,1,2,3" for a count of 4, or "4,"'),
-    ("machine", "gpus = 1", "gpus = 1\n", 'write "0" for a count of 1'),
-    ("machine", "gpus = 0;1", "gpus = 0\n", 'gpus is only "0", since ; starts a comment; write commas'),
-    ("machine", "gpus = 0,1; 2,3", "gpus = 0,1\n", "write commas"),
-    ("pool", "allow = root;daemon", "allow = root\n", "write commas"),
-    ("pool", "uses = a=1;b=1", "uses = a=1\n", "write commas"),
+@pytest.mark.parametrize("section, line, readings", [
+    ("machine", "memory = 16000", ["16000M", "16000B"]),
+    ("pool", "memory = 8", ["8G", "8B"]),
+    ("pool", "min_free_memory = 500", ["500M", "500B"]),
+    ("pool", "max_output = 100", ["100M", "100B"]),
+    ("daemon", "max_total_output = 20", ["20G", "20B"]),
+    ("daemon", "max_total_input = 20", ["20G", "20B"]),
+    ("machine", "gpus = 4", ['"0,1,2,3"', '"4,"']),
+    ("machine", "gpus = 1", ['"1,"']),
+    ("machine", "gpus = 0;1", ['"0,1"', "comment"]),
+    ("machine", "gpus = 0,1; 2,3", ['"0,1, 2,3"', "comment"]),
+    ("pool", "allow = root;daemon", ['"root,daemon"', "comment"]),
+    ("pool", "uses = a=1;b=1", ['"a=1,b=1"', "comment"]),
+    ("pool", 'env = "A=1 B=2"', ["two", "one"]),
 ])
-def test_a_warning_names_the_other_reading(d, section, line, meaning, other):
-    out, err = check(d, f"[{section}]\n{line}\n[resources]\na = 1\n")
-    [warning] = err.splitlines()
-    assert meaning in out and f"{d.conf}:2: warning: {line.split()[0]} " in warning and other in warning
+def test_a_value_with_two_readings_is_refused_with_both(d, section, line, readings):
+    result = check(d, f"[{section}]\n{line}\n[resources]\na = 1\n")
+    error = result.stderr.splitlines()[0]
+    assert (result.returncode, result.stdout) == (78, "")
+    assert f"{d.conf}:2: " in error and all(reading in error for reading in readings), error
 
 
 @pytest.mark.parametrize("text", [
-    "[machine]\nmemory = 16000B\ngpus = 4,", "[machine]\nmemory = 50%\ngpus = 0 ; the first\ncpus = 4",
+    "[machine]\nmemory = 16000B\ngpus = 4,", "[machine]\nmemory = 50%\ngpus = 0, ; the first\ncpus = 4",
     "[machine]\nmemory = 17179869184\ngpus = 0,1;\n[pool]\ngpus = 1\ncpus = 1\nmemory = auto\nmax_output = 0\nmax = 4;four"])
-def test_a_config_that_is_plain_draws_no_warning(d, text):
-    assert check(d, text)[1] == ""
+def test_a_config_that_is_plain_passes_and_so_does_what_check_prints(d, text):
+    result = check(d, text)
+    assert (result.returncode, result.stderr) == (0, "") and check(d, result.stdout).stdout == result.stdout
 
 
-def test_set_warns_too(d):
-    assert "4096M" in d.start().tpool("set", "memory=4096")[1]
+def test_set_refuses_it_too(d):
+    assert "4096M" in d.start().tpool("set", "memory=4096", status=1)[1]
 
 
 def test_set_blames_a_lack_of_descriptors_and_changes_nothing(d):

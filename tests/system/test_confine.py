@@ -53,8 +53,9 @@ def test_status_and_the_log_say_how_each_resource_is_enforced(d):
 def test_a_confined_job_that_asks_for_no_gpu_sees_none(d):
     show, env = 'echo "${CUDA_VISIBLE_DEVICES-unset} ${TPOOL_GPUS-unset}"', {"CUDA_VISIBLE_DEVICES": "7"}
     d.start("[pool away]\nlauncher = env\n[machine]\ngpus = 4,5\nconfine = gpus")
-    assert printed(d, show, set_env=env) == "unset"
-    assert printed(d, show, set_env=env, gpus=2) == "4,5 2"
+    assert printed(d, show, env=env) == "unset"
+    assert printed(d, show, env=env, gpus=2) == "4,5 2"
+    assert "--env cannot" in d.ask("submit", command=show, set_env=env)["message"]
     assert printed(d, show, set_env=env, pool="away") == "7 unset"
 
 

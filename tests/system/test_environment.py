@@ -29,7 +29,7 @@ def chosen(output):
 
 @pytest.mark.parametrize("line, expected", [
     ("tpool run --cpus 1 tpool run --cpus 8", "OMP_NUM_THREADS=8 TPOOL_CPUS=8"),
-    ("tpool run -p a --cpus 1 --gpus 1 --tty tpool run", ""),
+    ("tpool run -p a --cpus 1 --gpus 1 --tty tpool run", "CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1"),
     ("tpool run -p a tpool run -p b", "MODEL=b"),
     ("tpool run -p guarded --cpus 1 tpool run", ""),
     ("tpool run --cpus 1 tpool run --cpus 2 tpool run --cpus 3", "OMP_NUM_THREADS=3 TPOOL_CPUS=3"),
@@ -44,7 +44,7 @@ def test_a_child_has_what_the_user_set_and_not_what_its_parent_was_given(d, line
 
 
 def test_a_childs_hook_and_a_batchs_hook_have_none_of_it_either(d):
-    d.start(POOLS).shell("tpool run -p a --cpus 1 --gpus 1 -c " + shlex.quote(
+    d.start(POOLS).shell("tpool run -p a --cpus 1 -c " + shlex.quote(
         "tpool run --on-finish 'env > one; mv one job' true; tpool sweep --on-finish 'env > two; mv two batch' true ::: 1"))
     until(lambda: (d.dir / "job").exists() and (d.dir / "batch").exists())
     assert chosen((d.dir / "job").read_text() + (d.dir / "batch").read_text()) == ""

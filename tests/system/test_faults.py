@@ -43,8 +43,8 @@ def exercise(directory, program, kind, turn):
     third = insist("submit", pool="h", payload=0, key="c", after_any=[second])["id"]
     jobs = insist("wait", ids=[first, second, third], timeout=0.5)["jobs"]
     insist("log", id=first)
-    count = int.from_bytes(counter.read_bytes(), "little")
     d.kill()
+    count = int.from_bytes(counter.read_bytes(), "little")
     results = [(job["state"], job["exit_code"], job["result"]) for job in jobs]
     assert results == [("failed", 3, None), ("failed", 3, None), ("succeeded", None, [1])], (turn, jobs)
     assert (directory / "runs").read_text().split() == [str(first), str(second), str(third)], turn
@@ -60,5 +60,6 @@ def test_a_failing_call_never_loses_or_doubles_a_job(d, program, kind):
     assert calls > 0
     turns = range(1, calls + 1, -(-calls // TRIALS))
     print(f"{kind}: failing {len(turns)} of {calls} calls")
-    for turn in turns:
-        exercise(d.dir / str(turn), program, kind, turn)
+    fired = [turn for turn in turns if exercise(d.dir / str(turn), program, kind, turn) >= turn]
+    # How many calls a run makes depends on timing, so the last turns may not come.
+    assert fired[:len(turns) // 2 + 1] == list(turns[:len(turns) // 2 + 1])

@@ -181,3 +181,13 @@ def test_confined_jobs_get_cores_of_their_own_also_across_a_restart(d):
     d.kill()
     assert d.start().states()[-1] == "queued" and len(d.run(["true"], cpus=0.4, priority=1)["cores"]) == 1
     assert "confine = both" in subprocess.check_output([d.build / "tpoold", "-c", d.conf, "--check"], text=True)
+
+
+def test_a_job_without_gpus_sees_only_the_cards_that_nobody_holds(d):
+    gate = d.start("max = 4\n[machine]\ngpus = 0,1,2").gate()
+    show = "echo ${CUDA_VISIBLE_DEVICES-unset}"
+    assert d.output(d.run(show)["id"]) == b"unset\n"
+    d.started(gate.shell, gpus=2)
+    assert d.output(d.run(show)["id"]) == b"2\n"
+    d.started(gate.shell, gpus=0.5)
+    assert d.output(d.run(show)["id"]) == b"\n"

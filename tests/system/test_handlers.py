@@ -200,6 +200,6 @@ def test_a_long_answer_that_waits_for_the_daemon_has_to_be_whole(d, damage, stat
     assert d.start().wait(1)["state"] == state
 
 
-def test_a_payloads_input_is_said_to_be_unused(d):
+def test_a_payload_with_input_is_refused(d):
     d.start(handler_pool(d.build / "tests/echo-handler"))
-    assert "not used" in d.tpool("submit", "-p", "h", "--payload", "1", "--stdin", "-", input="x")[1]
+    assert "input" in d.tpool("submit", "-p", "h", "--payload", "1", "--stdin", "-", input="x", status=1)[1]

@@ -3,10 +3,11 @@ import base64
 import os
 import pwd
 import signal
+import subprocess
 
 import pytest
 
-from harness import SANITIZED, alive, read_pid, until
+from harness import SANITIZED, alive, handler_pool, read_pid, until
 
 
 def test_bytes_come_through_unchanged(d):
@@ -44,8 +45,8 @@ def test_a_job_starts_clean(d):
     os.close(77)
     d.ready().run(["grep", "-E", "SigBlk|SigIgn", "/proc/self/status"])
     assert d.output(1).split()[1::2] == [b"0" * 16] * 2
-    d.run("ls /proc/$$/fd; ulimit -n; [ $(cut -d' ' -f6 /proc/$$/stat) = $$ ] && echo leader")
-    assert d.output(2).split() == [b"0", b"1", b"2", b"1024", b"leader"]
+    d.run("ls /proc/$$/fd; [ $(cut -d' ' -f6 /proc/$$/stat) = $$ ] && echo leader")
+    assert d.output(2).split() == [b"0", b"1", b"2", b"leader"]
 
 
 def test_usage_is_recorded(d):
@@ -131,3 +132,45 @@ def test_timers_hold_when_the_wall_clock_jumps(d):
     (d.dir / "jump").write_text("-5000")
     assert d.wait(soon)["state"] == "timed_out"
     assert (d.show(far)["state"], d.show(patient)["state"]) == ("waiting", "running")
+
+
+@pytest.mark.parametrize("text", ["false &> log", "[[ a == b ]]", "echo {1..3} | grep -qx '{1..3}'", "source /dev/null; exit 3"])
+def test_shell_text_ends_as_it_does_in_bash(d, text):
+    status = subprocess.run(["bash", "-c", text], cwd=d.dir).returncode
+    d.start().tpool("run", "-c", text, status=status)
+    d.tpool("map", input=text, status=1)
+
+
+def test_a_shell_takes_options(d):
+    d.start().tpool("run", "--shell", "bash -o pipefail", "-c", "false | true", status=1)
+    d.tpool("map", "--shell", "bash -o pipefail", "-c", "{} | true", input="false", status=1)
+    assert d.tpool("run", "--shell", "sh", "-c", "echo ${BASH_VERSION-none}")[0] == d.shell("echo ${BASH_VERSION-none}", shell="sh")
+
+
+def test_what_a_job_leaves_at_work_may_finish(d):
+    work = "for i in $(seq 15); do echo $i; sleep 0.1; done"
+    job = d.start("linger = 1s").run(f"({work}) > {d.dir}/out &")
+    assert (job["state"], job["leftovers"], len((d.dir / "out").read_text().split())) == ("succeeded", 0, 15)
+
+
+@pytest.mark.parametrize("text, linger, state", [
+    ("sleep 600 &", 0.05, "failed"), ("sleep 600 &", 0, "succeeded"),
+    ("setsid sh -c 'touch left; exec sleep 600' & until [ -e left ]; do sleep 0.01; done", 0.05, "succeeded")])
+def test_a_job_fails_if_a_process_of_its_session_had_to_be_killed(d, text, linger, state):
+    job = d.start().run(text, linger=linger, cwd=str(d.dir))
+    assert (job["state"], job["leftovers"], "killed" in (job["error"] or "")) == (state, 1, state == "failed")
+
+
+def test_a_job_has_its_submitters_limits_and_nice_value(d):
+    before, show = "ulimit -s unlimited -n 512; ulimit -Sc 0; renice -n 7 $$ >/dev/null", "ulimit -Sa; ulimit -Ha; nice"
+    d.start().shell(f"{before}; tpool submit --on-finish '{show}' -c '{show}'")
+    until(lambda: d.states() == ["succeeded"] * 2)
+    assert d.output(1).decode() == d.output(2).decode() == d.shell(f"{before}; {show}")
+
+
+def test_a_key_is_for_one_piece_of_work(d):
+    d.start(handler_pool(d.build / "tests/echo-handler")).submit(["echo", "a"], key="c")
+    d.submit(pool="h", payload={"a": 1, "b": 2}, key="p")
+    assert (d.submit(["echo", "a"], key="c", timeout=5), d.submit(pool="h", payload={"b": 2, "a": 1}, key="p")) == (1, 2)
+    for other in (dict(key="c", argv=["echo", "b"]), dict(key="c", argv=["echo", "a"], stdin="x"), dict(key="p", pool="h", payload=3)):
+        assert "another key" in d.ask("submit", **other)["message"]

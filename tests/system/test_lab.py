@@ -36,7 +36,7 @@ def test_a_cap_holds_across_pools_and_holds_up_no_one(d, cap, fields):
     d.kill()
     assert running(d.start()) == [1, 2, 5] and key in d.show(3)["reason"]
     gate.open()
-    assert d.ok("wait", pool="default")["counts"] == {"succeeded": 3}
+    assert d.ok("wait", pool="default", user="all")["counts"] == {"succeeded": 3}
 
 
 def test_a_user_overrides_their_groups_and_those_override_all(d):
@@ -52,7 +52,7 @@ def test_what_could_never_fit_under_a_cap_is_refused_on_every_way(d):
     one, _ = start(d, f"{MACHINE}[user]\nmax_gpus = 2")
     one.ok("wait", ids=[one.ok("submit", argv=["true"], gpus=4, preemptible=True)["id"]])
     one.ok("submit", argv=["true"], gpus=4, preemptible=True, hold=True)
-    for reply in (one.ask("submit", argv=["true"], gpus=3), one.ask("edit", id=2, preemptible=False),
+    for reply in (one.ask("submit", argv=["true"], gpus=3), one.ask("edit", ids=[2], changes=dict(preemptible=False)),
                   one.ask("retry", ids=[1], changes={"preemptible": False})):
         assert reply["error"] == "too_large" and "max_gpus is 2" in reply["message"]
 
@@ -100,8 +100,8 @@ def test_no_way_gets_past_max_timeout(d):
     d.start("[pool free]").run(["true"], timeout=7200)
     d.reload("max_timeout = 1h\n[pool free]")
     runs, waits = d.started(d.gate().shell)[0], d.submit(["true"], pool="free", timeout=7200, hold=True)
-    for reply in (d.ask("submit", argv=["true"], timeout=3601), d.ask("edit", id=runs, timeout=3601), d.ask("retry", ids=[1]),
-                  d.ask("edit", id=waits, pool="default"), d.ask("retry", ids=[1], changes={"timeout": 3601})):
+    for reply in (d.ask("submit", argv=["true"], timeout=3601), d.ask("edit", ids=[runs], changes=dict(timeout=3601)), d.ask("retry", ids=[1]),
+                  d.ask("edit", ids=[waits], changes=dict(pool="default")), d.ask("retry", ids=[1], changes={"timeout": 3601})):
         assert reply["error"] == "too_large" and "max_timeout" in reply["message"]
     assert d.ok("retry", ids=[1], changes={"timeout": 3600})["count"] == 1
     d.reload("max_timeout = 50ms")
@@ -161,7 +161,7 @@ def test_an_expedited_job_goes_before_every_other(d, fields):
     submit(one, gate, **fields)
     ids = [c.ok("submit", argv=["true"], priority=priority, **fields)["id"] for c, priority in ((two, 5), (one, 5), (two, 0), (one, 0))]
     assert one.ask("expedite", ids=[ids[-1]])["error"] == "denied" and d.ok("expedite", ids=[ids[-1]])["count"] == 1
-    assert "is expedited" in one.ask("edit", id=ids[-1], command="sleep 1d")["message"]
+    assert "is expedited" in one.ask("edit", ids=[ids[-1]], changes=dict(command="sleep 1d"))["message"]
     d.kill()
     d.start()
     gate.open()
@@ -177,9 +177,8 @@ def test_a_drain_starts_only_what_ends_in_time_and_says_why(d):
     assert one.ask("drain")["error"] == "denied"
     d.ok("drain", by=by, message="new disks")
     replies = [one.ok("submit", argv=d.gate().argv, pool="b", **fields) for fields in ({}, {"timeout": 3700}, {"timeout": 600})]
-    assert [("new disks" in reply.get("reason", ""), "new disks" in reply.get("warning", "")) for reply in replies] == [
-        (True, False), (True, False), (False, True)]
-    assert "new disks" in one.ask("edit", id=3, timeout=3700)["message"]
+    assert ["new disks" in reply.get("reason", "") for reply in replies] == [True, True, False]
+    assert "new disks" in one.ask("edit", ids=[3], changes=dict(timeout=3700))["message"]
     d.kill()
     assert d.start().ok("status")["drain"] == {"by": pytest.approx(by), "requeue": False, "message": "new disks"}
     assert running(d) == [3] and all("new disks" in job["reason"] for job in d.jobs(state="queued"))
@@ -205,13 +204,13 @@ def test_an_admins_hold_edit_and_limit_stay(d):
     gate = d.gate()
     one.ok("submit", argv=gate.argv, labels=["l"], hold=True)
     d.submit(["true"], labels=["l"], hold=True)
-    assert d.ok("hold", ids=[1])["count"] == 1 and d.ok("edit", id=1, timeout=600, delay=0) and d.ok("limit", label="l", most=1)
+    assert d.ok("hold", ids=[1])["count"] == 1 and d.ok("edit", ids=[1], changes=dict(timeout=600, delay=0)) and d.ok("limit", label="l", user="all", most=1)
     d.kill()
     one = as_user(d.start(), ONE.pw_uid)
-    for op, fields in (("release", {"ids": [1]}), ("edit", {"id": 1, "timeout": 601}), ("limit", {"label": "l"}),
-                       ("edit", {"id": 1, "labels": ["m"]}), ("edit", {"id": 1, "at": 1})):
+    for op, fields in (("release", {"ids": [1]}), ("edit", {"ids": [1], "changes": {"timeout": 601}}), ("limit", {"label": "l"}),
+                       ("edit", {"ids": [1], "changes": {"labels": ["m"]}}), ("edit", {"ids": [1], "changes": {"at": 1}})):
         assert one.ask(op, **fields)["error"] == "denied"
-    assert one.ok("edit", id=1, name="n") and one.ok("cancel", ids=[1]) and one.ok("retry", ids=[1])
+    assert one.ok("edit", ids=[1], changes=dict(name="n")) and one.ok("cancel", ids=[1]) and one.ok("retry", ids=[1])
     assert "the admin has held it" in d.show(1)["reason"]
     d.ok("release", ids=[1])
     assert "by the admin's limit" in d.show(submit(one, gate, labels=["l"]))["reason"]
@@ -273,9 +272,9 @@ def test_an_owner_cannot_prolong_a_job_past_a_promise(d):
     submit(two, gate, gpus=4)
     brief, plain = submit(one, gate, gpus=1, timeout=600), submit(one, gate, timeout=600)
     assert running(d) == [first, brief, plain]
-    assert [one.ask("edit", id=id, timeout=timeout)["ok"] for id, timeout in ((brief, 1200), (brief, 4000), (first, 4000), (plain, 9999))] == [
+    assert [one.ask("edit", ids=[id], changes=dict(timeout=timeout))["ok"] for id, timeout in ((brief, 1200), (brief, 4000), (first, 4000), (plain, 9999))] == [
         True, False, False, True]
-    assert d.ok("edit", id=first, timeout=4000)
+    assert d.ok("edit", ids=[first], changes=dict(timeout=4000))
 
 
 def test_a_full_quota_preempts_nothing_and_stops_no_edit_that_takes_no_room(d):
@@ -283,14 +282,14 @@ def test_a_full_quota_preempts_nothing_and_stops_no_edit_that_takes_no_room(d):
     submit(two, d.gate(), preemptible=True)
     one.ok("submit", argv=["true"], stdin="x" * (1 << 20), hold=True)
     assert one.ask("submit", argv=["true"])["error"] == "quota"
-    assert one.ok("edit", id=2, timeout=60) and d.ok("expedite", ids=[2]) and "preempted" not in d.log()
+    assert one.ok("edit", ids=[2], changes=dict(timeout=60)) and d.ok("expedite", ids=[2]) and "preempted" not in d.log()
 
 
 def test_a_requeue_ends_an_expedite(d):
     one, _ = start(d, "max = 1")
     gate = d.gate()
     one.ok("submit", argv=gate.argv, hold=True)
-    assert d.ok("expedite", ids=[1]) and one.ask("edit", id=1, cwd="/")["error"] == "denied" and one.ok("release", ids=[1])
+    assert d.ok("expedite", ids=[1]) and one.ask("edit", ids=[1], changes=dict(cwd="/"))["error"] == "denied" and one.ok("release", ids=[1])
     until(lambda: running(d) == [1])
     submit(one, gate, priority=1)
     one.ok("requeue", ids=[1])
@@ -312,10 +311,21 @@ def test_a_job_does_not_preempt_the_job_that_submits_it(d):
     assert until(lambda: d.jobs()[1:])[0]["preemptible"] and "preempted" not in d.log()
 
 
-def test_a_hook_cannot_be_given_resources_and_nothing_runs_past_a_drain(d):
-    one, _ = start(d, "queue = 0\nwhen_full = caller-runs\n" + MACHINE)
+def test_a_hook_that_its_owner_changes_is_an_ordinary_job(d):
+    one, _ = start(d, MACHINE)
     one.ok("wait", ids=[one.ok("submit", argv=["true"], on_finish="true")["id"]])
-    assert d.wait(2) and one.ask("retry", ids=[2], changes={"gpus": 2})["error"] == "denied"
+    d.wait(2)
+    d.ok("drain", message="new disks")
+    one.ok("retry", ids=[2])
+    assert d.wait(2)["attempt"] == 2
+    one.ok("retry", ids=[2], changes={"command": "echo anything", "gpus": 2})
+    assert "new disks" in d.show(2)["reason"]
+    d.ok("undrain")
+    assert (d.wait(2)["gpus"], d.output(2)) == (2, b"anything\n")
+
+
+def test_a_caller_does_not_run_past_a_drain(d):
+    one, _ = start(d, "queue = 0\nwhen_full = caller-runs\n" + MACHINE)
     d.ok("drain", message="new disks")
     reply = one.ask("submit", argv=["true"])
     assert reply["error"] == "queue_full" and "new disks" in reply["message"]
@@ -323,7 +333,7 @@ def test_a_hook_cannot_be_given_resources_and_nothing_runs_past_a_drain(d):
 
 def test_a_preemptible_job_leaves_a_limits_last_place_to_a_promised_job_unless_that_waits_for_it(d):
     gate = d.start("max = 4\n[machine]\ncpus = 2").gate()
-    d.ok("limit", label="l", most=1)
+    d.ok("limit", label="l", user="all", most=1)
     d.started(f"{gate.shell}; tpool wait 3", cpus=1, env=d.env)
     wide = d.submit(["true"], cpus=2, labels=["l"])
     spare = d.submit(["true"], preemptible=True, labels=["l"])

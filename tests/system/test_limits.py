@@ -23,7 +23,7 @@ def test_the_oldest_output_goes_first(d):
     for _ in range(4):
         d.run("head -c 10240 /dev/zero")
     until(lambda: [job["output_deleted"] for job in d.jobs()] == [True, True, False, False])
-    assert "deleted" in d.tpool("log", 1)[1] and len(d.output(4)) == 10240
+    assert "deleted" in d.tpool("log", 1, status=1)[1] and len(d.output(4)) == 10240
 
 
 def test_a_waiting_client_still_gets_its_result(d):
@@ -142,3 +142,13 @@ def test_exhausted_pids(d, spare):
         assert c.ok("wait", ids=[id])["jobs"][0]["attempt"] == 1
         assert c.ok("show", id=id)["job"]["state"] == "succeeded"
     assert d.stop() == 0
+
+
+def test_successes_expire_first_and_a_key_outlasts_them(d):
+    d.start("max = 1", max_finished=3).run("false")
+    mail = dict(command="echo sent >> mails", key="mail", cwd=str(d.dir))
+    d.run(**mail)
+    d.pipeline([{"op": "submit", "argv": ["true"]}] * 20)
+    d.ok("wait", all=True)
+    until(lambda: [job["id"] for job in d.jobs() if not job["expired"]] == [1, 21, 22])
+    assert d.run(**mail)["id"] == 2 and (d.dir / "mails").read_text() == "sent\n"

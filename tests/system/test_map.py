@@ -1,14 +1,15 @@
 """tpool map."""
 import contextlib
+import os
 import resource
 import signal
+import socket
 import sqlite3
 import subprocess
-import time
 
 import pytest
 
-from harness import until
+from harness import PATIENCE, until
 
 NASTY = ["a b", "$(touch pwned)", "`touch pwned`", "';touch pwned;'", '";touch pwned;"', "*", "-n", "x\ny", "{}"]
 
@@ -73,13 +74,11 @@ def test_failures_come_with_the_command_that_retries_them(d):
 
 
 def test_shell_text_is_shown_as_it_was_meant(d):
-    err = d.start().tpool("map", "-c", "test -e {/}.gz", input=b"a/b\xff\n" + "é".encode() * 2000, status=1)[1]
-    assert "job 1 failed (exit code 1): test -e b\\xff.gz\n" in err
-    assert [job["name"] for job in d.jobs()] == ["test -e b\\xff.gz", "test -e " + "é" * 146]
-    err = d.tpool("map", "--name", "mine", "-c", "false", input="item\n", status=1)[1]
-    assert d.show(3)["name"] == "mine" and "/bin/sh item\n" in err
-    d.tpool("map", "-c", "{.}", input=".hidden\n", status=1)
-    assert d.show(4)["name"] is None
+    err = d.start().tpool("map", "-c", "test -e {/}.gz", input=b"a/b\xff\n", status=1)[1]
+    assert 'job 1 failed (exit code 1): test -e "b\\xff".gz\n' in err
+    assert 'test -e "b\\xff".gz' in d.tpool("list")[0]
+    assert "item" in d.tpool("map", "--name", "mine", "-c", "false", input="item\n", status=1)[1]
+    assert d.show(2)["name"] == "mine"
 
 
 def test_halt_on_error(d):
@@ -149,7 +148,7 @@ def test_awk_gets_its_item(d):
 
 def test_what_would_surprise_is_said(d):
     d.start("max = 2")
-    assert "as code" in d.tpool("map", "sh", "-ec", "echo {}", input="a\n")[1]
+    assert d.tpool("map", "sh", "-ec", "echo {}", input="x; echo y\n") == ["x; echo y\n", ""]
     assert d.tpool("map", "sh", "-c", 'echo "$1"', "sh", "{}", input="a\n") == ["a\n", ""]
     assert "lone CR" in d.tpool("map", "echo", input="a\rb\r", status=2)[1]
     assert "at most 2" in d.tpool("map", "-j3", "true", input="a\n")[1]
@@ -181,11 +180,14 @@ def test_results_are_kept_for_a_batch_that_may_come_back(d, cleaned):
     batch.send_signal(signal.SIGSTOP)
     d.kill()
     gate.open()
-    with contextlib.closing(sqlite3.connect(d.state / "tpoold.db")) as db:
-        # The first ticks come before the first write, as they do on a slow disk.
+    with contextlib.closing(sqlite3.connect(d.state / "tpoold.db")) as db, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        # The first ticks come before the first write, as they do on a slow disk. Each tick feeds the watchdog.
         db.execute("BEGIN IMMEDIATE")
-        d.start()
-        time.sleep(0.1)
+        systemd.bind(str(d.dir / "notify"))
+        systemd.settimeout(PATIENCE)
+        d.spawn(env={"NOTIFY_SOCKET": str(d.dir / "notify"), "WATCHDOG_USEC": "60000000"})
+        for _ in range(3):
+            until(lambda: systemd.recv(4096) == b"WATCHDOG=1", "a tick")
     d.ok("wait", all=True)
     later = d.submit(["true"])
     until(lambda: not d.ask("show", id=later)["ok"])
@@ -194,3 +196,44 @@ def test_results_are_kept_for_a_batch_that_may_come_back(d, cleaned):
     batch.send_signal(signal.SIGCONT)
     assert (batch.wait(), batch.stdout.read()) == ((1, b"") if cleaned else (0, b"a\nb\n"))
     assert (b"outcome of item 2 is unknown" in batch.stderr.read()) == cleaned
+
+
+def test_items_that_share_a_file_do_not_overwrite_it(d):
+    assert "write over x.out" in d.start().tpool("map", "--output", "{/}.out", "echo", input="a/x\nb/x\n", status=1)[1]
+    assert (d.dir / "x.out").read_text() == "a/x\n"
+    d.tpool("map", "-j1", "--append", "--output", "{/}.out", "echo", input="a/x\nb/x\n")
+    assert (d.dir / "x.out").read_text() == "a/x\na/x\nb/x\n"
+
+
+@pytest.mark.parametrize("shell", ["sh -c", "bash -ec", "env bash -o pipefail -c"])
+def test_an_item_stays_text_in_a_shell_of_the_users_own(d, shell):
+    item = "x; echo y $(touch pwned) 'a\"\n"
+    assert d.start().tpool("map", *shell.split(), "echo {}", input=item) == [item, ""] and not (d.dir / "pwned").exists()
+
+
+def test_an_item_cannot_end_a_string_in_another_programs_code(d):
+    out, error = d.start().tpool("map", "python3", "-c", "print('{}')", input="a b\n');open('pwned','w\n", status=1)
+    assert out == "a b\n" and "reads as code" in error and not (d.dir / "pwned").exists()
+
+
+def test_a_client_that_follows_gets_every_byte_and_others_fail_without(d):
+    assert len(d.start("max_output = 1M").tpool("map", "head", "-c", "{}", "/dev/zero", input="3000000\n")[0]) == 3000000
+    d.tpool("wait", d.tpool("submit", "--label", "l", "head", "-c", 3000000, "/dev/zero")[0].strip())
+    assert len(d.tpool("log", 2, status=1)[0]) == 1 << 20
+    d.tpool("results", "--label", "l", status=1)
+
+
+def test_output_that_a_power_cut_has_shortened_is_an_error(d):
+    d.start().tpool("map", "--resume", "l", "seq", input="100000\n")
+    d.stop()
+    [file] = [path for path in (d.state / "output").iterdir() if path.stat().st_size > 100000]
+    os.truncate(file, 4096)
+    d.start().tpool("log", 1, status=1)
+    d.tpool("results", "--label", "l", status=1)
+    d.tpool("map", "--resume", "l", "seq", input="100000\n", status=1)
+
+
+def test_a_batch_of_no_items_can_be_waited_for(d):
+    d.start().tpool("map", "--detach", "--label", "none", "true")
+    assert d.tpool("wait", "--label", "none") == ["", ""]
+    d.tpool("wait", "--label", "nome", status=1)

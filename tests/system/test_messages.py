@@ -78,13 +78,15 @@ def test_a_job_that_cannot_be_changed(d, command, status, said):
 
 
 @pytest.mark.parametrize("command", [["submit"], ["sweep", "--detach"]])
-def test_options_that_have_another_reading(d, command):
-    def warning(*options):
-        return d.tpool(*command, *options, "--delay", "1h", "true", ":::", "a")[1]
+def test_options_that_have_another_reading_are_refused(d, command):
+    def said(*options, status=0):
+        return d.tpool(*command, *options, "--delay", "1h", "true", ":::", "a", status=status)[1]
     d.start("[machine]\nmemory = 8G\ngpus = 0,1")
-    assert "for megabytes write 4096M" in warning("--memory", 4096) and d.show(1)["memory"] == 4096
-    assert "leave out --gpus" in warning("--gpus", 1, "--env", "CUDA_VISIBLE_DEVICES=3")
-    assert warning("--memory", "4096K", "--gpus", 1) == warning("--memory", 1 << 30, "--env", "CUDA_VISIBLE_DEVICES=3") == ""
+    assert "4096M for MiB, 4096G for GiB, or 4096B for bytes" in said("--memory", 4096, status=2)
+    assert "--env cannot" in said("--gpus", 1, "--env", "CUDA_VISIBLE_DEVICES=3", status=1)
+    assert "give a later time" in d.tpool(*command, "--at", "2001-01-01", "true", ":::", "a", status=2)[1]
+    assert d.jobs() == []
+    assert said("--memory", "4096K", "--gpus", 1) == said("--memory", 1 << 30, "--env", "CUDA_VISIBLE_DEVICES=3") == ""
 
 
 def test_list_shows_out_of_memory(d):
@@ -98,7 +100,7 @@ def test_show_prints_shell_text_with_its_values(d):
     [shown] = [line.split(None, 1)[1] for line in d.tpool("show")[0].splitlines() if line.split()[0] == "command"]
     assert "tpool_" not in shown and d.shell(shown) == out == 'a "$b"<y>'
     d.tpool("map", "-c", "true {.}", input="a.b\n")
-    assert "command  /bin/sh -c 'true \"a\"'\n" in d.tpool("show")[0]
+    assert 'command  true "a"\n' in d.tpool("show")[0]
 
 
 def test_hints(d):
@@ -106,7 +108,7 @@ def test_hints(d):
                          "-C": "clean", "-c": "log"}.items():
         assert f"try: tpool {ours}" in d.tpool(theirs, 1, status=2)[1]
     assert "put submit or run before it" in d.tpool("ffmpeg", status=2)[1]
-    assert "put -c before it" in d.tpool("map", "--dry-run", "gzip {} | wc", input="a\n")[1]
+    assert "put -c before it" in d.tpool("map", "--dry-run", "gzip {} | wc", input="a\n", status=2)[1]
     assert "retry" in d.start().tpool("restart", 1, status=1)[1]
 
 
@@ -144,10 +146,10 @@ class TestWithAnotherUser:
         os.kill(pid, signal.SIGTERM)
         until(lambda: not alive(pid))
         assert (result.stdout, (home / "asked").read_text()) == ("ran\n", "--user start tpoold.service\n")
-        assert ("systemctl --user stop" if has_unit else "when this service ends") in result.stderr
+        assert ("systemctl --user stop" in result.stderr) == has_unit
 
 
-def test_an_edit_says_that_a_name_from_the_old_command_stays(d):
+def test_an_edited_job_is_listed_by_its_new_command(d):
     d.start().tpool("map", "-c", "echo old {}", input=b"x\n")
-    assert 'still listed as "echo old x"' in d.tpool("edit", 1, "--", "echo", "new")[1]
-    assert d.tpool("edit", 1, "--name", "a b", "--", "echo", "new")[1] == d.tpool("edit", 1, "--priority", 1)[1] == ""
+    assert d.tpool("edit", 1, "--", "echo", "new") == ["", ""]
+    assert "echo new" in (listed := d.tpool("list")[0]) and "old" not in listed

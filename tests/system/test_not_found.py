@@ -71,7 +71,7 @@ def test_a_program_in_path_that_does_not_open(d, lease, ending):
         d.kill()
         d.start()
         if ending != "succeeded":
-            d.ok("cancel", ids=[id]) if ending == "cancelled" else d.ok("edit", id=id, timeout=0.001)
+            d.ok("cancel", ids=[id]) if ending == "cancelled" else d.ok("edit", ids=[id], changes=dict(timeout=0.001))
             d.wait(id)
     assert (d.wait(id)["state"], d.output(id)) == (ending, b"1 w\n" if ending == "succeeded" else b"")
 

@@ -1,5 +1,6 @@
 """Jobs that write to files of their own."""
 import os
+import re
 import signal
 import subprocess
 
@@ -91,7 +92,8 @@ def test_a_retry_keeps_the_last_attempts_log_and_a_hook_has_its_own(d):
     assert d.wait(id)["attempts"][0]["stdout_file"] == str(d.dir / "out")
     assert [d.output(id, attempt=n) for n in (1, 2)] == [b"try 1\n", b"try 2\n"]
     assert "stdout_file" not in d.wait(id + 1)
-    assert (d.output(id + 1), (d.dir / "out").read_text()) == (b"hook\n", "try 1\ntry 2\n")
+    assert (d.output(id + 1), (d.dir / "out").read_text()) == (b"hook\n", "try 2\n")
+    assert (d.dir / "out.attempt-1").read_text() == "try 1\n"
 
 
 def test_jobs_that_share_a_file_keep_their_own_last_lines(d):
@@ -113,9 +115,9 @@ def test_a_file_that_has_gone_or_changed_is_not_shown(d):
     assert d.tpool("log", 1, 2, status=1) == [
         "other\n", f"tpool: job 1: cannot read {d.dir}/out: it has been replaced since the job wrote it\n"]
     assert last_line(d, 1) == "first"
-    for command in "run", "map":
-        errors = d.tpool(command, "--output", "gone", "-c", "rm gone; echo {}", input="item\n")[1]
-        assert "gone: No such file" in errors
+    for command, status in ("run", 125), ("map", 1):
+        errors = d.tpool(command, "--output", "gone%j", "-c", "rm gone$TPOOL_JOB_ID; echo {}", input="item\n", status=status)[1]
+        assert re.search(r"gone\d: No such file", errors)
 
 
 @pytest.mark.parametrize("path, cause", [
@@ -215,3 +217,10 @@ def test_other_users_see_neither_a_running_jobs_files_nor_its_usage(d):
     until(lambda: one.ok("show", id=id)["job"].get("stdout_file"))
     job, = two.ok("list", shared=True)["jobs"]
     assert job["state"] == "running" and not {"stdout_file", "stderr_file", "pid"} & set(job)
+
+
+def test_a_retry_starts_its_file_afresh_and_a_requeue_adds_to_it(d):
+    d.start().wait(submit(d, "echo $TPOOL_ATTEMPT; case $TPOOL_ATTEMPT in 1) false ;; 2) tpool requeue; sleep 600 ;; esac",
+                          retries=1, retry_delay=0, env=d.env))
+    assert ((d.dir / "out.attempt-1").read_text(), (d.dir / "out").read_text()) == ("1\n", "2\n3\n")
+    assert [d.output(1, attempt=n) for n in (1, 2, 3)] == [b"1\n", b"2\n", b"3\n"]

@@ -16,7 +16,7 @@ def column(d, name, **filters):
 
 def test_placeholders_in_options(d):
     d.start("[machine]\ncpus = 4\nmemory = 8G").shell("mkdir a 5%j")
-    d.tpool("sweep", "--csv", "-", "--name", "n-{s}", "--label", "all", "--label", "l-{s}", "--env", "S={s}", "--env", "J={}", "--cwd", "{s}",
+    d.tpool("sweep", "--csv", "-", "--name", "n-{s}", "--label", "all", "--label", "l-{s}", "--env", "S={s}", "--env", "J=\\{}", "--cwd", "{s}",
             "--cpus", "{n}", "--memory", "{n}G", "--timeout", "{n}:00:00", "--output", "{s}.{#}.%j", "-c", 'echo "$S $J" > seen; : {}',
             input="A title\ns,n\na,1\n5%j,2\n")
     assert [(job["name"], job["cpus"], job["memory"] >> 30, job["timeout"], job["stdout_path"]) for job in d.jobs(label="all")] == [
@@ -27,12 +27,12 @@ def test_placeholders_in_options(d):
 def test_an_item_stays_text_in_the_name_of_its_output(d):
     assert d.start().tpool("map", "--output", "logs/{}.%j", "echo", input="5%j\n")[0] == "5%j\n"
     assert (d.dir / "logs/5%j.1").read_text() == "5%j\n" and f"output file  {d.dir}/logs/5%j.1" in d.tpool("show")[0]
-    assert "the one file" in d.tpool("map", "--dry-run", "--output", "log", "echo")[1]
+    assert "the one file" in d.tpool("map", "--dry-run", "--output", "log", "echo", status=2)[1]
 
 
 @pytest.mark.parametrize("arguments, input, cause", [
-    (["sweep", "--csv", "-", "--cpus", "{n}"], "s,n\na,1\nb,many\n", 'row 2 (b many): --cpus needs a number such as 4 or 0.5, not "many"'),
-    (["sweep", "--csv", "-", "--name", "{n}"], "s,n\na,1\nb,\n", "row 2 (b ): --name must be"),
+    (["sweep", "--csv", "-", "--cpus", "{n}", "--env", "S={s}"], "s,n\na,1\nb,many\n", 'row 2 (b many): --cpus needs a number such as 4 or 0.5, not "many"'),
+    (["sweep", "--csv", "-", "--name", "{n}", "--env", "S={s}"], "s,n\na,1\nb,\n", "row 2 (b ): --name must be"),
     (["map", "--timeout", "{}"], "1\n" * 40000 + "0\n", "item 40001 (0): --timeout must be"),
     (["map", "--gpu-memory", "{}"], "1G\nlots\n", "item 2 (lots): --gpu-memory needs"),
     (["map", "-n2", "--output", "{}"], "a\n", "only {#}"), (["map", "-I", ""], "a\n", "-I needs"),
@@ -151,7 +151,7 @@ def test_a_batch_whose_client_was_killed_is_incomplete(d):
     assert client.stdout.readline() == b"a\n"
     client.kill()
     client.communicate()
-    for words, status in ((["wait", "--label", "l"], 1), (["results", "--label", "l"], 0), (["submit", "--after-any", "l", "true"], 1),
+    for words, status in ((["wait", "--label", "l"], 1), (["results", "--label", "l"], 1), (["submit", "--after-any", "l", "true"], 1),
                           (["sweep", "--after-each", "l", "true", ":::", "a"], 1)):
         assert "give it again with --resume l" in d.tpool(*words, status=status)[1]
     assert d.tpool("batches")[0].count("incomplete") == 2 and len(d.jobs()) == 1
@@ -169,28 +169,28 @@ def test_a_refused_row(d):
     assert "incomplete" in d.tpool("wait", "--label", "l", status=1)[1]
 
 
-def test_doubtful_rows_and_options_draw_warnings(d):
-    err = d.tpool("sweep", "--dry-run", "--resume", "l", "--after-each", "x", "--csv", "-", "--output", "{s}", "echo", "{n}",
-                  input="s,n\na,1\n#b,\na,2\n")[1]
-    for warning in ("rows 1 and 3 both write to a", "row 2 has an empty cell for {n}", "row 2 starts with #", "--resume would skip", "check --after-each"):
-        assert warning in err
-    assert "the whole row" in d.tpool("sweep", "--dry-run", "--csv", "-", "--output", "{s}", "echo", input="s,n\na,1\n")[1]
-    assert "--gpu-memory must be" in d.tpool("submit", "--gpu-memory", 16, "true", status=2)[1]
+def test_doubtful_rows_and_options_are_refused(d):
+    def refusal(table, *words):
+        return d.tpool("sweep", "--csv", "-", *words, input=table, status=2)[1]
     d.start()
+    assert "line 3 starts with #" in refusal("s,n\na,1\n#b,2\n", "echo", "{n}")
+    assert "row 2" in refusal("s,n\na,1\na,2\n", "--output", "{s}", "echo", "{n}")
+    assert "the whole row" in refusal("s,n\na,1\n", "--output", "{s}", "echo")
+    assert "16G" in d.tpool("submit", "--gpu-memory", 16, "true", status=2)[1] and d.jobs() == []
     for command in (["-c", "echo $S"], ["printenv", "S"]):
         assert d.tpool("sweep", "--csv", "-", "--env", "S={s}", *command, input="s,n\na,1\n") == ["a\n", ""]
 
 
-def test_changes_that_may_not_be_meant_are_told_of(d):
+def test_changes_that_may_not_be_meant_are_refused(d):
     d.start("timeout = 2h").tpool("sweep", "--resume", "r", "--names", "x", "test", "a", "=", ":::", "a", "b", status=1)
-    assert "gets {x/.} as plain text" in d.tpool("edit", 2, "--output", "{x/.}")[1]
-    err = d.tpool("retry", "--label", "r", "-c", "echo ${x} {}")[1]
-    assert "gets {} as plain text" in err and "1 of these jobs had succeeded" in err
-    d.tpool("wait")
-    assert d.tpool("edit", 1, "--set-label", "r", "--set-label", "x")[1] == "" and "label r, and" in d.tpool("edit", 1, "--set-label", "x")[1]
-    assert "expired" in d.tpool("retry", "--state", "failed")[1]
+    assert "would get {x/.} as plain text" in d.tpool("edit", 2, "--output", "{x/.}", status=2)[1]
+    assert "would get {} as plain text" in d.tpool("retry", 2, "-c", "echo ${x} {}", status=2)[1]
+    assert "--state" in d.tpool("retry", "--label", "r", status=2)[1]
+    assert d.tpool("edit", 1, "--set-label", "r", "--set-label", "x")[1] == ""
+    assert "label r" in d.tpool("edit", 1, "--set-label", "x", status=2)[1]
+    assert [job["attempt"] for job in d.jobs()] == [1, 1]
     d.tpool("submit", "--hold", "--warn", "USR1@5m", "true")
-    assert "timeout  2h, the pool's timeout" in d.tpool("show", 3)[0] and "halfway" in d.tpool("edit", 3, "--timeout", "5m")[1]
+    assert "timeout  2h, the pool's timeout" in d.tpool("show", 3)[0]
     d.tpool("expedite", 3)
     assert d.tpool("expedite", "--undo", 3)[0] == "1 job put back in line\n" and not d.show(3)["expedited"]
 
@@ -232,10 +232,12 @@ def test_after_failure(d):
     assert "skipped" in d.tpool("run", "--after-failure", 2, "true", status=125)[1]
 
 
-def test_edit_one_job_as_released(d):
+def test_edit_one_job(d):
     d.start("[pool b]").submit(["true"], hold=True)
-    for words, argv in ((["echo", "2"], ["echo", "2"]), (["--", "3", "4"], ["3", "4"]), (["-c", "x", "5"], ["/bin/sh", "-c", "x", "/bin/sh", "5"])):
+    for words, argv in ((["echo", "2"], ["echo", "2"]), (["--", "3", "4"], ["3", "4"])):
         assert d.tpool("edit", 1, *words)[0] == "" and d.show(1)["argv"] == argv
+    d.tpool("edit", 1, "-c", "x", "--", 5)
+    assert (d.show(1)["command"], d.show(1)["parameters"]) == ("x", ["5"])
     job = json.loads(d.tpool("edit", "--json", 1, "-p", "b", "--label", "x", "--label", "y")[0])
     assert (job["pool"], job["labels"]) == ("b", ["x", "y"])
     for words, cause in ((["--label", "x", "--pool", "b"], "--set-pool"), (["--priority", 1], "give job ids"), (["x", "--priority", 1], "not a job id")):
@@ -302,9 +304,9 @@ def test_jobs_that_have_expired_are_told_of(d):
     sweep = ["sweep", "--resume", "l", "-j1", "-c", "[ {} != 1 -o -e fixed ]", ":::", *range(1, 7)]
     d.start(max_finished=2).tpool(*sweep, status=1)
     until(lambda: len(d.jobs()) == 2)
-    for command, status in (("results", 0), ("list", 0), ("wait", 1)):
-        assert "have expired (3 succeeded, 1 failed)" in d.tpool(command, "--label", "l", status=status)[1]
-    assert "5 succeeded, 1 failed; of those, expired: 3 succeeded, 1 failed" in d.tpool("batches")[0]
+    for command, status in (("results", 1), ("list", 0), ("wait", 1)):
+        assert "have expired (4 succeeded)" in d.tpool(command, "--label", "l", status=status)[1]
+    assert "5 succeeded, 1 failed; of those, expired: 4 succeeded" in d.tpool("batches")[0]
     (d.dir / "fixed").touch()
     assert "run again" in d.tpool(*sweep)[1] and d.ok("wait", label="l")["counts"] == {"succeeded": 6}
 
@@ -331,8 +333,9 @@ def test_a_drain_is_told_to_users(d):
     d.start().tpool("drain", "--by", "tomorrow", "--requeue", "--message", "new\x1bdisks")
     assert re.search(r"timeout ends by .* 00:00.*requeued: new\\x1bdisks", d.tpool("status")[0])
     assert json.loads(d.tpool("status", "--json")[0])["drain"]["requeue"] and "disks" in d.tpool("submit", "true")[1]
-    out, err = d.tpool("drain", "--by", "2020-01-01 09:00")
-    assert "ends by 2020-01-01 09:00:00" in out and "replaces an earlier drain" in err and "in the past" in err
+    assert "give a later time" in d.tpool("drain", "--by", "2020-01-01 09:00", status=2)[1]
+    out, err = d.tpool("drain", "--by", "2999-01-01 09:00")
+    assert "ends by 2999-01-01 09:00:00" in out and "replaces an earlier drain" in err
     d.tpool("undrain")
     d.tpool("wait")
 
@@ -361,7 +364,7 @@ def test_what_another_user_sees_and_may_do(d):
     assert "not yours" in theirs("stop", status=1)
     theirs("submit", "--hold", "--label", "l", "true")
     d.tpool("limit", "--user", ONE.pw_name, "l", 1)
-    assert "no job of root has" in d.tpool("limit", "--user", "root", "l", 1)[1]
+    assert "no job has" in d.tpool("limit", "--user", "root", "l", 1)[1]
     assert json.loads(theirs("batches", "--json"))["limit"] == 1
     d.tpool("cancel", "--user", ONE.pw_name)
     assert "cancelled by root" in theirs("wait", 2, status=1) and "cancelled by root" in theirs("show")

@@ -37,7 +37,7 @@ def test_a_job_is_told_what_it_has(d):
     ({"cpus": -1}, "bad_request"), ({"memory": "8G"}, "bad_request")])
 def test_a_bad_request_is_refused(d, fields, error):
     held = start(d).submit(["true"], hold=True)
-    assert d.ask("submit", argv=["true"], **fields)["error"] == d.ask("edit", id=held, **fields)["error"] == error
+    assert d.ask("submit", argv=["true"], **fields)["error"] == d.ask("edit", ids=[held], changes=fields)["error"] == error
 
 
 def test_a_job_that_waits_for_resources_holds_no_worker_and_says_why(d):

@@ -26,7 +26,7 @@ def operation(chance, ids):
         fields |= {name: value for name, value, odds in [
             ("hold", True, 0.3), ("unique", "u", 0.2), ("retries", 1, 0.2)] if chance.random() < odds}
         return {"op": op, "command": f"exit $((({chance.randint(0, 2)} + TPOOL_ATTEMPT) % 3 == 0))", "retry_delay": 0, **fields}
-    return {"op": op, "id": some(), "delay": 0, **fields} if op == "edit" else {"op": op, "ids": [some()]}
+    return {"op": op, "ids": [some()], "changes": {"delay": 0, **fields}} if op == "edit" else {"op": op, "ids": [some()]}
 
 
 def is_at_rest(d):
@@ -64,7 +64,7 @@ def test_a_retry_does_not_undo_an_end_for_the_jobs_that_had_it(d):
         d.ok(op, ids=[parent])
         d.wait(parent)
     d.kill()
-    d.start().ok("edit", id=child, delay=0)
+    d.start().ok("edit", ids=[child], changes=dict(delay=0))
     assert (d.show(parent)["state"], d.wait(child)["state"]) == ("failed", "succeeded")
 
 
@@ -80,7 +80,7 @@ def test_an_edit_is_whole_whichever_sync_the_daemon_dies_at(d):
     with open(d.dir / "counter", "r+b") as counter:
         counter.write(bytes(8))
     with pytest.raises(ConnectionError):
-        d.ask("edit", id=child, after=[held])
+        d.ask("edit", ids=[child], changes=dict(after=[held]))
     d.process.wait()
     d.start().ok("resume")
     d.run(["true"])

@@ -16,8 +16,8 @@ def test_a_process_that_outlasts_the_first_may_finish(d):
 
 @pytest.mark.parametrize("pool, options", [("linger = never", []), ("linger = 1h", ["--linger", "10ms"])])
 def test_leftovers_are_killed_and_counted(d, pool, options):
-    assert "2 leftover processes were killed" in d.start(pool).tpool("run", *options, "-c", "sleep 600 & sleep 600 &")[1]
-    assert "2 killed" in d.tpool("show")[0]
+    d.start(pool).tpool("submit", *options, "-c", "sleep 600 & sleep 600 &")
+    assert d.wait(1)["state"] == ("failed" if options else "succeeded") and "2 killed" in d.tpool("show")[0]
 
 
 def test_a_cancel_or_a_timeout_does_not_linger(d):
@@ -42,7 +42,7 @@ def test_wait_counts_jobs_that_are_deleted_meanwhile(d):
 @pytest.mark.parametrize("command", ["wait", "list", "cancel", "retry", "clean", "hold", "release"])
 def test_a_selection_of_nothing_is_not_silent(d, command):
     assert 'no pool "typo"' in d.start().tpool(command, "-p", "typo", status=1)[1]
-    assert 'no job has the label "typo"' in d.tpool(command, "--label", "typo")[1]
+    assert 'has the label "typo"' in d.tpool(command, "--label", "typo", status=1)[1]
 
 
 @pytest.mark.parametrize("harm", ["log", "backup"])
@@ -90,10 +90,10 @@ def test_a_handlers_cpu_time_is_its_own(d):
 
 def test_hints(d):
     d.start()
-    assert "in the past" in d.tpool("run", "--at", "2001-01-01", "true")[1]
-    assert "-c" in d.tpool("run", "echo hi > f", status=127)[1]
+    assert "-c" in d.tpool("run", "echo hi > f", status=125)[1]
     assert "did you mean" not in d.tpool("set", "colour=1", status=1)[1]
     assert "TPOOL_SOCKET" in d.tpool("status", status=69, env={**d.env, "TPOOL_SOCKET": "/none"})[1]
+    d.run(["true"])
     assert d.ok("show", id=1.0)["job"]["id"] == 1 and d.run(["true"], priority=3.0, after=[1.0])["priority"] == 3
     terminal, theirs = pty.openpty()
     assert d.popen("run", "true", stdin=subprocess.PIPE, stderr=theirs).wait() == 0
@@ -131,14 +131,14 @@ def test_max_total_output_counts_jobs_that_are_not_finished(d):
     gate = d.start(max_total_output="100K").gate()
     id = d.submit(f"head -c 60000 /dev/zero; [ $TPOOL_ATTEMPT = 20 ] && {gate.shell}", retries=30, retry_delay=0)
     until(lambda: d.show(id)["attempt"] == 20 and d.show(id)["deleted_attempts"] == 19)
-    assert kept() <= 100 << 10 and "deleted" in d.tpool("log", "--attempt", 1, id)[1]
+    assert kept() <= 100 << 10 and "deleted" in d.tpool("log", "--attempt", 1, id, status=1)[1]
     assert d.run("head -c 3000000 /dev/zero")["truncated"]
 
 
 def test_edits_do_not_add_up(d):
     id = d.start(max_total_input="100K").submit(["true"], hold=True)
     for n in range(30):
-        d.ok("edit", id=id, command=f"echo {n:10000}", stdin=f"{n:10000}")
+        d.ok("edit", ids=[id], changes=dict(command=f"echo {n:10000}", stdin=f"{n:10000}"))
 
 
 def test_workers_leave_descriptors_for_clients(d):

@@ -82,7 +82,7 @@ def test_the_jobs_of_a_mended_command_replace_the_old_ones(d, mode):
 def test_old_jobs_stay_until_new_ones_are_accepted(d):
     d.start("[machine]\ncpus = 1").tpool("sweep", "--resume", "l", "true", ":::", "a")
     d.tpool("sweep", "--resume", "l", "--cpus", 9, "echo", ":::", "a", status=1)
-    assert results(d, "l", "id") == [(1,)]
+    assert [job["id"] for job in d.jobs(label="l")] == [1]
 
 
 def test_failures_that_nothing_replaces_are_named(d):
@@ -100,17 +100,19 @@ def test_jobs_that_were_edited_or_have_no_key_are_found(d):
 
 def test_blocks_are_found_by_the_keys_that_were_released(d):
     """A record does not show a job's input, so only its key tells one block from another."""
-    d.start().run(["cat"], stdin="stored\n", labels=["l"], cwd=str(d.dir), key="resume-5d9ed3f9de404b28/d6c2c03e03d82910239b4e9688f9b249/1")
+    d.start().run(["cat"], stdin="stored\n", labels=["l"], cwd=str(d.dir), key="resume-5d9ed3f9de404b28/d6c2c03e03d82910239b4e9688f9b249/1", transient_key=True)
     assert d.tpool("map", "-k", "--resume", "l", "--pipe", "--block", 2, "cat", input="b\na\n")[0] == "b\nstored\n"
 
 
 @pytest.mark.parametrize("option", ["--key", "--unique"])
 def test_a_job_that_stands_for_another_is_named(d, option):
     gate = d.start().gate()
-    assert d.tpool("submit", option, "merge", "-c", f"{gate.shell}; echo first") == ["1\n", ""]
-    out, err = d.tpool("submit", option, "merge", "echo", "other")
+    first = ["-c", f"{gate.shell}; echo first"]
+    again = first if option == "--key" else ["echo", "other"]
+    assert d.tpool("submit", option, "merge", *first) == ["1\n", ""]
+    out, err = d.tpool("submit", option, "merge", *again)
     assert out == "1\n" and f'job 1 already has {option} "merge", so no new job is made' in err
-    run = d.popen("run", option, "merge", "echo", "other")
+    run = d.popen("run", option, "merge", *again)
     assert run.stderr.readline().decode() == err
     gate.open()
     assert run.communicate()[0] == b"first\n"

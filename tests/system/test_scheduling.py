@@ -1,6 +1,8 @@
 """Priorities, times, holds, edits, dependencies and retries; each also across a restart."""
 import time
 
+import pytest
+
 from harness import SANITIZED, stat_fields, until
 
 
@@ -35,7 +37,7 @@ def test_hold_edit_release(d):
     gate = d.start("max = 1\n[pool other]").gate()
     running, id = d.submit(gate.argv), d.submit("echo old", labels=["a"])
     assert d.ok("hold", all=True)["count"] == 1
-    assert d.ask("edit", id=running, name="x")["error"] == "wrong_state"
+    assert d.ask("edit", ids=[running], changes=dict(name="x"))["error"] == "wrong_state"
     d.tpool("edit", id, "-p", "other", "--label", "b", "--", "echo", "new")
     d.kill()
     assert "held" in d.start().show(id)["reason"]
@@ -59,7 +61,7 @@ def test_unique_holds_only_while_unfinished(d):
     assert d.start().submit(["true"], unique="u") == 1
     gate.open()
     d.wait(1)
-    assert (d.submit(["true"], unique="u"), d.submit(["true"], key="k")) == (2, 1)
+    assert (d.submit(["true"], unique="u"), d.submit(gate.argv, key="k")) == (2, 1)
 
 
 def test_a_failure_skips_dependents_and_a_retry_brings_them_back(d):
@@ -93,8 +95,8 @@ def test_cleaning_a_dependency_changes_nothing(d):
 def test_editing_dependencies(d):
     first = d.start().submit(["true"], hold=True)
     second = d.submit(["true"], after=[first])
-    assert d.ask("edit", id=first, after=[second])["error"] == "bad_request"
-    d.ok("edit", id=second, after=[])
+    assert d.ask("edit", ids=[first], changes=dict(after=[second]))["error"] == "bad_request"
+    d.ok("edit", ids=[second], changes=dict(after=[]))
     assert d.wait(second)["state"] == "succeeded"
 
 
@@ -128,7 +130,7 @@ def test_a_restart_changes_no_retry(d):
     assert 1000 <= before["due_at"] - before["attempts"][0]["finished_at"] <= 1250.01
     d.kill()
     assert (d.start().show(id)["due_at"], d.output(id)) == (before["due_at"], b"once\n")
-    d.ok("edit", id=id, delay=0)
+    d.ok("edit", ids=[id], changes=dict(delay=0))
     assert (d.wait(id)["state"], d.show(id)["attempt"]) == ("failed", 2)
 
 
@@ -141,3 +143,15 @@ def test_inside_a_job(d):
     d.start("max = 1").tpool("run", "tpool", "wait")
     d.tpool("submit", "tpool", "run", "true")
     until(lambda: b"may never start" in d.output(2, "stderr"))
+
+
+@pytest.mark.parametrize("good", range(5))
+def test_a_chain_of_fallbacks_stops_at_its_first_success(d, good):
+    d.start().submit("true" if good == 0 else "false", hold=True)
+    for n in range(1, 5):
+        d.submit("true" if good == n else "false", after_failure=[n])
+    d.ok("release", ids=[1])
+    d.ok("wait", all=True)
+    assert d.states() == ["failed"] * good + ["succeeded"] + ["skipped"] * (4 - good)
+    d.kill()
+    assert d.start().run("true", after_failure=[5])["state"] == "skipped"

@@ -189,6 +189,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
 print("task ready", os.environ.get("SLURM_RESTART_COUNT"), flush=True)
 if "SLURM_RESTART_COUNT" not in os.environ:
     signal.sigwait([signal.SIGUSR2])
+    subprocess.check_call(["tpool", "edit", os.environ["SLURM_JOB_ID"], "--timeout", "1h"])  # or the next attempt is warned at once
     print("requeued", subprocess.call(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]]))
 """
 
@@ -197,7 +198,7 @@ def test_a_task_that_is_warned_requeues_its_job(s):
     (s.dir / "task.py").write_text(TASK)
     id = sbatch(s.start(), "-t 60 --signal=USR2@90 -o out --wrap 'trap \"echo shell\" USR2; srun python3 task.py'")
     until(lambda: "ready" in text_of(s.dir / "out"))
-    s.ok("edit", id=id, timeout=90.001)
+    s.ok("edit", ids=[id], changes=dict(timeout=90.001))
     assert (s.wait(id)["state"], s.show(id)["attempt"]) == ("succeeded", 2)
     assert text_of(s.dir / "out") == "task ready None\nrequeued 0\ntask ready 1\n"
     assert s.shell(f"sacct -DnP -j {id} -o State") == "REQUEUED\nCOMPLETED\n"
@@ -208,7 +209,7 @@ def test_a_warning_with_b_reaches_only_the_shell_and_full_reaches_all(s):
     s.program("job", "trap 'echo shell USR1' USR1; trap 'echo shell; wait; exit 0' USR2; srun ./inner & while :; do wait; done")
     id = sbatch(s.start(), "-t 60 --signal B:10@90 -o out job")
     until(lambda: "ready" in text_of(s.dir / "out"))
-    s.ok("edit", id=id, timeout=90.001)
+    s.ok("edit", ids=[id], changes=dict(timeout=90.001))
     until(lambda: "USR1" in text_of(s.dir / "out"))
     s.shell(f"scancel -f -s USR2 {id}")
     assert s.wait(id)["state"] == "succeeded"
@@ -227,7 +228,7 @@ def test_the_other_final_states(s):
     s.start("[machine]\ncpus = 4", sync="normal")
     timed, lost = (sbatch(s, f"--wrap 'echo $PPID > {name}; exec sleep 1000'") for name in ("timed", "lost"))
     large = sbatch(s, "--mem 20 --wrap \"python3 -c 'import signal; a = b\\\"x\\\" * (60 << 20); signal.pause()'\"")
-    s.ok("edit", id=timed, timeout=0.01)
+    s.ok("edit", ids=[timed], changes=dict(timeout=0.01))
     supervisor = int(until(lambda: text_of(s.dir / "lost")))
     os.kill(int(text_of(ROOT / f"/proc/{supervisor}/stat").split()[3]), signal.SIGKILL)
     s.ok("wait", ids=[timed, lost, large])
@@ -288,7 +289,7 @@ def test_another_user_sees_only_what_is_shared_and_cancels_nothing(s):
 
 def test_a_dependency_counts_the_tasks_that_retention_has_deleted(s):
     s.start(max_finished=2).shell("sbatch -W -a 1-5%1 --wrap '[ $SLURM_ARRAY_TASK_ID != 1 ]'", status=1)
-    until(lambda: s.states() == ["succeeded"] * 2)
+    until(lambda: len(s.states()) == 2)
     for named in "1", "1_[1-5]":
         s.shell(f"sbatch -W -d 'afterok:{named}' --wrap 'touch ran'", status=1)
     assert not (s.dir / "ran").exists()
@@ -342,7 +343,7 @@ def test_the_variables_follow_a_retry_with_other_resources(s):
     s.start("[machine]\nmemory = 9G\ngpus = 0,1")
     s.shell("sbatch -W --mem 100 -o out --wrap 'echo $SLURM_MEM_PER_NODE $SLURM_GPUS_ON_NODE $SLURM_JOB_GPUS'")
     s.tpool("retry", "--memory", "1G", "--gpus", "2", 1)
-    assert s.wait(1)["state"] == "succeeded" and text_of(s.dir / "out") == "100\n1024 2 0,1\n"
+    assert s.wait(1)["state"] == "succeeded" and text_of(s.dir / "out") == "1024 2 0,1\n"
 
 
 def test_the_limit_that_squeue_shows_can_be_moved(s):
@@ -383,3 +384,13 @@ def test_an_empty_filter_cancels_nothing_and_each_task_has_its_own_threads(s):
     assert "--name is empty" in refusal(s, "scancel --me -n ''") and s.show(held)["state"] == "waiting"
     s.wait(sbatch(s, "-n 2 -o threads --wrap 'echo $OMP_NUM_THREADS'"))
     assert text_of(s.dir / "threads") == "1\n"
+
+
+def test_an_array_past_the_quota_stores_no_job(s):
+    s.start().shell("sbatch --array 0-1000000 --wrap true", status=1)
+    assert s.submit(["true"]) == 1
+
+
+def test_what_a_script_leaves_is_no_failure(s):
+    s.start().shell("sbatch -W --wrap 'sleep 600 &'")
+    assert s.states() == ["succeeded"]

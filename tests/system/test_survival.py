@@ -93,9 +93,9 @@ def test_a_log_of_one_stream_resumes_inside_a_chunk(d):
 
 
 def test_a_repeated_submission_follows_the_first(d):
-    d.start().run("echo once", key="k")
+    d.start().tpool("run", "--key", "k", "-c", "echo once | tee -a runs")
     d.reload(sync="normal")
-    assert d.tpool("run", "--key", "k", "echo", "twice")[0] == "once\n"
+    assert d.tpool("run", "--key", "k", "-c", "echo once | tee -a runs")[0] == (d.dir / "runs").read_text() == "once\n"
     assert d.tpool("run", "echo", "next")[0] == "next\n"
     d.kill()
     assert d.start().states() == ["succeeded"] * 2

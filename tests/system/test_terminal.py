@@ -91,7 +91,8 @@ def test_processes_linger_on_a_terminal_too(d):
     script = "seq 100000 | tee >(tail --pid $$ -s 0.01 -f /dev/null & cat > part; wait; mv part whole; echo late) > /dev/null"
     assert d.start().tpool("run", "--tty", "--linger", "1h", "bash", "-c", script) == ["late\r\n", ""]
     assert (d.dir / "whole").read_text().split() == [str(n + 1) for n in range(100000)]
-    assert "1 leftover process was killed" in d.tpool("run", "--tty", "--linger", "never", "-c", "sleep 600 & exit")[1]
+    d.tpool("run", "--tty", "--linger", "never", "-c", "sleep 600 & exit")
+    assert "1 killed" in d.tpool("show")[0]
     assert d.tpool("run", "--tty", "--linger", "never", "true") == ["", ""]
 
 

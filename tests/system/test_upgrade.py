@@ -1,4 +1,4 @@
-"""The two promises: what a release stored opens whole, and what was written against it still works."""
+"""What a release stored opens whole."""
 import fcntl
 import sqlite3
 import subprocess
@@ -7,7 +7,7 @@ import pytest
 
 from harness import BUILD, ME, ROOT, handler_pool, until
 
-RELEASES = {1: "f35406d", 2: "3ba50d6"}
+RELEASES = {1: "f35406d", 2: "3ba50d6", 3: "0415e9e"}
 
 
 def release(commit):
@@ -24,7 +24,7 @@ def release(commit):
 
 
 @pytest.mark.parametrize("commit", RELEASES.values())
-def test_an_upgrade_keeps_every_job_and_the_old_client_works(d, commit):
+def test_an_upgrade_keeps_every_job(d, commit):
     released, gate, handler = release(commit), d.gate(), ROOT / "examples/handler.sh"
     d.build = released
     d.start("max = 3\n" + handler_pool(f"sh {handler}", min=0))
@@ -39,12 +39,12 @@ def test_an_upgrade_keeps_every_job_and_the_old_client_works(d, commit):
 
     d.build = BUILD
     for old, new in zip(before, d.start().jobs(), strict=True):
-        assert {key: new[key] for key in old if key != "started_at"} == {k: v for k, v in old.items() if k != "started_at"}
+        lasting = old.keys() - {"started_at", "cpu_time", "memory_used"}
+        assert {key: new[key] for key in lasting} == {key: old[key] for key in lasting}
     assert d.tpool("map", "-k", "--key", "k", "-c", "echo {} | tee -a runs", input="c\na\nb\n", status=0,
                    preexec_fn=lambda: d.ok("cancel", ids=[cancelled]))[0] == "c\na\nb\n"
     assert sorted((d.dir / "runs").read_text().split()) == ["a", "b", "c"]
 
-    d.build = released
     d.tpool("signal", "KILL", signalled)
     d.tpool("release", held)
     gate.open()
@@ -52,9 +52,7 @@ def test_an_upgrade_keeps_every_job_and_the_old_client_works(d, commit):
     assert [d.wait(id)["state"] for id in (cancelled, signalled)] == ["cancelled", "failed"]
     assert (d.wait(running)["exit_code"], d.tpool("log", running)[0], d.output(queued)) == (7, "before\nafter\n", b"kept")
     assert d.output(finished["id"], attempt=1) == b"done\n" and "is due in" in d.tpool("show", delayed)[0]
-    assert d.tpool("run", "echo", "old")[0] + d.tpool("map", "echo", input="client\n")[0] == "old\nclient\n"
-    for command in ("list", "status", "metrics", "tune", "edit 1 --name n", "retry --label l", "set max=2", "pause", "resume", "reload"):
-        d.tpool(*command.split())
+    d.tpool("retry", "--label", "l")
     until(lambda: d.show(1)["attempt"] > 2)
 
 

@@ -91,7 +91,7 @@ def test_only_the_sockets_group_may_connect(d):
 
 OPS = re.findall(r'\{"(\w+)",\s+op_', (ROOT / "src/server/ops/table.c").read_text())
 # How each op is aimed at another user's jobs, with the other fields that it needs.
-BY_ID = dict.fromkeys("show log follow edit input".split(), {})
+BY_ID = dict.fromkeys("show log follow input".split(), {})
 BY_SELECTOR = {**dict.fromkeys("wait cancel retry requeue clean hold release list".split(), {}), "signal": {"signal": "KILL"},
                "edit": {"changes": {"name": "n"}}}
 FOR_ADMIN = {**dict.fromkeys("reload pause resume history restart drain undrain expedite".split(), {}), "set": {"values": {}}}
@@ -135,7 +135,7 @@ def test_every_op_keeps_users_apart(d):
 
 # What a user whom `allow` has since dropped sends for each op; None if it cannot make a job runnable.
 WAYS_TO_RUN = {
-    "submit": {"argv": ["true"]}, "edit": {"id": 2, "delay": 0}, "release": {"ids": [2]}, "retry": {"ids": [1]},
+    "submit": {"argv": ["true"]}, "edit": {"ids": [2], "changes": {"delay": 0}}, "release": {"ids": [2]}, "retry": {"ids": [1]},
     "cancel": {"ids": [3]},
     **dict.fromkeys("batch batches limit input restart requeue usage".split()),
     "hook": {"label": "l", "on_finish": "true"},
@@ -198,7 +198,7 @@ def test_user_and_allow(d):
     assert run(one, "id -un", pool="theirs")[1] == "bin\n"
     assert two.ask("submit", argv=["true"], pool="theirs")["error"] == "denied"
     own = run(two, "true", pool="club")[0]["id"]
-    assert two.ask("edit", id=own, pool="theirs")["error"] == "denied"
+    assert two.ask("edit", ids=[own], changes=dict(pool="theirs"))["error"] == "denied"
     d.submit(d.gate().argv)
     assert two.ask("submit", argv=["true"])["error"] == "queue_full"
     assert one.ok("submit", argv=["true"])["pool"] == "theirs"
@@ -211,7 +211,7 @@ def test_users_take_turns_whatever_their_priority(d):
     assert replies[50]["error"] == "quota"
     id = two.ok("submit", argv=["true"])["id"]
     d.ok("resume")
-    d.ok("wait", pool="default")
+    d.ok("wait", user="all")
     assert sorted(d.jobs(), key=lambda job: job["started_at"])[1]["id"] == id
 
 
@@ -307,3 +307,23 @@ def test_tune_is_refused_under_its_own_name(d):
     start(d)
     command = f"setpriv --reuid {ONE.pw_uid} --regid {GROUP.gr_gid} --clear-groups {public_programs(d)}/tpool tune 2>&1"
     assert "tune is only for" in d.shell(command, status=1)
+
+
+def test_roots_selections_are_its_own_without_ids_or_a_user(d):
+    one, _ = start(d)
+    for c in one, d:
+        c.ok("submit", argv=["true"], labels=["test"], hold=True)
+        c.ok("wait", ids=[c.ok("submit", argv=["false"])["id"]])
+    d.tpool("cancel", "--label", "test")
+    d.tpool("clean", "--state", "failed")
+    assert d.states() == ["waiting", "failed", "cancelled"]
+    d.tpool("cancel", "--label", "test", "--user", "all")
+    d.tpool("clean", 2)
+    assert d.states() == ["cancelled", "cancelled"]
+
+
+def test_a_job_has_its_submitters_group_and_no_more_than_their_limits(d):
+    start(d)
+    script = f"ulimit -n 300; exec {public_programs(d)}/tpool run -c 'id -g; ulimit -Hn; nice; ulimit -n 301'"
+    done = subprocess.run(["nice", "-n", "3", "bash", "-c", script], user=ONE.pw_uid, group=GROUP.gr_gid, env=d.env, cwd=d.dir, text=True, capture_output=True)
+    assert (done.returncode, done.stdout.split()) == (1, [str(GROUP.gr_gid), "300", str(min(os.nice(0) + 3, 19))])

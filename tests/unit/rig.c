@@ -99,6 +99,10 @@ void worker_measure(struct worker *worker UNUSED, double *cpu_time, double *memo
 {
     *cpu_time = *memory = NAN;
 }
+void worker_set_max_output(struct worker *worker UNUSED, int64_t bytes UNUSED)
+{
+}
+
 void worker_truncate(struct worker *worker UNUSED)
 {
 }

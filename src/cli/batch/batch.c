@@ -142,15 +142,17 @@ static void updated(struct batch *batch, struct member *member, const json_t *re
 
 static void update(struct batch *batch, struct member *member)
 {
-    static const char *const kept[] = {"labels", "after",  "after_any",    "after_failure",
-                                       "block",  "follow", "follow_limit", "follow_brief"};
+    static const char *const kept[] = {"labels",        "after",  "after_any",    "after_failure",
+                                       "block",         "follow", "follow_limit", "follow_brief",
+                                       "transient_key", "op"};
     json_t *edit = json_copy(batch->defaults);
 
     json_object_update(edit, member->options);
     for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
         json_object_del(edit, kept[i]);
-    json_object_update_new(edit, json_pack("{sssI}", "op", "edit", "id", (json_int_t)member->id));
-    ask(batch, edit, (struct question){.take = updated, .member = member});
+    ask(batch,
+        json_pack("{sss[I]so}", "op", "edit", "ids", (json_int_t)member->id, "changes", edit),
+        (struct question){.take = updated, .member = member});
 }
 
 static void retry(struct batch *batch, struct member *member)
@@ -195,11 +197,6 @@ static void submitted(struct batch *batch, struct member *member, const json_t *
     RB_INSERT(member_tree, &batch->by_id, member);
     batch->accepted++;
     batch->made += !duplicate;
-    if (json_get(reply, "warning") && !batch->told_warning) {
-        progress_erase(&batch->tally.bar);
-        say("warning: %s", json_get_text(reply, "warning"));
-        batch->told_warning = true;
-    }
     if (batch->detached && !duplicate && !batch->told_reason)
         batch->told_reason = reason_say(reply);
     if (duplicate && state >= 0 && (batch->retried_states & 1U << state))
@@ -246,9 +243,9 @@ static void send_opening(struct batch *batch)
 
 void batch_open(struct batch *batch)
 {
-    if (batch->opening && !batch->is_open)
+    if (!batch->is_open)
         send_opening(batch);
-    batch->is_open = batch->opening;
+    batch->is_open = true;
 }
 
 void batch_complete(struct batch *batch)
@@ -371,11 +368,10 @@ static void take_result(struct batch *batch, struct member *member, const json_t
                    batch->as_json ? job : json_object_get(job, "result"));
         buffer_add_text(&output->streams[STREAM_STDOUT], "\n");
     }
-    if (wants_output && json_get_bool(job, "output_deleted"))
-        tally_add_lost_output(&batch->tally, member->id);
-    if (record_has_warning(job))
+    if (wants_output && (json_get_bool(job, "output_deleted") || json_get_bool(job, "truncated"))) {
         progress_erase(&batch->tally.bar);
-    record_warn(job);
+        output_check(&output->output, NULL, job);
+    }
     tally_add_job(&batch->tally, job);
     finish(batch, member);
 }

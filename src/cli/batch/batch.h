@@ -15,7 +15,7 @@ struct batch {
     struct client *client;
     json_t *defaults;
     json_t *hooks;   /* the `hook` request, or NULL */
-    json_t *opening; /* the `batch` request, or NULL if the daemon is too old for it */
+    json_t *opening; /* the `batch` request */
     bool detached, keep_order, as_json, line_buffer;
     /* A bit for each state in which a job that is there already is run again. */
     unsigned retried_states;
@@ -33,7 +33,7 @@ struct batch {
     size_t accepted;             /* of those, how many have an id */
     size_t unanswered_bytes;     /* of jobs' input */
     int64_t made, retried, kept; /* items, by what became of them */
-    bool has_refusals, told_reason, told_warning;
+    bool has_refusals, told_reason;
     bool is_open, is_complete; /* as the daemon has been told */
     bool halted;               /* nothing more is sent */
 };

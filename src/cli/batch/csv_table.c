@@ -18,6 +18,7 @@ struct reader {
     struct buffer row;    /* strings */
     size_t cells, filled; /* the second does not count empty cells at the end */
     size_t row_bytes;
+    bool is_quoted; /* the present cell */
     char **why;
     bool failed;
 };
@@ -43,6 +44,7 @@ static bool has_decimal_comma(const char *cell)
 static void take_cell(void *data, size_t size, void *context)
 {
     struct reader *reader = context;
+    struct csv_table *table = reader->table;
     const char *cell = data;
     AUTO_JSON json_t *text = json_stringn(cell, size);
 
@@ -51,9 +53,13 @@ static void take_cell(void *data, size_t size, void *context)
     buffer_add_string(&reader->row, cell);
     reader->cells++;
     reader->filled = size > 0 ? reader->cells : reader->filled;
-    if (reader->table->layout.separator != ',' && !reader->table->decimal_comma_line &&
+    if (!reader->is_quoted && table->width > 0 && !table->decimal_comma_line &&
         has_decimal_comma(cell))
-        reader->table->decimal_comma_line = reader->line;
+        table->decimal_comma_line = reader->line;
+    if (!reader->is_quoted && table->width > 0 && !table->comment_line && reader->cells == 1 &&
+        *cell == '#')
+        table->comment_line = reader->line;
+    reader->is_quoted = false;
 }
 
 /* Only the first column may have no name, as an index has none. */
@@ -92,8 +98,6 @@ static void take_values(struct reader *reader)
             fwrite(cell, strlen(cell) + 1, 1, reader->out);
     table->divisible_rows = strpbrk(reader->row.data, ";\t") ? table->divisible_rows + 1 : 0;
     table->rows++;
-    if (*reader->row.data == '#' && !table->comment_row)
-        table->comment_row = table->rows;
 }
 
 static void take_row(int terminator UNUSED, void *context)
@@ -118,6 +122,7 @@ int csv_table_read(struct csv_table *table, FILE *in, FILE *out, char **why)
     for (int c, previous = 0;
          !reader.failed && !(table->header_only && table->width > 0) && (c = getc(in)) != EOF;
          previous = c) {
+        reader.is_quoted |= c == '"';
         if (c == '\0')
             complain(&reader, "has NUL bytes, as UTF-16 and workbooks do: save it as CSV in UTF-8");
         else if (++reader.row_bytes > ROW_BYTES_MAX)

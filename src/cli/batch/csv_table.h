@@ -22,9 +22,10 @@ struct csv_table {
     size_t width;
     size_t header_cells; /* with the empty ones at the end */
     int64_t rows;
-    int64_t decimal_comma_line; /* where a number has a comma for its point, or 0 */
-    int64_t comment_row;        /* the first that starts with #, or 0 */
-    int64_t divisible_rows;     /* so many of the last rows hold a semicolon or a tab */
+    /* The first line, or 0, where a cell without quotes is a number with a comma for its point; and
+     * where such a cell starts a row with #. */
+    int64_t decimal_comma_line, comment_line;
+    int64_t divisible_rows; /* so many of the last rows hold a semicolon or a tab */
 };
 
 /* Checks the table, and writes its cells to `out` as strings, unless that is NULL. */

@@ -8,7 +8,6 @@
 #include "base/units.h"
 #include "cli/batch/batch.h"
 #include "cli/batch/keys.h"
-#include "cli/batch/pitfalls.h"
 #include "cli/batch/rehearsal.h"
 #include "cli/flags.h"
 #include "cli/job.h"
@@ -39,7 +38,6 @@ struct driver {
     size_t top_up_at; /* nothing is submitted while more jobs than this are underway */
     struct keys keys;
     struct partners *partners;
-    struct pitfalls pitfalls;
     struct reason reason;
     int64_t done_before; /* when the reason was last put off */
 };
@@ -69,7 +67,8 @@ static int dry_run(struct driver *driver)
             continue;
         }
         AUTO_JSON json_t *job = work_job(&driver->work, &item, &why);
-        pitfalls_check(&driver->pitfalls, &item, job, NULL);
+        if (job && !guards_pass(driver->work.guards, &item, job, &why))
+            json_decref(TAKE(job));
         if (job)
             print_command(job);
         else
@@ -91,7 +90,8 @@ static bool add_item(struct driver *driver)
     if (driver->keys.given)
         tally_hide(&driver->batch.tally);
     json_t *job = keys_job(&driver->keys, &item, &why);
-    pitfalls_check(&driver->pitfalls, &item, job, &driver->batch.tally.bar);
+    if (job && !guards_pass(driver->work.guards, &item, job, &why))
+        json_decref(TAKE(job));
     batch_open(&driver->batch);
     if (!job) {
         tally_add_refusal(&driver->batch.tally, item.number, why);
@@ -250,7 +250,7 @@ static void set_window(struct driver *driver, const json_t *pool)
 }
 
 /* Move the hooks from the job defaults to one request for the batch. */
-static void move_hooks(struct driver *driver, const json_t *status)
+static void move_hooks(struct driver *driver)
 {
     json_t *job = driver->invocation->request;
 
@@ -261,9 +261,6 @@ static void move_hooks(struct driver *driver, const json_t *status)
                   json_get(job, "on_failure"), "on_finish", json_get(job, "on_finish"), "set_env",
                   json_get(job, "set_env"));
     job_add_context(driver->invocation, driver->batch.hooks);
-    /* A daemon whose status lacks `show_jobs` is too old to take this member. */
-    if (json_get(status, "show_jobs"))
-        json_object_set_new(driver->batch.hooks, "ends_by_request", json_true());
     if (json_get(job, "labels") && !driver->keys.given)
         json_object_set(driver->batch.hooks, "name", json_array_get(json_get(job, "labels"), 0));
     json_object_del(job, "on_failure");
@@ -313,8 +310,6 @@ static void describe_batch(struct driver *driver)
     const char *pool_name = json_string_value(json_get(defaults, "pool"));
     AUTO_JSON json_t *status = client_call(&driver->client, "status", NULL, 0);
     const json_t *pool = status_pool(status, pool_name);
-    /* An older daemon has neither `batch` nor `dry_run`. */
-    bool is_recent = json_get(status, "show_jobs");
     if (!pool)
         fail(invocation, EXIT_REFUSED, "there is no pool \"%s\"", pool_name);
     driver->work.payloads = driver->items.lines.skips_blanks = json_get_bool(pool, "handler");
@@ -323,10 +318,16 @@ static void describe_batch(struct driver *driver)
              "pool %s has a handler, so give no command: each line is a payload",
              json_get_text(pool, "name"));
 
+    if (wants(invocation, "detach") && driver->items.sources.count && !driver->items.group_max &&
+        !wants(invocation, "resume") && !wants(invocation, "key"))
+        json_decref(client_ask(&driver->client, "submit", "{sbsIsO*ss}", "dry_run", true, "count",
+                               (json_int_t)driver->items.sources.total, "pool",
+                               json_get(defaults, "pool"),
+                               driver->work.payloads ? "payload" : "command", ":"));
     if (wants(invocation, "after-each"))
         driver->partners =
             partners_new(&driver->client, &driver->work, flag_text(invocation, "after-each"));
-    rehearse(&driver->work, &driver->items, driver->partners, is_recent ? &driver->client : NULL);
+    rehearse(&driver->work, &driver->items, driver->partners, &driver->client);
     keys_init(&driver->keys, &driver->client, &driver->work, driver->partners);
     driver->batch = (struct batch){
         .client = &driver->client,
@@ -346,18 +347,18 @@ static void describe_batch(struct driver *driver)
     };
     set_window(driver, pool);
     client_resolve_labels(&driver->client, defaults);
-    move_hooks(driver, status);
+    move_hooks(driver);
 
     if (!driver->work.payloads)
         job_add_context(invocation, defaults);
     job_add_input(invocation);
+    json_object_set_new(defaults, "transient_key", json_true());
     json_object_set_new(defaults, "follow_brief", json_boolean(!driver->batch.as_json));
     if (!json_get(defaults, "labels"))
         json_object_set_new(defaults, "labels", json_array());
     json_array_append_new(json_get(defaults, "labels"), json_string(driver->keys.label));
-    if (is_recent)
-        driver->batch.opening = json_pack("{sssssO}", "op", "batch", "label", driver->keys.label,
-                                          "labels", json_get(defaults, "labels"));
+    driver->batch.opening = json_pack("{sssssO}", "op", "batch", "label", driver->keys.label,
+                                      "labels", json_get(defaults, "labels"));
     json_object_update_new(
         defaults, json_pack("{sssbsbso*}", "op", "defaults", "block", true, "follow",
                             !driver->batch.detached, "follow_limit",
@@ -394,11 +395,11 @@ static int conclude(struct driver *driver)
 static void check_map(const struct invocation *invocation)
 {
     for (int i = 0; i < invocation->word_count; i++)
-        if (is_source_mark(invocation->words[i])) {
-            say("warning: to map, %s is a plain word; for values on the command line, use tpool sweep",
+        if (is_source_mark(invocation->words[i]))
+            fail(
+                invocation, EXIT_USAGE,
+                "map reads its items from standard input; for values after %s use tpool sweep, and for that as a plain word use -c",
                 invocation->words[i]);
-            break;
-        }
     if (wants(invocation, "stdin") && strcmp(flag_text(invocation, "stdin"), "-") == 0)
         fail(invocation, EXIT_USAGE, "standard input holds the items, so --stdin needs a file");
 }
@@ -436,7 +437,6 @@ int view_batch(struct invocation *invocation)
     work_init(&driver.work, invocation, &driver.items);
     job_check_options(invocation);
     check_after_each(&driver);
-    driver.pitfalls.work = &driver.work;
 
     int status;
     if (wants(invocation, "dry-run")) {
@@ -460,7 +460,6 @@ int view_batch(struct invocation *invocation)
         partners_free(driver.partners);
         client_close(&driver.client);
     }
-    pitfalls_free(&driver.pitfalls);
     work_free(&driver.work);
     items_free(&driver.items);
     return status;

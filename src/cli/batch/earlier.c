@@ -85,7 +85,20 @@ struct earlier *earlier_new(const struct client *client, struct scratch *scratch
 /* What a request or a record runs, without the values that the command does not use. */
 static char *command_of(const struct earlier *earlier, const json_t *job)
 {
-    AUTO_FREE char *command = record_filled_command(job, !earlier->work->script.reads_parameters);
+    AUTO_JSON json_t *plain = json_deep_copy(job);
+    json_t *argv = json_get(plain, "argv");
+    if (json_array_size(argv) > 3 && json_equal(json_array_get(argv, 0), json_array_get(argv, 3))) {
+        json_object_set(plain, "command", json_array_get(argv, 2));
+        for (int i = 0; i < 4; i++)
+            json_array_remove(argv, 0);
+        json_object_set(plain, "parameters", argv);
+        json_object_del(plain, "argv");
+    }
+    AUTO_FREE char *command = record_raw_command(plain);
+    char *set = earlier->work->script.reads_parameters ? NULL : strstr(command, "set -- ");
+    char *rest = set ? strstr(set, "; ") : NULL;
+    if (rest)
+        memmove(set, rest + 2, strlen(rest + 2) + 1);
     AUTO_FREE char *variant = work_variant(earlier->work, job);
 
     return xasprintf("%s%s", command, variant);
@@ -347,7 +360,8 @@ static bool relabel(struct earlier *earlier, const json_t *job, bool replaced)
         if (!has_label(own, json_string_value(label)) &&
             strcmp(json_string_value(label), earlier->replaced_label) != 0)
             json_array_append(labels, label);
-    AUTO_JSON json_t *edit = json_pack("{sOso}", "id", json_get(job, "id"), "labels", labels);
+    AUTO_JSON json_t *edit =
+        json_pack("{s[O]s{so}}", "ids", json_get(job, "id"), "changes", "labels", labels);
     AUTO_JSON json_t *reply = client_call(&earlier->client, "edit", edit, CALL_MAY_FAIL);
     if (!json_get_bool(reply, "ok") && !reply_has_error(reply, "not_found"))
         say("warning: job %" PRId64 " keeps its labels: %s", json_get_integer(job, "id"),

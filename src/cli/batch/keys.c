@@ -65,7 +65,7 @@ static void add_numbered(struct keys *keys, struct client *client)
         } else if (strcmp(label, keys->label) != 0) {
             json_array_append_new(labels, json_string(keys->label));
             AUTO_JSON json_t *edit =
-                json_pack("{sOsO}", "id", json_get(job, "id"), "labels", labels);
+                json_pack("{s[O]s{sO}}", "ids", json_get(job, "id"), "changes", "labels", labels);
             json_decref(client_call(client, "edit", edit, CALL_MAY_FAIL));
         }
         is_first = false;
@@ -120,8 +120,9 @@ static void set_next_key(struct keys *keys, json_t *job, const struct buffer *in
 {
     AUTO_FREE char *variant = work_variant(keys->work, job);
     AUTO_JSON json_t *fields =
-        json_pack("[O?O?O?o?]", json_get(job, "argv"), json_get(job, "command"),
-                  json_get(job, "payload"), *variant ? json_from_text(variant) : NULL);
+        json_pack("[O?O?O?o?O*O*]", json_get(job, "argv"), json_get(job, "command"),
+                  json_get(job, "payload"), *variant ? json_from_text(variant) : NULL,
+                  json_get(job, "shell"), json_get(job, "parameters"));
     AUTO_FREE char *text = json_printed(fields);
     struct digest work = digest_of(text, strlen(text)),
                   block = input->size ? digest_of(input->data, input->size) : (struct digest){0};

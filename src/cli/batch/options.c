@@ -1,5 +1,7 @@
 #include "cli/batch/options.h"
 
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "cli/flags.h"
 
@@ -16,25 +18,34 @@ static bool inspect(struct job_option *option, const struct invocation *invocati
             fail(invocation, EXIT_USAGE,
                  "with -n, -X or --pipe a job has no one item, so --%s can hold only {#}",
                  option->flag->name);
+        if (option->fill == FILL_VARIABLE && next.size == 2 &&
+            strncmp(at - next.size, "{}", 2) == 0)
+            fail(invocation, EXIT_USAGE,
+                 "in --env, {} could be the item or plain text; write %s for the item, or '\\{}'",
+                 option->template.names ? "a column, such as {1}," : "{item}");
         option->has_number |= next.modifier == PLACE_NUMBER;
         found = true;
     }
     return found;
 }
 
-static void warn_of_shared_file(const struct options *options, const char *field, const char *name)
+/* Guards see each item's file too, but the first item of map would have run by then. */
+static void check_shared_file(const struct options *options, const char *field, const char *name)
 {
     const json_t *request = options->invocation->request;
     const char *path = json_get_text(request, field);
+    struct stat found;
 
-    if (*path && !strchr(path, '%') && strncmp(path, "/dev/", 5) != 0 &&
-        !json_get(request, "append") && (*path == '/' || !options_have(options, FILL_DIRECTORY)))
-        say("warning: all the jobs write to the one file of --%s; put a placeholder or %%j in its name, or add --append",
+    if (*path && !strchr(path, '%') && !json_get(request, "append") &&
+        (stat(path, &found) < 0 || S_ISREG(found.st_mode)) &&
+        (*path == '/' || !options_have(options, FILL_DIRECTORY)))
+        fail(
+            options->invocation, EXIT_USAGE,
+            "each job would write over the one file of --%s; put a placeholder or %%j in its name, or add --append",
             name);
 }
 
-void options_init(struct options *options, struct invocation *invocation,
-                  const struct template *template)
+void options_init(struct options *options, struct invocation *invocation, struct guards *guards)
 {
     size_t i;
     json_t *pair;
@@ -44,22 +55,27 @@ void options_init(struct options *options, struct invocation *invocation,
         const struct flag *flag =
             flag_at(invocation->command, (size_t)json_integer_value(json_array_get(pair, 0)));
         struct job_option option = {flag, json_string_value(json_array_get(pair, 1)), fill_of(flag),
-                                    .template = *template};
+                                    .template = *guards->template};
 
         option.template.repeats_words = false;
-        option.template.columns_only = option.fill == FILL_TITLE || option.fill == FILL_VARIABLE;
         option.template.doubles_percent = option.fill == FILL_PATTERN;
         option.is_setting =
             wants(invocation, "csv") && (option.fill == FILL_TITLE || option.fill == FILL_AMOUNT);
-        if (option.fill == FILL_TITLE && !template->marker && strstr(option.text, "{}"))
-            say("warning: in --%s, {} stays as it is; name a column, or use -I", flag->name);
-        if (inspect(&option, invocation))
+        guards_check_braces(guards, option.text);
+        if (option.fill == FILL_VARIABLE && strchr(option.text, '='))
+            guards_add_word(guards, strchr(option.text, '=') + 1, false, false);
+        else if (option.fill != FILL_TITLE)
+            guards_add_word(guards, option.text, option.fill != FILL_AMOUNT, false);
+        if (inspect(&option, invocation)) {
             *APPEND(options->all, options->count) = option;
-        else
-            flag_take(invocation, flag, option.text);
+            continue;
+        }
+        AUTO_BUFFER struct buffer text = {0};
+        template_fill(guards->template, option.text, &(struct buffer){0}, 0, &text);
+        flag_take(invocation, flag, text.data);
     }
-    warn_of_shared_file(options, "stdout_path", "output");
-    warn_of_shared_file(options, "stderr_path", "error");
+    check_shared_file(options, "stdout_path", "output");
+    check_shared_file(options, "stderr_path", "error");
 }
 
 bool options_have(const struct options *options, enum fill fill)

@@ -1,8 +1,8 @@
 /* The options of a batch that hold placeholders, and so differ from job to job. */
 #pragma once
 
+#include "cli/batch/guards.h"
 #include "cli/batch/items.h"
-#include "cli/batch/template.h"
 #include "cli/fillable.h"
 
 struct job_option {
@@ -21,12 +21,11 @@ struct options {
 };
 
 /* Takes the deferred options. Those without a placeholder go into the request. */
-void options_init(struct options *options, struct invocation *invocation,
-                  const struct template *template);
+void options_init(struct options *options, struct invocation *invocation, struct guards *guards);
 bool options_have(const struct options *options, enum fill fill);
 /* Whether a setting is filled from that column. */
 bool options_set_by(const struct options *options, size_t column);
-/* The item's own job fields. `why` is the cause of a NULL, or a warning. */
+/* The item's own job fields. `why` is the cause of a NULL. */
 json_t *options_fill(const struct options *options, const struct item *item, char **why);
 /* What tells a request or a record with these values from others that have the same command. */
 FRESH char *options_variant(const struct options *options, const json_t *job,

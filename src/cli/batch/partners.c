@@ -47,7 +47,7 @@ static json_t *shared_cells(const struct work *work, json_t *columns)
 /* A record does not say which columns its command used, so the command is searched for them. */
 static void note_use(struct partners *partners, const json_t *job, json_t *cells)
 {
-    AUTO_FREE char *command = record_filled_command(job, true);
+    AUTO_FREE char *command = record_raw_command(job);
     const char *name;
     json_t *cell;
 

@@ -15,8 +15,8 @@ static void fetch(struct printer *printer, int64_t id, struct held_output *held)
         printer->client->signal = second->signal;
         printer->client->signal_count++;
     }
-    if (last && (!json_get(last, "job") || output_is_deleted(request, json_get(last, "job"))))
-        tally_add_lost_output(printer->tally, id);
+    if (last && !json_get(last, "job"))
+        output_complain(&held->output, id, "its output was deleted before it could be printed");
 }
 
 void printer_pass(struct printer *printer, struct held_output *held, const json_t *event)
@@ -38,6 +38,7 @@ void printer_print(struct printer *printer, int64_t id, struct held_output *held
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
         output_write(&held->output, stream, held->streams[stream].data, held->streams[stream].size);
     output_end(&held->output);
+    printer->tally->output_lost |= held->output.incomplete;
     printer->error = held->output.error;
     held_output_free(held);
 }

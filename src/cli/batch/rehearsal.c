@@ -29,7 +29,6 @@ struct rehearsal {
     struct client *client;
     struct scratch *asked; /* NULL if the daemon is not asked */
     char *refusal;         /* the first; it is told only if no cell is bad */
-    bool warned;
 };
 
 static char *complaint(const struct work *work, const struct item *item, const char *why)
@@ -68,19 +67,16 @@ static void try_item(struct rehearsal *rehearsal, const struct item *item)
     const struct work *work = rehearsal->work;
     struct partners *partners = rehearsal->partners;
     AUTO_FREE char *why = NULL;
-    AUTO_JSON json_t *fields = options_fill(&work->options, item, &why);
+    AUTO_JSON json_t *fields = work_job(work, item, &why);
     AUTO_JSON json_t *columns = partners ? work_columns(work, item) : NULL;
     AUTO_JSON json_t *after = fields && partners ? partners_find(partners, columns, &why) : NULL;
 
-    if (!fields || (partners && !after)) {
+    if (!fields || (partners && !after) || !guards_pass(work->guards, item, fields, &why)) {
         AUTO_FREE char *text = complaint(work, item, why);
         fail(work->invocation, EXIT_USAGE, "%s", text);
     }
     if (rehearsal->asked && !rehearsal->refusal)
         ask_daemon(rehearsal, item, fields);
-    if (why && !rehearsal->warned)
-        say("%s", why);
-    rehearsal->warned = rehearsal->warned || why;
 }
 
 /* The input of map may never end, so it is read first only where an item could well be bad. */
@@ -91,8 +87,7 @@ void rehearse(const struct work *work, const struct items *items, struct partner
     bool is_map = items->sources.count == 0;
     struct items trial = *items;
 
-    if (!partners &&
-        (is_map ? !options_have(&work->options, FILL_AMOUNT) : work->options.count == 0))
+    if (!partners && is_map && !options_have(&work->options, FILL_AMOUNT))
         return;
     if (is_map)
         spool_input(work->invocation);

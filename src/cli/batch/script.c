@@ -26,6 +26,8 @@ enum context {
 struct scanner {
     enum context stack[NESTING_MAX];
     size_t depth;
+    const char *command; /* where the present command starts */
+    const char *opening; /* of the innermost quotes */
     bool here_document_next, in_here_document;
 };
 
@@ -58,8 +60,12 @@ static size_t scan(struct scanner *scanner, const char *text, char previous)
         return context == IN_BACKTICKS ? leave(scanner, 1) : enter(scanner, IN_BACKTICKS, 1);
     if (context == IN_DOUBLE_QUOTES)
         return *text == '"' ? leave(scanner, 1) : 1;
-    if (*text == '"' || *text == '\'')
+    if (*text == '"' || *text == '\'') {
+        scanner->opening = text;
         return enter(scanner, *text == '"' ? IN_DOUBLE_QUOTES : IN_SINGLE_QUOTES, 1);
+    }
+    if (strchr(";&|\n", *text))
+        scanner->command = text + 1;
     if (context == IN_ARITHMETIC && starts(text, "))"))
         return leave(scanner, 2);
     if (starts(text, "((") && context != IN_ARITHMETIC)
@@ -139,16 +145,48 @@ static bool names_parameter(const struct scanner *scanner, const char *at, bool 
     return !literal && *name && strchr(several ? "123456789@*" : "1@*", *name);
 }
 
-int script_make(struct script *script, const struct template *template, const char *text,
-                bool appends, char **why)
+static bool has_word(const char *start, const char *end, const char *word)
 {
+    for (const char *at = start; at < end; at++)
+        if (starts(at, word) && (at == start || strchr(" \t/(`", at[-1])))
+            return true;
+    return false;
+}
+
+static void add_guards(struct guards *guards, const struct scanner *scanner, const char *text,
+                       const char *at, struct placeholder placeholder)
+{
+    static const char separators[] = " \t\n;&|()<>`";
+    enum context context = scanner->stack[scanner->depth];
+    bool quoted = context == IN_SINGLE_QUOTES || context == IN_DOUBLE_QUOTES;
+    const char *start = quoted ? scanner->opening : at, *end = at + placeholder.size;
+    bool is_whole = (!quoted || (start + 1 == at && *end++ == *start)) &&
+                    (start == text || strchr(separators, start[-1])) && strchr(separators, *end);
+    bool is_shell_text = quoted && !is_whole && start - text >= 6 && starts(start - 6, "sh -c ");
+
+    if (!is_whole && !placeholder.may_be_empty)
+        buffer_printf_string(&guards->joined, "%.*s", (int)placeholder.size, at);
+    if (is_shell_text || has_word(scanner->command, at, "eval ") ||
+        has_word(scanner->command, at, "ssh "))
+        buffer_printf_string(&guards->in_code, "%.*s", (int)placeholder.size, at);
+}
+
+int script_make(struct script *script, struct guards *guards, const char *text, bool appends,
+                char **why)
+{
+    const struct template *template = guards->template;
     AUTO_BUFFER struct buffer body = {0};
-    struct scanner scanner = {0};
+    struct scanner scanner = {.command = text};
     size_t width = MAX(template->width, 1);
     bool placed = false, several = width > 1 || template->grouped;
 
     for (const char *at = text; *at;) {
         struct placeholder placeholder = template_at(template, text, at);
+        if (placeholder.modifier == PLACE_BRACE) {
+            buffer_add_text(&body, "{");
+            at += placeholder.size;
+            continue;
+        }
         if (!placeholder.size || scanner.stack[scanner.depth] == IN_COMMENT) {
             appends = appends && !names_parameter(&scanner, at, several);
             script->reads_parameters |= names_parameter(&scanner, at, true);
@@ -165,6 +203,7 @@ int script_make(struct script *script, const struct template *template, const ch
             add_references(script, &scanner, placeholder, width, &body);
         else if (add_group(script, &scanner, placeholder, !placed, &body, why) < 0)
             return -EINVAL;
+        add_guards(guards, &scanner, text, at, placeholder);
         placed = true;
         at += placeholder.size;
     }
@@ -173,6 +212,7 @@ int script_make(struct script *script, const struct template *template, const ch
                            strstr(text, "${") || strstr(text, "((");
     for (size_t i = 1; placed && !template->grouped && i <= (script->last + 1) * width; i++)
         buffer_printf(&script->text, i < 10 ? "tpool_%zu=$%zu; " : "tpool_%zu=${%zu}; ", i, i);
+    script->body_start = script->text.size;
     buffer_add_text(&script->text, buffer_text(&body));
     if (appends && !placed)
         buffer_add_text(&script->text, several ? " \"$@\"" : " \"$1\"");

@@ -6,6 +6,10 @@
 #include "base/text.h"
 #include "cli/batch/csv_layout.h"
 #include "cli/batch/lines.h"
+#include "cli/flags.h"
+
+#define TABLE_BYTES_MAX (256 * MIB)
+#define COMBINATIONS_MAX 10000000
 
 bool is_source_mark(const char *word)
 {
@@ -48,6 +52,9 @@ static void read_lines(struct source *source, const struct invocation *invocatio
         lines_read(&lines);
         for (const char *line; (line = lines_next(&lines));)
             add_value(source, line);
+        if (source->rows > COMBINATIONS_MAX || ftello(source->values) > (off_t)TABLE_BYTES_MAX)
+            fail(invocation, EXIT_USAGE, "%s has more than %d lines or %zu MiB; use tpool map",
+                 path, COMBINATIONS_MAX, TABLE_BYTES_MAX / MIB);
     }
     close(lines.fd);
     buffer_free(&lines.input);
@@ -61,37 +68,35 @@ static bool is_all_numbers(const struct buffer *names)
     return numbers;
 }
 
-/* Says where the table could have been meant in another way. */
+/* Exits where the table could have been meant in another way. */
 static void check_table(const struct invocation *invocation, const char *path,
                         const struct csv_table *table, struct csv_evidence evidence)
 {
     int64_t line = table->layout.line;
-    bool may_have_title = !evidence.named && table->width == 1 && table->divisible_rows > 1;
 
-    if (may_have_title && table->divisible_rows == table->rows)
+    if (!evidence.named &&
+        (evidence.is_comment || (table->width == 1 && table->divisible_rows > 1)))
+        fail(invocation, EXIT_USAGE,
+             "%s: line %" PRId64
+             " may be a title, a comment or the header: remove it, or name a column in the command",
+             path, line);
+    if (is_all_numbers(&table->names))
         fail(
             invocation, EXIT_USAGE,
             "%s: line %" PRId64
-            " may be a title or the header of one column: remove it, or name a column in the command",
+            " is all numbers, so it may be values or the header: put a line of names above it, or a letter in one of its names",
             path, line);
-    if (may_have_title || (!evidence.named && evidence.is_comment))
-        say("warning: %s: line %" PRId64
-            " is taken as the header; if it is a title or a comment, name a column in the command",
-            path, line);
-    if (is_all_numbers(&table->names))
-        say("warning: %s: line %" PRId64
-            " is all numbers, but is taken as the header and gets no job; if it holds values, put names above it",
-            path, line);
-    if (evidence.has_title)
-        say("%s: the header is line %" PRId64 ", so the lines above it are passed over", path,
-            line);
-    if (table->comment_row)
-        say("warning: %s: row %" PRId64
-            " starts with #, but below the header that makes no comment, so it gets a job",
-            path, table->comment_row);
+    if (table->comment_line)
+        fail(
+            invocation, EXIT_USAGE,
+            "%s: line %" PRId64
+            " starts with #, so it may be a comment or a row: remove it, or put its first cell in quotes",
+            path, table->comment_line);
     if (table->decimal_comma_line)
-        say("warning: %s: line %" PRId64
-            " has a number with a decimal comma, which is passed on as it is",
+        fail(
+            invocation, EXIT_USAGE,
+            "%s: line %" PRId64
+            " has a cell such as 0,5, which may be a number or a list: write 0.5 for the number, or put the cell in quotes to keep its comma",
             path, table->decimal_comma_line);
 }
 
@@ -123,8 +128,14 @@ static void read_table(struct sources *sources, const struct invocation *invocat
     struct csv_evidence evidence;
     ptrdiff_t n;
 
-    for (; (n = buffer_read(&piece, fd, 64 * KIB)) > 0; buffer_resize(&piece, 0))
+    /* The reader refuses a NUL, so nothing after one is needed. */
+    for (bool is_text = true; is_text && (n = buffer_read(&piece, fd, 64 * KIB)) > 0;
+         buffer_resize(&piece, 0)) {
         fwrite(piece.data, piece.size, 1, copy);
+        is_text = strlen(piece.data) == piece.size;
+        if (ftello(copy) > (off_t)TABLE_BYTES_MAX)
+            fail(invocation, EXIT_USAGE, "%s is larger than %zu MiB", path, TABLE_BYTES_MAX / MIB);
+    }
     if (n < 0 || ferror(copy) || fseek(copy, 0, SEEK_SET) != 0)
         fail(invocation, EXIT_REFUSED, "cannot read %s: %s", path, strerror(errno));
     struct csv_table table = {.layout = find_layout(invocation, copy, &evidence)};
@@ -135,6 +146,17 @@ static void read_table(struct sources *sources, const struct invocation *invocat
     source->width = sources->width = table.width;
     source->rows = table.rows;
     sources->names = table.names;
+}
+
+static bool is_own_option(const struct command *command, const char *word)
+{
+    const struct flag *flag;
+    size_t size = strcspn(word, "=");
+
+    for (size_t i = 0; strncmp(word, "--", 2) == 0 && (flag = flag_at(command, i)); i++)
+        if (strlen(flag->name) == size - 2 && strncmp(flag->name, word + 2, size - 2) == 0)
+            return true;
+    return false;
 }
 
 static void read_words(struct sources *sources, struct invocation *invocation)
@@ -149,6 +171,11 @@ static void read_words(struct sources *sources, struct invocation *invocation)
         if (is_mark && (i + 1 == count || is_source_mark(invocation->words[i + 1])))
             fail(invocation, EXIT_USAGE, "%s needs at least one %s after it", word,
                  word[3] == ':' ? "file" : "value");
+        if (mark && is_own_option(invocation->command, word))
+            fail(
+                invocation, EXIT_USAGE,
+                "%s could be an option or a value; put the option before the command, or the value in a file after ::::",
+                word);
         if (is_mark && !mark)
             invocation->word_count = i;
         mark = is_mark ? word : mark;
@@ -208,8 +235,7 @@ static void source_free(struct source *source)
 
 /* Files are paired line by line, so a blank line is an empty value unless all its partners are
  * blank too. */
-static void join_row(struct source *joined, struct source *parts, size_t count, int64_t row,
-                     bool *warned)
+static void join_row(struct source *joined, struct source *parts, size_t count, int64_t row)
 {
     size_t blanks = 0;
 
@@ -219,21 +245,17 @@ static void join_row(struct source *joined, struct source *parts, size_t count, 
     }
     if (blanks == count)
         return;
-    if (blanks > 0 && !*warned)
-        say("warning: line %" PRId64 " of a paired file is blank, so its value is empty", row + 1);
-    *warned = *warned || blanks > 0;
     for (const struct source *part = parts; part < parts + count; part++)
         fwrite(part->row.data, part->row.size, 1, joined->values);
     joined->rows++;
 }
 
-/* Makes one source of those from `first` to before `end`, as long as the shortest. */
+/* Makes one source of those from `first` to before `end`. */
 static struct source join(const struct invocation *invocation, struct source *all, size_t first,
                           size_t end)
 {
     struct source joined = {.values = open_spool(invocation)};
     int64_t rows = INT64_MAX;
-    bool warned = false;
 
     for (size_t i = first; i < end; i++) {
         check_written(invocation, &all[i]);
@@ -243,14 +265,16 @@ static struct source join(const struct invocation *invocation, struct source *al
         rows = MIN(rows, all[i].rows);
         joined.width += all[i].width;
     }
-    for (int64_t row = 0; row < rows; row++)
-        join_row(&joined, all + first, end - first, row, &warned);
-    for (size_t i = first; i < end; i++) {
+    for (size_t i = first; i < end; i++)
         if (all[i].rows - all[i].blank_rows > rows)
-            say("warning: paired sources differ in length, so the last values of source %zu are not used",
-                i + 1);
+            fail(invocation, EXIT_USAGE,
+                 "source %zu has %" PRId64 " values, but is paired with one that has %" PRId64
+                 "; make them as long, or leave out the + to combine each value with each",
+                 i + 1, all[i].rows - all[i].blank_rows, rows);
+    for (int64_t row = 0; row < rows; row++)
+        join_row(&joined, all + first, end - first, row);
+    for (size_t i = first; i < end; i++)
         source_free(&all[i]);
-    }
     check_written(invocation, &joined);
     return joined;
 }
@@ -265,8 +289,12 @@ static void count_combinations(struct sources *sources, const struct invocation 
         if (end < count && sources->all[end].paired)
             continue;
         struct source joined = join(invocation, sources->all, first, end);
-        if (__builtin_mul_overflow(sources->total, joined.rows, &sources->total))
-            fail(invocation, EXIT_USAGE, "there are too many combinations to count");
+        sources->total *= joined.rows;
+        if (sources->total > COMBINATIONS_MAX)
+            fail(invocation, EXIT_USAGE,
+                 "a sweep may have at most %d combinations, and this has %" PRId64
+                 " or more; tpool map takes any number of items",
+                 COMBINATIONS_MAX, sources->total);
         sources->all[sources->count++] = joined;
         first = end;
     }

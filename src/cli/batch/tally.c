@@ -43,13 +43,6 @@ void tally_add_unknown(struct tally *tally, int64_t number, int64_t id)
                                  number, id));
 }
 
-void tally_add_lost_output(struct tally *tally, int64_t id)
-{
-    progress_erase(&tally->bar);
-    tally->output_lost = true;
-    say("the output of job %" PRId64 " was deleted before it could be printed", id);
-}
-
 double tally_draw(struct tally *tally, int64_t total, bool total_is_final)
 {
     if (!tally->bar.on_terminal)
@@ -84,7 +77,7 @@ static void print_retry(const struct tally *tally, const struct invocation *invo
     buffer_add_text(&command, "tpool retry --label ");
     text_quote(&command, label);
     buffer_add_text(&command, " --state ");
-    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
+    for (enum job_state state = 0; state < JOB_STATES_NAMED; state++)
         if (tally->failed_states & 1U << state)
             buffer_printf(&command, "%s,", job_state_names[state]);
     buffer_resize(&command, command.size - 1);

@@ -21,7 +21,6 @@ void tally_add_refusal(struct tally *tally, int64_t number, const char *why);
 
 /* A job that was deleted while the daemon was out of reach. */
 void tally_add_unknown(struct tally *tally, int64_t number, int64_t id);
-void tally_add_lost_output(struct tally *tally, int64_t id);
 
 /* Draws the bar if it is due, and gives the time at which it next is. */
 double tally_draw(struct tally *tally, int64_t total, bool total_is_final);

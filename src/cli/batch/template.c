@@ -1,21 +1,26 @@
 #include "cli/batch/template.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
 
 #include "base/text.h"
 
-static const char *const endings[PLACE_COUNT] = {"}", ".}", "/}", "//}", "/.}", "#}"};
+static const char *const endings[PLACE_COUNT] = {"", ".", "/", "//", "/.", "#"};
 
 /* The placeholder whose column is named by so many bytes after its brace. */
 static struct placeholder with_ending(const char *at, size_t name_size, size_t column)
 {
     for (enum modifier modifier = 0; modifier < (name_size ? PLACE_NUMBER : PLACE_COUNT);
-         modifier++)
-        if (strncmp(at + 1 + name_size, endings[modifier], strlen(endings[modifier])) == 0)
-            return (struct placeholder){1 + name_size + strlen(endings[modifier]), modifier,
-                                        column};
+         modifier++) {
+        size_t size = 1 + name_size + strlen(endings[modifier]);
+        if (strncmp(at + 1 + name_size, endings[modifier], strlen(endings[modifier])) != 0)
+            continue;
+        bool may_be_empty = at[size] == '?';
+        if (at[size + may_be_empty] == '}')
+            return (struct placeholder){size + may_be_empty + 1, modifier, column, may_be_empty};
+    }
     return (struct placeholder){0};
 }
 
@@ -45,17 +50,15 @@ static struct placeholder find_name(const struct buffer *names, const char *at,
 }
 
 /* ${name} is the shell's. A name comes before a column's number. */
-struct placeholder template_at(const struct template *template, const char *text, const char *at)
+static struct placeholder in_braces(const struct template *template, const char *text,
+                                    const char *at)
 {
-    if (template->marker && strncmp(at, template->marker, strlen(template->marker)) == 0)
-        return (struct placeholder){strlen(template->marker), PLACE_ITEM, ALL_COLUMNS};
-    if (template->marker || *at != '{')
-        return (struct placeholder){0};
     struct placeholder found = with_ending(at, 0, ALL_COLUMNS);
-    if (found.size && template->columns_only)
-        return (struct placeholder){0};
-    if (found.size || !template->names || (at > text && at[-1] == '$'))
+
+    if (found.size || (at > text && at[-1] == '$'))
         return found;
+    if (!template->names)
+        return with_exact_name(at, "item", ALL_COLUMNS);
 
     size_t digits = strspn(at + 1, "0123456789"), number = digits ? strtoul(at + 1, NULL, 10) : 0;
     found = find_name(template->names, at, with_exact_name);
@@ -64,13 +67,57 @@ struct placeholder template_at(const struct template *template, const char *text
     return found.size ? found : find_name(template->names, at, with_like_name);
 }
 
+/* Braces are common in awk, jq and the shell, where they mostly hold more than a name. */
+static bool looks_like_name(const char *word)
+{
+    bool has_letter = false;
+
+    for (const char *c = word; *c; c++) {
+        has_letter = has_letter || isalnum((unsigned char)*c) || (*c & 0x80);
+        if (!isalnum((unsigned char)*c) && !(*c & 0x80) && !strchr("_-./? ", *c))
+            return false;
+    }
+    return has_letter && !strstr(word, "..") && strncmp(word + strspn(word, " "), "print", 5) != 0;
+}
+
+/* GNU parallel has {%} and {1}, and Python has {lr:.3f}. */
+size_t template_doubt(const struct template *template, const char *text, const char *at)
+{
+    if (template->marker || *at != '{' || (at > text && at[-1] == '$') ||
+        in_braces(template, text, at).size)
+        return 0;
+
+    size_t size = strcspn(at + 1, "{}");
+    AUTO_FREE char *word = xstrndup(at + 1, size);
+    AUTO_FREE char *unformatted = xasprintf("{%.*s}", (int)strcspn(word, ":"), word);
+    bool is_meant = template->names
+                        ? looks_like_name(word) ||
+                              (*word != ':' && in_braces(template, unformatted, unformatted).size)
+                        : *word == '1' && with_ending(at, 1, 0).size;
+    return at[1 + size] == '}' && (is_meant || strcmp(word, "%") == 0) ? size + 2 : 0;
+}
+
+struct placeholder template_at(const struct template *template, const char *text, const char *at)
+{
+    if (template->marker && strncmp(at, template->marker, strlen(template->marker)) == 0)
+        return (struct placeholder){strlen(template->marker), PLACE_ITEM, .column = ALL_COLUMNS};
+    if (template->marker)
+        return (struct placeholder){0};
+    if (*at == '\\' && at[1] == '{' &&
+        (in_braces(template, text, at + 1).size || template_doubt(template, text, at + 1)))
+        return (struct placeholder){2, .modifier = PLACE_BRACE};
+    return *at == '{' ? in_braces(template, text, at) : (struct placeholder){0};
+}
+
 struct placeholder template_next(const struct template *template, const char *text, const char **at)
 {
-    struct placeholder found = {0};
-
-    for (; **at && !found.size; *at += MAX(found.size, 1))
-        found = template_at(template, text, *at);
-    return found;
+    while (**at) {
+        struct placeholder found = template_at(template, text, *at);
+        *at += MAX(found.size, 1);
+        if (found.size && found.modifier != PLACE_BRACE)
+            return found;
+    }
+    return (struct placeholder){0};
 }
 
 bool template_names_column(const struct buffer *command, const char *name)
@@ -113,6 +160,10 @@ static void add_values(struct placeholder placeholder, const struct buffer *valu
 {
     size_t column = 0;
 
+    if (placeholder.modifier == PLACE_BRACE) {
+        buffer_add_text(out, "{");
+        return;
+    }
     if (placeholder.modifier == PLACE_NUMBER) {
         template_value(PLACE_NUMBER, "", number, out);
         return;
@@ -149,7 +200,8 @@ static unsigned fill(const struct template *template, const char *word, const st
             buffer_add(out, at, 1);
         if (placeholder.size && template->doubles_percent)
             double_percents(out, before);
-        met |= (unsigned)(placeholder.size > 0) << placeholder.modifier;
+        met |= (unsigned)(placeholder.size > 0 && placeholder.modifier != PLACE_BRACE)
+               << placeholder.modifier;
         at += MAX(placeholder.size, 1);
     }
     buffer_add(out, "", 1);

@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "cli/job.h"
 
-#define SHOWN_BYTES_MAX 300
-
 static char *joined(const struct buffer *strings, const char *between, size_t most)
 {
     struct buffer text = {0};
@@ -25,56 +23,66 @@ static size_t count_placeholders(const struct work *work, const char *word)
     return count;
 }
 
-/* Whether a placeholder stands in the text that follows a shell's -c. */
-static bool fills_shell_text(const struct work *work, char **words, int count)
-{
-    static const char *const shells[] = {"sh",  "bash", "dash", "ash",  "ksh",
-                                         "zsh", "fish", "csh",  "tcsh", NULL};
-    bool in_shell = false, text_next = false;
+/* The programs that take code on their command line, after an option that has this letter. */
+static const struct interpreter {
+    const char *names;
+    char option;   /* or 0 if all their words are code */
+    bool is_shell; /* like /bin/sh */
+} interpreters[] = {
+    {" sh bash dash ash ksh zsh ", 'c', true},
+    {" fish csh tcsh su python ", 'c', false},
+    {" perl ruby node Rscript R julia ", 'e', false},
+    {" ssh ", 0, false},
+};
 
-    for (int i = 0; i < count; i++) {
-        const char *word = words[i], *slash = strrchr(word, '/');
-        if (text_next && *word != '-')
-            return count_placeholders(work, word) > 0;
-        text_next =
-            text_next || (in_shell && word[0] == '-' && word[1] != '-' && strchr(word, 'c'));
-        in_shell = in_shell || text_find(shells, slash ? slash + 1 : word) >= 0;
-    }
-    return text_next;
+/* A version may follow its name. */
+static const struct interpreter *find_interpreter(const char *word)
+{
+    const char *name = strrchr(word, '/') ? strrchr(word, '/') + 1 : word;
+    size_t size = strcspn(name, "0123456789");
+    AUTO_FREE char *spaced = xasprintf(" %.*s ", (int)size, name);
+
+    for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++)
+        if (strstr(interpreters[i].names, spaced) &&
+            !name[size + strspn(name + size, "0123456789.")])
+            return &interpreters[i];
+    return NULL;
 }
 
-static bool looks_like_code(const char *word)
+/* Code that is nothing but a placeholder is meant to be the item. A shell's other options may have
+ * values, as in `bash -o pipefail -c`, but its first operand ends them. */
+static void guard_words(struct work *work)
 {
-    return *word == ' ' || strncmp(word, "print", 5) == 0 || strpbrk(word, "$;,:=\"'");
-}
+    char **words = work->invocation->words;
+    const struct interpreter *interpreter = NULL;
+    bool code_next = false;
+    AUTO_FREE char *why = NULL;
 
-/*
- * Braces are common in awk and the shell, so a word draws a warning only if it is nearly a column's
- * name, or could be a name that a table lacks.
- */
-static void check_columns(const struct work *work, const char *text)
-{
-    for (const char *at = text;
-         work->template.names && !work->template.marker && (at = strchr(at, '{')); at++) {
-        struct placeholder placeholder = template_at(&work->template, text, at);
-        AUTO_FREE char *word = xstrndup(at + 1, strcspn(at + 1, "{}./"));
-        struct suggestion nearest = {.typed = word};
-
-        if (placeholder.size && placeholder.column != ALL_COLUMNS && work->template.grouped)
-            fail(work->invocation, EXIT_USAGE,
-                 "with -n or -X a job has several rows, so it cannot name a column");
-        if (placeholder.size || !*word || !strchr(at, '}') || (at > text && at[-1] == '$'))
+    for (int i = 0; i < work->invocation->word_count; i++) {
+        const char *word = words[i];
+        bool is_code =
+            code_next && *word != '-' && count_placeholders(work, word) > 0 &&
+            (!interpreter->option || template_at(&work->template, word, word).size < strlen(word));
+        guards_check_braces(work->guards, word);
+        if (is_code && interpreter->is_shell && !work->shell_word) {
+            work->shell_word = i;
+            if (script_make(&work->script, work->guards, word, false, &why) < 0)
+                fail(work->invocation, EXIT_USAGE, "%s; use tpool's own -c", why);
+        } else {
+            guards_add_word(work->guards, word, false, is_code);
+        }
+        if (interpreter && !interpreter->option)
             continue;
-        FOR_EACH_STRING(name, work->template.names)
-            suggestion_offer(&nearest, name);
-        AUTO_FREE char *hint = suggestion_hint(&nearest);
-        AUTO_FREE char *names = joined(work->template.names, ", ", SHOWN_BYTES_MAX);
-        if (nearest.best || !word[strspn(word, "0123456789")])
-            say("warning: {%s} names no column, and stays as it is%s", word, hint);
-        else if (wants(work->invocation, "csv") && !looks_like_code(word))
-            say("warning: {%s} names no column, and stays as it is; the columns are %s", word,
-                names);
+        if (*word == '-' && interpreter) {
+            code_next = code_next || (word[1] != '-' && strchr(word, interpreter->option));
+        } else if (code_next || find_interpreter(word) || (interpreter && *words[i - 1] != '-')) {
+            interpreter = code_next ? NULL : find_interpreter(word);
+            code_next = interpreter && !interpreter->option;
+        }
     }
+    if (work->shell_word && work->template.grouped && work->script.reads_parameters)
+        fail(work->invocation, EXIT_USAGE,
+             "with -n or -X, the text of that shell cannot have both a placeholder and parameters");
 }
 
 /* Tells whether the text has a placeholder. */
@@ -128,38 +136,40 @@ void work_init(struct work *work, struct invocation *invocation, struct items *i
                           .placed = xcalloc(items->sources.width + 1, sizeof(bool))};
     if (work->template.marker && !*work->template.marker)
         fail(invocation, EXIT_USAGE, "-I needs some text, such as @");
-    options_init(&work->options, invocation, &work->template);
-    for (size_t i = 0; i < json_array_size(invocation->deferred); i++)
-        check_columns(
-            work, json_string_value(json_array_get(json_array_get(invocation->deferred, i), 1)));
+    work->guards = CLONE((struct guards){invocation, .template = &work->template});
+    work->shell = job_shell(invocation);
+    options_init(&work->options, invocation, work->guards);
     if (text && invocation->word_count > 0)
         fail(invocation, EXIT_USAGE, "give -c or a command, not both");
     if (!text && invocation->word_count == 0 && (work->template.grouped || !work->appends))
         fail(invocation, EXIT_USAGE, "-n, -X and --pipe need a command");
-    job_warn_of_shell_text(invocation->words, invocation->word_count);
+    job_check_program(invocation, invocation->words, invocation->word_count);
     place_values(work, text);
     if (text)
-        check_columns(work, text);
-    if (text && script_make(&work->script, &work->template, text, work->appends, &why) < 0)
+        guards_check_braces(work->guards, text);
+    if (text && script_make(&work->script, work->guards, text, work->appends, &why) < 0)
         fail(invocation, EXIT_USAGE, "%s", why);
     for (int i = 0; i < invocation->word_count; i++) {
         size_t count = count_placeholders(work, invocation->words[i]);
-        check_columns(work, invocation->words[i]);
         uses += count;
         items->overhead += count ? strlen(invocation->words[i]) : 0;
     }
     items->uses = MAX(uses, 1);
+    guard_words(work);
     if (work->uses_all && work->options.count > 0 && wants(invocation, "csv") &&
         work->template.width > 1 &&
         (text ? !work->script.reads_parameters : invocation->word_count > 0))
-        say("warning: only options name a column, so the whole row goes at the end of the command");
-    if (work->appends && fills_shell_text(work, invocation->words, invocation->word_count))
-        say("warning: that shell will run each item as code; with tpool's own -c, an item stays text");
+        fail(
+            invocation, EXIT_USAGE,
+            "only options name a column, so it is not clear what the command is to get; name columns in it, write {} for the whole row, or pass a column with --env");
 }
 
 void work_free(struct work *work)
 {
     script_free(&work->script);
+    guards_free(work->guards);
+    free(work->guards);
+    json_decref(work->shell);
     free(work->options.all);
     free(work->placed);
 }
@@ -170,9 +180,9 @@ char *item_tag(const struct item *item)
                              : xasprintf("%" PRId64, item->number);
 }
 
-static json_t *script_argv(const struct work *work, const struct item *item, char **why)
+static json_t *script_parameters(const struct work *work, const struct item *item, char **why)
 {
-    AUTO_JSON json_t *argv = job_shell_argv(work->invocation, work->script.text.data);
+    AUTO_JSON json_t *argv = json_array();
     const struct buffer nothing = {(char[]){""}, 1, 0};
     size_t parameter = 0;
 
@@ -192,42 +202,44 @@ static json_t *script_argv(const struct work *work, const struct item *item, cha
     return TAKE(argv);
 }
 
-/* The script that runs is hard to read, so a job is named for the text as it was meant. */
-static json_t *script_name(const struct work *work, const struct item *item)
+/* That shell has parameters of its own, so the values are quoted into its text. */
+static bool add_shell_text(const struct work *work, const struct item *item, struct buffer *words,
+                           char **why)
 {
-    struct template plain = {work->template.names, work->template.width,
-                             .marker = work->template.marker};
-    AUTO_BUFFER struct buffer starts = {0};
-    AUTO_BUFFER struct buffer words = {0};
+    AUTO_JSON json_t *parameters = script_parameters(work, item, why);
+    size_t i;
+    json_t *parameter;
 
-    if (json_get(work->invocation->request, "name"))
-        return NULL;
-    FOR_EACH_STRING(value, &item->values)
-        if (starts.size < PATH_MAX || plain.names)
-            buffer_printf_string(&starts, "%.*s", PATH_MAX, value);
-    if (!template_fill(&plain, flag_text(work->invocation, "command"), &starts, item->number,
-                       &words)) {
-        if (work->by_variables)
-            buffer_add_string(&words, "#");
-        buffer_add(&words, starts.data, starts.size);
+    buffer_add_text(words, work->template.grouped ? "set --" : "");
+    json_array_foreach(parameters, i, parameter) {
+        AUTO_BUFFER struct buffer value = {0};
+        json_to_bytes(parameter, &value);
+        buffer_printf(words,
+                      work->template.grouped ? " "
+                      : i                    ? " tpool_%zu="
+                                             : "tpool_%zu=",
+                      i + 1);
+        text_quote(words, buffer_text(&value));
     }
-    AUTO_FREE char *text = joined(&words, " ", PATH_MAX);
-    AUTO_FREE char *name = text_escaped(text);
-    size_t size = text_prefix_size(name, SHOWN_BYTES_MAX);
-    return size > 0 ? json_stringn(name, size) : NULL;
+    buffer_printf_string(words, "; %s", work->script.text.data + work->script.body_start);
+    return parameters;
 }
 
-static json_t *filled_argv(const struct work *work, const struct item *item)
+static json_t *filled_argv(const struct work *work, const struct item *item, char **why)
 {
     AUTO_BUFFER struct buffer words = {0};
-    json_t *argv = json_array();
-    bool placed = false;
+    bool placed = work->shell_word;
 
     for (int i = 0; i < work->invocation->word_count; i++)
-        placed |= template_fill(&work->template, work->invocation->words[i], &item->values,
-                                item->number, &words);
+        if (i == 0 || i != work->shell_word)
+            placed |= template_fill(&work->template, work->invocation->words[i], &item->values,
+                                    item->number, &words);
+        else if (!add_shell_text(work, item, &words, why))
+            return NULL;
     if (!placed && work->appends)
         buffer_add(&words, item->values.data, item->values.size);
+
+    json_t *argv = json_array();
     FOR_EACH_STRING(word, &words)
         json_array_append_new(argv, json_from_text(word));
     return argv;
@@ -285,11 +297,11 @@ static json_t *command_of(const struct work *work, const struct item *item, char
 {
     json_t *payload = NULL;
 
-    if (work->script.text.data)
-        return json_pack("{soso*}", "argv", script_argv(work, item, why), "name",
-                         script_name(work, item));
     if (work->invocation->word_count > 0)
-        return json_pack("{so}", "argv", filled_argv(work, item));
+        return json_pack("{so}", "argv", filled_argv(work, item, why));
+    if (work->script.text.data)
+        return json_pack("{sosOso}", "command", json_from_text(work->script.text.data), "shell",
+                         work->shell, "parameters", script_parameters(work, item, why));
     if (work->payloads && work->template.names)
         return json_pack("{so}", "payload", work_columns(work, item));
     if (work->payloads)
@@ -298,9 +310,7 @@ static json_t *command_of(const struct work *work, const struct item *item, char
                    : json_pack("{so}", "payload", payload);
 
     AUTO_FREE char *text = item_tag(item);
-    json_t *job = json_object();
-    job_set_shell_text(work->invocation, job, text);
-    return job;
+    return json_pack("{sosO}", "command", json_from_text(text), "shell", work->shell);
 }
 
 char *work_variant(const struct work *work, const json_t *job)

@@ -7,7 +7,10 @@
 struct work {
     const struct invocation *invocation;
     struct template template;
-    struct script script;
+    struct guards *guards;
+    struct script script; /* of -c, or of a shell among the words */
+    int shell_word;       /* the index of that shell's text, or 0 */
+    json_t *shell;        /* the `shell` of a job that is shell text */
     struct options options;
     bool appends;      /* values that have no placeholder go at the end */
     bool payloads;     /* the pool has a handler */

@@ -62,12 +62,14 @@ static int limit(struct invocation *invocation)
 
     AUTO_CLIENT struct client client = client_open(invocation);
     json_decref(client_call(&client, "limit", invocation->request, 0));
-    client_warn_of_unused_label(&client);
+    if (!client_knows_label(&client))
+        say("no job has the label \"%s\" yet; the limit holds for those that get it",
+            invocation->words[0]);
     return EXIT_SUCCESS;
 }
 
 static const struct flag limit_flags[] = {
-    {"user", 0, "NAME", "for the admin: this user's jobs", &value_text, "user"},
+    {"user", 0, "NAME", "for the admin: this user's jobs, or all", &value_text, "user"},
     {0},
 };
 
@@ -93,10 +95,6 @@ static int drain(struct invocation *invocation)
     AUTO_FREE char *now = format_drain(request);
     if (json_get(before, "drain"))
         say("this replaces an earlier drain (%s)", earlier);
-    if (json_get(request, "by") &&
-        json_get_number(request, "by") < clock_seconds(CLOCK_REALTIME) - 1)
-        say("warning: the time of --by is in the past, so no job starts%s",
-            json_get(request, "requeue") ? ", and those that run are requeued now" : "");
     puts(now);
     return EXIT_SUCCESS;
 }

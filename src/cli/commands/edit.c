@@ -18,24 +18,20 @@ static int count_ids(const struct invocation *invocation)
     parse_job_id(invocation, invocation->words[0]);
     while (count < undashed && is_number(invocation->words[count]))
         count++;
-    if (count == 1 || !wants(invocation, "command"))
-        return count;
-    say("warning: with -c, only the first word is an id, and %s is the text's $1",
-        invocation->words[1]);
-    return 1;
+    return count;
 }
 
-static int edit_one(struct client *client, json_t *request)
+/* The record says more than the count would. */
+static int edit_one(struct client *client)
 {
-    AUTO_JSON json_t *reply = client_call(client, "edit", request, 0);
-    const char *name = json_get_text(json_get(reply, "job"), "name");
+    json_t *request = client->invocation->request;
 
-    /* `map -c` names each job for its command. */
-    if ((json_get(request, "argv") || json_get(request, "command")) && !json_get(request, "name") &&
-        strchr(name, ' '))
-        say("warning: the job is still listed as \"%s\"; give it a new --name", name);
-    if (wants(client->invocation, "json"))
+    json_decref(client_call(client, "edit", request, 0));
+    if (wants(client->invocation, "json")) {
+        AUTO_JSON json_t *reply =
+            client_ask(client, "show", "{sO}", "id", json_array_get(json_get(request, "ids"), 0));
         print_json(json_get(reply, "job"));
+    }
     return EXIT_SUCCESS;
 }
 
@@ -56,13 +52,10 @@ static int edit(struct invocation *invocation)
     bool single = ids == 1 && json_object_size(request) == 1;
     AUTO_CLIENT struct client client = client_open(invocation);
 
-    changes_warn(&client, changes);
-    if (single)
-        json_object_set(changes, "id", json_array_get(json_get(request, "ids"), 0));
-    else
-        json_object_set(request, "changes", changes);
+    changes_check(&client, changes);
     client_resolve_labels(&client, changes);
-    return single ? edit_one(&client, changes) : change_selected(&client);
+    json_object_set(request, "changes", changes);
+    return single ? edit_one(&client) : change_selected(&client);
 }
 
 static int retry(struct invocation *invocation)
@@ -72,12 +65,8 @@ static int retry(struct invocation *invocation)
     expect_selector(invocation);
     AUTO_CLIENT struct client client = client_open(invocation);
     client_resolve_labels(&client, changes);
-    changes_warn(&client, changes);
-    /* An older daemon takes only `set_env`. */
-    if (json_object_size(changes) > (json_get(changes, "set_env") ? 1U : 0U))
-        json_object_set(invocation->request, "changes", changes);
-    else
-        json_object_update(invocation->request, changes);
+    changes_check(&client, changes);
+    json_object_set(invocation->request, "changes", changes);
     return change_selected(&client);
 }
 

@@ -20,7 +20,7 @@ static void check_written(const struct invocation *invocation, const struct outp
         fail(invocation, EXIT_REFUSED, "cannot write the output: %s", strerror(-output->error));
 }
 
-/* These three tell whether all of the jobs' own files could be read. */
+/* These three tell whether all of the output was there. */
 static bool print_log(struct client *client, json_t *options, int64_t id, struct output output)
 {
     json_object_set_new(options, "id", json_integer(id));
@@ -28,9 +28,7 @@ static bool print_log(struct client *client, json_t *options, int64_t id, struct
     output_end(&output);
     check_written(client->invocation, &output);
     client_check(client, last);
-    if (output_is_deleted(options, json_get(last, "job")))
-        say("the output of job %" PRId64 " has been deleted to save space", id);
-    return !output.incomplete;
+    return output_check(&output, options, json_get(last, "job"));
 }
 
 static int compare_ids(const void *a, const void *b)
@@ -67,7 +65,7 @@ static bool follow_all(struct client *client, struct followed *all, size_t count
         } else if (one && job) {
             output_end(&one->output);
             one->finished = true;
-            complete &= !one->output.incomplete;
+            complete &= output_check(&one->output, NULL, job);
             left--;
         } else if (one && json_get(line, "stream") &&
                    (!*only || strcasecmp(only, json_get_text(line, "stream")) == 0)) {
@@ -97,7 +95,8 @@ static bool print_selected(struct client *client, json_t *options, bool together
         *APPEND(all, count) = (struct followed){json_get_integer(job, "id"), .output = output};
     }
     if (!json_get(invocation->request, "after_id"))
-        client_warn_of_unused_label(client);
+        client_expect_label(client);
+    complete &= client_check_label(client, "they have no output");
     return follow_all(client, all, count, json_get_text(options, "stream")) && complete;
 }
 

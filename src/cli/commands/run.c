@@ -45,12 +45,14 @@ static void check_own_pool(struct run *run)
         warn_of_deadlock(run);
 }
 
-static int finish(const struct run *run, const json_t *job)
+static int finish(struct run *run, const json_t *job)
 {
     if (!wants(run->invocation, "json") && record_has_result(job))
         print_json(json_object_get(job, "result"));
     int status = record_conclude(job, run->output.error);
 
+    if (!output_check(&run->output, NULL, job) && status == EXIT_SUCCESS)
+        status = EXIT_RUN_FAILED;
     if (run->client.signal)
         return run->output.error && run->client.signal != SIGPIPE
                    ? EXIT_RUN_FAILED

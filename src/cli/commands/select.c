@@ -33,7 +33,6 @@ static int64_t count_named(struct client *client)
     int64_t count = 0;
 
     json_object_del(request, "signal");
-    json_object_del(request, "set_env");
     json_object_del(request, "changes");
     json_object_del(request, "undo");
     for (const json_t *job; (job = pages_next(&pages));)
@@ -59,7 +58,7 @@ static void tell_of_running(struct client *client, const struct change *change)
 }
 
 /* The daemon counts expired jobs only under their labels. */
-static void tell_of_unretried(struct client *client, int64_t count)
+static void check_unretried(struct client *client, int64_t count)
 {
     const json_t *selector = client->invocation->request;
 
@@ -67,10 +66,11 @@ static void tell_of_unretried(struct client *client, int64_t count)
         return;
     if (json_get(selector, "label")) {
         AUTO_JSON json_t *reply =
-            client_ask(client, "list", "{sOsO*sO*si}", "label", json_get(selector, "label"), "all",
-                       json_get(selector, "all"), "user", json_get(selector, "user"), "limit", 1);
-        tell_of_expired(json_get_text(selector, "label"), reply,
-                        "they cannot be retried, but --resume runs their items again");
+            client_ask(client, "list", "{sOsO*sO*sO*si}", "label", json_get(selector, "label"),
+                       "all", json_get(selector, "all"), "user", json_get(selector, "user"),
+                       "state", json_get(selector, "state"), "limit", 1);
+        if (tell_of_expired(json_get_text(selector, "label"), reply, "they cannot be retried"))
+            fail(client->invocation, EXIT_REFUSED, "--resume runs their items again");
     } else if (count == 0) {
         say("a job that has expired cannot be retried; see keep_finished and max_finished in tpoold.conf(5)");
     }
@@ -108,11 +108,11 @@ int change_selected(struct client *client)
     if (json_get(reply, "passed_over"))
         fail(invocation, EXIT_REFUSED, "%s", json_get_text(reply, "passed_over"));
     if (count == 0)
-        client_warn_of_unused_label(client);
+        client_expect_label(client);
     if (change->command == &command_hold)
         tell_of_running(client, change);
     if (change->command == &command_retry)
-        tell_of_unretried(client, count);
+        check_unretried(client, count);
     if (count == 0 && change->command == &command_edit && !json_get(invocation->request, "ids") &&
         !json_get(invocation->request, "state"))
         say("finished jobs are edited only by their ids or by --state");
@@ -162,7 +162,7 @@ const struct command command_cancel = {
     "cancel",
     "Cancel jobs, and end their processes",
     USAGE,
-    "  tpool cancel 7\n  tpool cancel --all --state queued    # without --all, root cancels everyone's\n",
+    "  tpool cancel 7\n  tpool cancel --state queued\n  tpool cancel --user all    # for the admin\n",
     {selector_flags, json_flag},
     .run = change_jobs,
 };

@@ -174,8 +174,8 @@ static int show(struct invocation *invocation)
     AUTO_CLIENT struct client client = client_open(invocation);
     int64_t id = client_choose_job(&client);
     AUTO_JSON json_t *status = client_call(&client, "status", NULL, 0);
-    AUTO_JSON json_t *reply = client_ask(&client, "show", "{sIso*}", "id", (json_int_t)id, "shared",
-                                         status_sharing(status));
+    AUTO_JSON json_t *reply =
+        client_ask(&client, "show", "{sIsb}", "id", (json_int_t)id, "shared", true);
     if (wants(invocation, "json"))
         print_json(json_get(reply, "job"));
     else

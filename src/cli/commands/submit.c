@@ -26,7 +26,8 @@ static int submit(struct invocation *invocation)
     job_tell_of_reply(invocation, reply);
     reason_say(reply);
     if (record_is(reply, "discarded"))
-        say("job %" PRId64 " was discarded, because the queue is full", id);
+        fail(invocation, EXIT_QUEUE_FULL,
+             "job %" PRId64 " was discarded, because the queue is full", id);
     if (json_get(reply, "discarded"))
         say("job %" PRId64 " was discarded to make room", json_get_integer(reply, "discarded"));
     return EXIT_SUCCESS;

@@ -56,7 +56,7 @@ static void mention_others(struct client *client)
         count += strcmp(json_get_text(job, "user"), root ? root->pw_name : "0") != 0;
     if (count > 0)
         say("other users have %" PRId64
-            " running job%s; to wait for theirs too: tpool wait --state waiting,queued,running",
+            " running job%s; to wait for theirs too: tpool wait --user all --state waiting,queued,running",
             count, count == 1 ? "" : "s");
 }
 
@@ -66,7 +66,11 @@ static int report(struct client *client, const json_t *reply, double began_at)
     const json_t *counts = json_get(reply, "counts");
     AUTO_FREE char *summary = format_counts(counts);
     bool json = wants(invocation, "json");
-    bool all_well = json_object_size(counts) == (json_get(counts, "succeeded") ? 1 : 0);
+    /* A job that was for a failure which did not come is no fault, unless it is named. */
+    bool only_unneeded = json_get(reply, "unneeded") && !json_get(reply, "jobs") &&
+                         json_equal(json_get(reply, "unneeded"), json_get(counts, "skipped"));
+    bool all_well =
+        json_object_size(counts) == (size_t) !!json_get(counts, "succeeded") + only_unneeded;
     int64_t left = json_get_integer(reply, "left");
     json_t *job;
     size_t i;
@@ -104,7 +108,7 @@ static void draw(struct client *client, struct progress_bar *bar)
                  *counts = json_get(batch, "counts");
     int64_t done = 0, total = 0;
 
-    for (enum job_state state = 0; state < JOB_STATE_COUNT; state++) {
+    for (enum job_state state = 0; state < JOB_STATES_NAMED; state++) {
         total += json_get_integer(counts, job_state_names[state]);
         done += job_state_is_final(state) ? json_get_integer(counts, job_state_names[state]) : 0;
     }
@@ -222,7 +226,7 @@ static int wait_for_jobs(struct invocation *invocation)
     AUTO_JSON json_t *reply =
         (wants(invocation, "idle") ? wait_until_idle : wait_once)(&client, &reason, deadline);
     if (json_object_size(json_get(reply, "counts")) == 0)
-        client_warn_of_unused_label(&client);
+        client_expect_label(&client);
     if (bare && geteuid() == 0)
         mention_others(&client);
     return report(&client, reply, began_at);

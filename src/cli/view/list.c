@@ -148,12 +148,11 @@ int view_list(struct invocation *invocation)
     bool filtered = json_object_size(invocation->request) > 0;
     /* Here --all lifts the limits. It does not narrow root's view to root's own jobs. */
     json_object_del(invocation->request, "all");
-    /* Labels are not shared. */
-    if (!json_get(invocation->request, "label") && client_sharing(&client))
-        json_object_set_new(invocation->request, "shared", json_true());
+    json_object_set_new(invocation->request, "shared", json_true());
     if (wants(invocation, "json")) {
         print_every_record(&client, invocation->request);
-        client_tell_of_expired(&client);
+        client_expect_label(&client);
+        client_check_label(&client, "they have no rows");
         return EXIT_SUCCESS;
     }
 
@@ -164,11 +163,11 @@ int view_list(struct invocation *invocation)
     else
         more = add_overview(&client, &table);
     if (!table.line)
-        client_warn_of_unused_label(&client);
+        client_expect_label(&client);
     if (!table.line && isatty(STDOUT_FILENO))
         puts("No jobs.");
     table_print(&table);
-    client_tell_of_expired(&client);
+    client_check_label(&client, "they have no rows");
     if (more)
         say("there are more jobs; see them with --all");
     return EXIT_SUCCESS;

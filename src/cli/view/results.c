@@ -196,15 +196,23 @@ int view_results(struct invocation *invocation)
     struct heading heading = {json_object(), .members = json_object()};
     FILE *rows = wants(invocation, "json") ? stdout : open_spool(invocation);
     FILE *unsorted = wants(invocation, "sort") ? open_spool(invocation) : NULL;
-    int64_t deleted = 0;
+    int64_t missing = 0, first_missing = 0;
 
     json_object_set_new(invocation->request, "last_line", json_true());
-    for (const json_t *job; (job = pages_next(&pages));) {
+    for (json_t *job; (job = pages_next(&pages));) {
+        bool is_missing = !record_has_result(job) &&
+                          (json_get_bool(job, "output_deleted") ||
+                           json_get_bool(job, "truncated") || json_get_bool(job, "output_missing"));
+        if (is_missing && missing++ == 0)
+            first_missing = json_get_integer(job, "id");
+        if (is_missing)
+            json_object_del(job, "last_line");
         AUTO_JSON json_t *row = row_of(&heading, job);
         AUTO_FREE char *line = cell_text(row);
         fprintf(unsorted ? unsorted : rows, "%s\n", line);
-        deleted += json_get_bool(job, "output_deleted");
     }
+    if (!json_get(invocation->request, "after_id"))
+        client_expect_label(&client);
     if (unsorted) {
         rewind_rows(invocation, unsorted);
         sort_rows(invocation, flag_text(invocation, "sort"), unsorted, rows);
@@ -212,16 +220,15 @@ int view_results(struct invocation *invocation)
     }
     if (!wants(invocation, "json"))
         print_rows(invocation, &heading, rows);
-    client_tell_of_expired(&client);
-    if (!json_get(invocation->request, "after_id"))
-        client_warn_of_unused_label(&client);
+    bool is_whole = client_check_label(&client, "they have no rows") && missing == 0 &&
+                    (!heading.overflowed || wants(invocation, "json"));
     if (heading.unreadable > 1)
         say("warning: that holds for %" PRId64 " of the jobs", heading.unreadable);
-    if (deleted > 0)
-        say("%" PRId64
-            " of the jobs have no result, because their output has been deleted to save space",
-            deleted);
+    if (missing > 0)
+        say("%" PRId64 " of the jobs, from job %" PRId64
+            " on, have no result, because their output was cut short or deleted; tpool log says why",
+            missing, first_missing);
     json_decref(heading.columns);
     json_decref(heading.members);
-    return EXIT_SUCCESS;
+    return is_whole ? EXIT_SUCCESS : EXIT_REFUSED;
 }

@@ -27,6 +27,11 @@ struct top {
     int row;
 };
 
+static bool shows_all(const struct top *top)
+{
+    return strcmp(json_get_text(top->status, "show_jobs"), "all") == 0;
+}
+
 /* Draws as much of the text as fits the next row. */
 static void PRINTF(3, 4) draw(struct top *top, attr_t look, const char *format, ...)
 {
@@ -105,7 +110,7 @@ static void draw_pool(struct top *top, const json_t *pool)
 /* `cells` are the user, the GPUs, and the rest of the row. */
 static void draw_row(struct top *top, attr_t look, const char *const cells[3])
 {
-    bool has_users = status_sharing(top->status), has_gpus = false;
+    bool has_users = shows_all(top), has_gpus = false;
     const char *first = NULL;
     size_t i;
     json_t *job;
@@ -200,9 +205,8 @@ static void draw_screen(struct top *top)
 
 static json_t *list_jobs(struct top *top, const char *state)
 {
-    return client_try_call(&top->client,
-                           json_pack("{sssssiso*}", "op", "list", "state", state, "limit", LINES,
-                                     "shared", status_sharing(top->status)));
+    return client_try_call(&top->client, json_pack("{sssssiso*}", "op", "list", "state", state,
+                                                   "limit", LINES, "shared", json_true()));
 }
 
 static void sample(struct top *top)
@@ -216,7 +220,7 @@ static void sample(struct top *top)
         return;
     top->status = client_try_call(&top->client, json_pack("{ss}", "op", "status"));
     top->running = list_jobs(top, "running");
-    top->queued = status_sharing(top->status) ? list_jobs(top, "queued") : NULL;
+    top->queued = shows_all(top) ? list_jobs(top, "queued") : NULL;
 
     size_t i;
     json_t *pool;

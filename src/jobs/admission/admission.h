@@ -17,7 +17,8 @@ enum submit_result {
 struct submission {
     const struct caller *caller;
     struct spec spec;
-    bool dry_run; /* it is only checked, as far as that takes neither the store nor the queue */
+    bool dry_run;   /* it is only checked, as far as that takes neither the store nor the queue */
+    int64_t others; /* a dry run stands for so many more jobs like it */
     /* Call admission_submit() again, or drop it. */
     void (*unblocked)(struct submission *submission);
     /* The job is on disk, unless there is a refusal. */

@@ -101,7 +101,6 @@ struct hooking {
     struct spec spec;
     struct buffer fields;
     unsigned kinds;
-    bool ends_by_request;
 };
 
 static void apply_hooks(struct write *write, struct db *db)
@@ -120,10 +119,10 @@ static void apply_hooks(struct write *write, struct db *db)
 
     refusal_clear(&hooking->revision->refusal);
     if (admission_check(hooking->config, &candidate, &hooking->revision->refusal))
-        hooks_store_batch(db, &(struct stored_batch){caller->uid, caller->gid, hooking->label->text,
-                                                     spec_text(&hooking->spec, FIELD_GROUPS),
-                                                     hooking->fields.data, .kinds = hooking->kinds,
-                                                     .ends_by_request = hooking->ends_by_request});
+        hooks_store_batch(db,
+                          &(struct stored_batch){caller->uid, caller->gid, hooking->label->text,
+                                                 spec_text(&hooking->spec, FIELD_GROUPS),
+                                                 hooking->fields.data, .kinds = hooking->kinds});
 }
 
 static void hooks_stored(struct write *write, const char *failure)
@@ -157,7 +156,6 @@ void admission_hook_batch(struct admission *admission, struct revision *revision
                                .revision = revision,
                                .caller = caller,
                                .submitter = submitter,
-                               .ends_by_request = json_get_bool(request, "ends_by_request"),
                                .config = config_ref(dispatch_config(jobs->dispatch)),
                                .label = label_get(jobs->registry, caller->uid, label)});
     AUTO_JSON json_t *fields = json_object();

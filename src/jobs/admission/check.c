@@ -53,15 +53,52 @@ static bool check_kind(const struct config *config UNUSED, struct candidate *job
             "a job with a terminal writes to that, so it cannot have --output or --error");
     if (!spec_has(spec, FIELD_PAYLOAD))
         return true;
-    if (has_terminal || spec_has(spec, FIELD_SET_ENV))
+    if (has_terminal || spec_has(spec, FIELD_SET_ENV) || spec_has(spec, FIELD_STDIN))
         return refuse(
             refusal, ERROR_BAD_REQUEST,
-            "a handler serves many jobs, so a payload cannot have a terminal or variables of its own");
+            "a handler serves many jobs, so a payload cannot have a terminal, input or variables of its own");
     return !(has_files(spec) || spec_has(spec, FIELD_WARN_SIGNAL) ||
              spec_number(spec, FIELD_PREEMPTIBLE) > 0) ||
            refuse(
                refusal, ERROR_BAD_REQUEST,
                "a handler serves many jobs, so a payload cannot have --output, --error, --warn or --preemptible");
+}
+
+static bool check_gpu_variable(const struct config *config, struct candidate *job,
+                               struct refusal *refusal)
+{
+    const char *variable = config->machine.gpu_variable,
+               *given = spec_text(job->spec, FIELD_SET_ENV);
+
+    if (!given || !strstr(given, variable) || job->pool->launcher)
+        return true;
+
+    AUTO_JSON json_t *variables = spec_json(job->spec, FIELD_SET_ENV);
+    bool is_set = !isnan(spec_number_or(job->spec, FIELD_GPUS, job->pool->needs.gpus)) ||
+                  spec_has(job->spec, FIELD_GPU_MEMORY) || (config->machine.confine & CONFINE_GPUS);
+    return !is_set || !json_get(variables, variable) ||
+           refuse(
+               refusal, ERROR_BAD_REQUEST,
+               "tpoold sets %s to the GPUs that this job reserves, so --env cannot; leave that out, and say with --gpus how many it needs",
+               variable);
+}
+
+static bool check_group(const struct config *config UNUSED, struct candidate *job,
+                        struct refusal *refusal)
+{
+    return geteuid() == 0 || job->owner->gid == getegid() || spec_has(job->spec, FIELD_PAYLOAD) ||
+           refuse(
+               refusal, ERROR_DENIED,
+               "your group is %u, but a daemon without root can give a job only its own, %u; submit with that group, or run `tpool stop` and start the daemon with this one",
+               job->owner->gid, getegid());
+}
+
+static bool check_expiry(const struct config *config UNUSED, struct candidate *job,
+                         struct refusal *refusal)
+{
+    return !spec_has(job->spec, FIELD_EXPIRED) ||
+           refuse(refusal, ERROR_WRONG_STATE,
+                  "job %" PRId64 " has expired, and only its record is left", job->id);
 }
 
 static bool check_timeout(const struct config *config UNUSED, struct candidate *job,
@@ -128,11 +165,6 @@ static bool check_admins_acts(const struct config *config UNUSED, struct candida
             return refuse(refusal, ERROR_DENIED,
                           "job %" PRId64 " is a pool's hook, which only the admin may edit",
                           job->id);
-        if (spec_has(job->spec, FIELD_SUBJECT) && (NEEDS >> field & 1))
-            return refuse(refusal, ERROR_DENIED,
-                          "job %" PRId64
-                          " is a hook, which can neither change its pool nor reserve anything",
-                          job->id);
         if (replaces_any(field, set_by_admin))
             return refuse(refusal, ERROR_DENIED,
                           "the admin has set \"%s\" of job %" PRId64
@@ -169,7 +201,7 @@ static bool check_quotas(const struct config *config, struct candidate *job,
 
     if (!job->is_counted && totals.unfinished >= most->max_jobs_per_user)
         return refuse(refusal, ERROR_QUOTA,
-                      "your unfinished jobs have reached max_jobs_per_user (%" PRId64 ")",
+                      "that would take your unfinished jobs past max_jobs_per_user (%" PRId64 ")",
                       most->max_jobs_per_user);
     if (totals.input >= most->max_total_input && takes_room(job))
         return refuse(refusal, ERROR_QUOTA, "your stored jobs have reached max_total_input (%s)",
@@ -220,11 +252,15 @@ static const struct {
     uint64_t fields;
 } checks[] = {
     {check_pool, ANY_CHANGE | IN(START), 0},
+    {check_group, IN(SUBMIT), 0},
+    {check_expiry, IN(EDIT) | IN(RETRY), 0},
     {check_admins_acts, IN(EDIT) | IN(RETRY), 0},
     {check_admins_limits, 0, FIELD_BIT(LABELS)},
     {check_kind, 0,
-     FIELD_BIT(PAYLOAD) | FIELD_BIT(TTY) | FIELD_BIT(SET_ENV) | FIELD_BIT(STDOUT_PATH) |
-         FIELD_BIT(STDERR_PATH) | FIELD_BIT(WARN_SIGNAL) | FIELD_BIT(PREEMPTIBLE)},
+     FIELD_BIT(PAYLOAD) | FIELD_BIT(STDIN) | FIELD_BIT(TTY) | FIELD_BIT(SET_ENV) |
+         FIELD_BIT(STDOUT_PATH) | FIELD_BIT(STDERR_PATH) | FIELD_BIT(WARN_SIGNAL) |
+         FIELD_BIT(PREEMPTIBLE)},
+    {check_gpu_variable, 0, NEEDS | FIELD_BIT(SET_ENV)},
     {check_hooks, 0, FIELD_BIT(ON_FAILURE) | FIELD_BIT(ON_FINISH)},
     {check_timeout, IN(RETRY), FIELD_BIT(POOL) | FIELD_BIT(TIMEOUT)},
     {check_budget, IN(SUBMIT) | IN(RETRY), NEEDS},

@@ -55,6 +55,12 @@ bool revise_job(const struct reviser *reviser, enum way way, struct db *db,
     spec_inherit(&changes, given);
     spec_inherit(&merged, &changes);
     spec_inherit(&merged, &row->spec);
+    /* A hook passes a drain and the caps, which must not be a way for just any job to do so. */
+    bool ends_hook = spec_has(&merged, FIELD_SUBJECT) && !spec_has(&merged, FIELD_POOL_HOOK) &&
+                     row->uid == reviser->caller->uid && row->state != JOB_RUNNING &&
+                     spec_count(given, ~0U) > spec_count(given, DAEMONS_OWN);
+    if (ends_hook)
+        spec_unset(&merged, FIELD_SUBJECT);
 
     struct caller owner = owner_load(row->uid, &merged);
     AUTO_FREE gid_t *groups UNUSED = owner.groups;
@@ -82,11 +88,13 @@ bool revise_job(const struct reviser *reviser, enum way way, struct db *db,
      * edited. */
     if (way == WAY_RETRY)
         change_retry(db, row->id,
-                     row->state == JOB_SKIPPED ||
+                     row->state == JOB_SKIPPED || row->state == JOB_UNNEEDED ||
                              (spec_has(&row->spec, FIELD_ADMIN_FIELDS) && !reviser->caller->admin)
                          ? row->due_at
                          : NAN,
                      reviser->caller->admin);
+    if (ends_hook)
+        change_end_hook(db, row->id);
     if (changes.present)
         change_edit(db, row->id, row->uid, &changes,
                     spec_due_at(&changes, clock_seconds(CLOCK_REALTIME)));

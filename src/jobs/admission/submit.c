@@ -57,7 +57,7 @@ static struct candidate candidate_for(struct jobs *jobs, const struct submission
                               &submission->spec,
                               pool ? pool->settings : NULL,
                               .dependencies = user->dependencies,
-                              .totals.unfinished = (int64_t)user->unfinished,
+                              .totals.unfinished = (int64_t)user->unfinished + submission->others,
                               .store = jobs->store};
 }
 
@@ -315,6 +315,8 @@ static enum submit_result accept_job(struct admission *admission, struct submiss
     bool waits = held || spec_dependency_count(spec) > 0 || due_at > now;
 
     spec_set_text(spec, FIELD_POOL, pool->settings->name);
+    if (spec_has(spec, FIELD_KEY) && spec_number(spec, FIELD_TRANSIENT_KEY) == 0)
+        spec_set_number(spec, FIELD_DIGEST, spec_digest(spec));
     dispatch_settle(jobs->dispatch);
     struct job_row row = {++jobs->last_id,
                           submission->caller->uid,
@@ -328,6 +330,7 @@ static enum submit_result accept_job(struct admission *admission, struct submiss
 
     job->uncommitted++;
     job->task.provisional = true;
+    job->is_followed = spec_number(spec, FIELD_FOLLOW) > 0;
     graph_set_due(jobs->graph, job, due_at, spec_has(spec, FIELD_AT));
     if (waits)
         job->task.queued_at = NAN;

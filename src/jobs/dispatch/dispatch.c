@@ -168,6 +168,9 @@ bool dispatch_start(struct job *job)
         return false;
 
     AUTO_FREE char *holding = holding_print(worker);
+    /* A handler is replaced when its environment changes, so it is not told of other jobs' GPUs. */
+    AUTO_FREE char *other_gpus =
+        job_has(job, PAYLOAD) ? NULL : holding_print_others(pool->dispatch);
     if (!job->wait_counted)
         histogram_add(&pool->state.stats->wait,
                       clock_seconds(CLOCK_REALTIME) - job->task.queued_at);
@@ -179,7 +182,7 @@ bool dispatch_start(struct job *job)
         worker->thread,
         &(struct assignment){
             pool->config, settings_for(pool, job), worker->sched.entry.slot, job->task.id,
-            job->attempt, holding, .batch_slot = worker->batch_slot,
+            job->attempt, holding, other_gpus, job->is_followed, .batch_slot = worker->batch_slot,
             .auto_memory = pool->state.settings->launcher ? resources_auto_memory(&job->task) : 0});
     return true;
 }

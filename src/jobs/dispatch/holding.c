@@ -68,6 +68,27 @@ char *holding_print(const struct job_worker *worker)
     return text.data;
 }
 
+char *holding_print_others(const struct dispatch *dispatch)
+{
+    const struct devices *devices = &dispatch->sched->budget.devices[DEVICE_GPU];
+    AUTO_BUFFER struct buffer all = {0};
+    AUTO_JSON json_t *held = NULL;
+
+    for (size_t i = 0; i < devices->count; i++) {
+        const char *name = devices->items[i].name;
+        const struct card *card = cards_find(&dispatch->gpus.cards, name);
+        if (devices->items[i].present)
+            buffer_printf(&all, "%s,", name);
+        if (devices->used[i] == 0)
+            continue;
+        held = held ? held : json_array();
+        json_array_append_new(held, json_pack("[ss]", name, card ? card->uuid : ""));
+    }
+    AUTO_JSON json_t *gpus =
+        held ? json_pack("{sssO}", "all", buffer_text(&all), "held", held) : NULL;
+    return gpus ? json_printed(gpus) : NULL;
+}
+
 void holding_read(struct amounts *holding, struct budget *budget, const json_t *stored)
 {
     amounts_add_all(holding, budget, json_get(stored, "granted"));

@@ -65,23 +65,17 @@ static bool set_for(struct dispatch *dispatch, const struct caller *caller, stru
     return true;
 }
 
-/* Tells whether there are users who have the label. */
-static bool set_for_all(struct dispatch *dispatch, const struct caller *admin, const char *text,
+static void set_for_all(struct dispatch *dispatch, const struct caller *admin, const char *text,
                         size_t most, struct refusal *refusal)
 {
     const struct sched_user *user;
-    bool any = false;
 
     SLIST_FOREACH(user, &dispatch->sched->users, link) {
         struct job_label *label = label_get(dispatch->registry, user->usage.uid, text);
-        if (label->unfinished > 0 || label->by_admin ||
-            (label->limit.most > 0 && user->usage.uid == admin->uid)) {
+        if (label->unfinished > 0 || label->by_admin)
             set_for(dispatch, admin, label, most, false, refusal);
-            any = true;
-        }
         label_put(dispatch->registry, label);
     }
-    return any;
 }
 
 bool dispatch_limit(struct dispatch *dispatch, const struct caller *caller, const char *name,
@@ -89,13 +83,14 @@ bool dispatch_limit(struct dispatch *dispatch, const struct caller *caller, cons
 {
     const struct user *user = name ? registry_find_user(dispatch->registry, name) : NULL;
 
-    if (name && !(user && (caller->admin || user->uid == caller->uid)))
+    if (name && caller->admin && strcmp(name, ALL_USERS) == 0)
+        set_for_all(dispatch, caller, text, most, refusal);
+    else if (name && !(user && (caller->admin || user->uid == caller->uid)))
         return refuse(refusal, ERROR_NOT_FOUND, "no user \"%s\" has had jobs that you may select",
                       name);
 
     struct job_label *label = label_get(dispatch->registry, user ? user->uid : caller->uid, text);
-    if (name || for_batch || !caller->admin || !set_for_all(dispatch, caller, text, most, refusal))
-        set_for(dispatch, caller, label, most, for_batch, refusal);
+    set_for(dispatch, caller, label, most, for_batch, refusal);
     label_put(dispatch->registry, label);
     return !refusal->error;
 }

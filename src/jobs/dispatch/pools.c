@@ -100,7 +100,7 @@ static struct job_pool *load_removed_pool(struct dispatch *dispatch, struct db *
     AUTO_BUFFER struct buffer settings = {0};
     AUTO_BUFFER struct buffer report = {0};
     bool paused = settings_read_pool(db, name, &settings);
-    AUTO_CONFIG struct config *config = config_parse("stored settings", &settings, &report);
+    AUTO_CONFIG struct config *config = config_restore(&settings, &report);
 
     if (!config || !config_find_pool(config, name)) {
         log_error("pool %s has left the config, and is paused: %s", name, buffer_text(&report));
@@ -108,7 +108,7 @@ static struct job_pool *load_removed_pool(struct dispatch *dispatch, struct db *
         buffer_resize(&settings, 0);
         buffer_printf(&settings, "[pool %s]\n", name);
         config_unref(&config);
-        config = config_parse("stored settings", &settings, &report);
+        config = config_restore(&settings, &report);
     }
     if (!config || !config_find_pool(config, name))
         return find(dispatch, DEFAULT_POOL);

@@ -124,6 +124,8 @@ bool backoff_tick(struct job_pool *pool, double now);
 
 /* holding.c: what a worker holds, as it is stored and given to its job. */
 char *holding_print(const struct job_worker *worker);
+/* The `other_gpus` of an assignment. */
+char *holding_print_others(const struct dispatch *dispatch);
 void holding_read(struct amounts *holding, struct budget *budget, const json_t *stored);
 json_t *amount_json(const struct resource *resource, int64_t amount);
 /* The worker to whose job or handler the process belongs, or NULL. */

@@ -168,15 +168,18 @@ void graph_note_end(struct graph *graph, struct job *parent)
 static void carry_out(struct graph *graph, struct dependency *dependency)
 {
     struct job *job = dependency->job;
-    char *error = is_broken(dependency) && !phase_is_running(job->phase)
-                      ? xasprintf("it depends on %sjob %" PRId64 ", which ended as %s",
-                                  dependency->outcome == JOB_SUCCEEDED ? "a failure of " : "",
-                                  dependency->parent, job_state_names[dependency->outcome])
-                      : NULL;
+    char *error =
+        is_broken(dependency) && !phase_is_running(job->phase)
+            ? xasprintf("it depends on %sjob %" PRId64 ", which ended as %s",
+                        !(dependency->accepted & 1U << JOB_SUCCEEDED) ? "a failure of " : "",
+                        dependency->parent, job_state_names[dependency->outcome])
+            : NULL;
+
+    enum job_state state = STATES_UNFAILED & 1U << dependency->outcome ? JOB_UNNEEDED : JOB_SKIPPED;
 
     forget(dependency);
     if (error) {
-        graph->hooks->skipped(graph->data, job, error);
+        graph->hooks->skipped(graph->data, job, state, error);
         graph_note_end(graph, job);
     } else {
         graph->hooks->unblocked(graph->data, job);

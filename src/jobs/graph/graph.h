@@ -12,7 +12,7 @@ struct graph;
 struct graph_hooks {
     void (*unblocked)(void *data, struct job *job);
     /* Takes the error. */
-    void (*skipped)(void *data, struct job *job, char *error);
+    void (*skipped)(void *data, struct job *job, enum job_state state, char *error);
 };
 
 int graph_new(struct registry *registry, struct loop *loop, struct store *store,

@@ -71,7 +71,8 @@ struct job {
     uint8_t held;         /* an enum hold */
     uint8_t interruption; /* while it runs */
     bool has_output : 1, wait_counted : 1;
-    bool clean_success : 1; /* it has succeeded, and nothing was dropped or killed */
+    bool is_followed : 1;   /* a client is to get all of its output */
+    bool clean_success : 1; /* it has succeeded, and no output was dropped */
 };
 
 static inline struct job *job_of_task(struct task *task)

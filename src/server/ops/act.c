@@ -129,23 +129,26 @@ void op_signal(struct request *request)
 }
 
 /* Gives false, with the request refused, unless all of them can be edited. */
-static bool read_changes(struct act *act, json_t *fields, bool alone)
+static bool read_changes(struct act *act)
 {
     struct request *request = act->selection.request;
+    json_t *fields = json_get(request->json, "changes");
     const char *name;
     json_t *value;
 
     if (spec_read(&act->changes, fields, &request->refusal))
         json_object_foreach(fields, name, value) {
             int field = field_find(name);
-            if (field < 0 && alone)
+            if (field < 0)
                 refuse(&request->refusal, ERROR_BAD_REQUEST,
                        "unknown field \"%.*s\" in \"changes\"", (int)text_prefix_size(name, 64),
                        name);
-            else if (field >= 0 && !json_is_null(value) &&
-                     field_is((enum field)field, NOT_EDITABLE))
+            else if (!json_is_null(value) && field_is((enum field)field, NOT_EDITABLE))
                 refuse(&request->refusal, ERROR_BAD_REQUEST, "\"%s\" cannot be edited", name);
         }
+    if (spec_count(&act->changes, WITH_COMMAND) > 0 && !spec_has(&act->changes, FIELD_COMMAND))
+        refuse(&request->refusal, ERROR_BAD_REQUEST,
+               "\"shell\" and \"parameters\" go with \"command\"");
     if (request->refusal.error)
         request_refuse(request, &request->refusal);
     return !request->refusal.error;
@@ -160,39 +163,13 @@ static void start_edit(struct selection *selection)
                    &selection->query.matches, &act->changes);
 }
 
-static void reply_with_job(struct revision *revision)
-{
-    if (revision->count == 0)
-        reply(revision);
-    else
-        op_show(CONTAINER_OF(revision, struct act, revision)->selection.request);
-}
-
-static void start_edit_of_one(struct request *request, const struct job_summary *job,
-                              const char *record UNUSED)
-{
-    struct act *act = request->state;
-
-    matches_add(&act->selection.query.matches, job->id, job->state);
-    start_edit(&act->selection);
-}
-
-void op_edit(struct request *request)
-{
-    struct act *act = act_new(request, 0);
-
-    act->revision.done = reply_with_job;
-    if (read_changes(act, request->json, false))
-        request_fetch(request, json_get_integer(request->json, "id"), start_edit_of_one);
-}
-
 /* Finished jobs are edited only if they are named by their ids or their states. */
-void op_edit_selected(struct request *request)
+void op_edit(struct request *request)
 {
     bool named = json_get(request->json, "ids") || json_get(request->json, "state");
     struct act *act = act_new(request, STATES_UNFINISHED | (named ? STATES_FINISHED : 0));
 
-    if (read_changes(act, json_get(request->json, "changes"), true))
+    if (read_changes(act))
         selection_run(&act->selection, QUERY_IDS, start_edit);
 }
 
@@ -216,11 +193,7 @@ static void start_retry(struct selection *selection)
 void op_retry(struct request *request)
 {
     struct act *act = act_new(request, STATES_FINISHED);
-    const json_t *set_env = json_get(request->json, "set_env");
-
-    if (set_env)
-        spec_set(&act->changes, FIELD_SET_ENV, set_env);
-    if (read_changes(act, json_get(request->json, "changes"), true))
+    if (read_changes(act))
         selection_run(&act->selection, QUERY_IDS, start_retry);
 }
 

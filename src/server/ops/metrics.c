@@ -49,9 +49,10 @@ static void add_runs(const struct sample *sample)
 
 static void add_outcomes(const struct sample *sample)
 {
-    for (enum job_state state = JOB_SUCCEEDED; state < JOB_STATE_COUNT; state++)
+    for (enum job_state state = JOB_SUCCEEDED; state < JOB_STATES_NAMED; state++)
         add_labelled(sample, "", "outcome", job_state_names[state],
-                     sample->pool->stats->finished[state]);
+                     sample->pool->stats->finished[state] +
+                         (state == JOB_SKIPPED ? sample->pool->stats->finished[JOB_UNNEEDED] : 0));
 }
 
 static void add_resizes(const struct sample *sample)

@@ -1,4 +1,6 @@
 /* submit and defaults. */
+#include <inttypes.h>
+
 #include "server/follow.h"
 #include "server/ops/ops.h"
 
@@ -33,45 +35,19 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
                      });
 }
 
-static char *find_warning(struct dispatch *dispatch, const struct job *job, const struct spec *spec)
+/* Only what a submitter would not expect, such as a drain, a cap or a pool in trouble. */
+static void put_reason(struct buffer *out, struct jobs *jobs, int64_t id)
 {
-    const struct pool_config *pool = job_pool(job)->settings;
-    const char *variable = dispatch_config(dispatch)->machine.gpu_variable;
-
-    /* A job that waits has this as its reason. */
-    if (job_pool(job)->fault && job->task.worker)
-        return pool_explain_fault(job_pool(job));
-    if (spec_has(spec, FIELD_PAYLOAD) && spec_has(spec, FIELD_STDIN))
-        return xstrdup("a handler gets only the payload, so the job's input is not used");
-    if (spec_has(spec, FIELD_WARN_SIGNAL) && !spec_has(spec, FIELD_TIMEOUT) &&
-        isinf(pool->timeout) && !job->task.shape->preemptible)
-        return xstrdup("the job has no timeout, so it is warned only if a drain requeues it");
-    if (pool->needs.gpus > 0 && !spec_has(spec, FIELD_GPUS) && !pool->launcher) {
-        AUTO_JSON json_t *variables = spec_json(spec, FIELD_SET_ENV);
-        if (json_get(variables, variable))
-            return xasprintf(
-                "pool %s reserves GPUs for its jobs, and so overrides --env %s; to choose a GPU yourself, add --gpus 0",
-                pool->name, variable);
-    }
-    return NULL;
-}
-
-/* What a submitter would not expect: why the job cannot start, and what will not be as asked. */
-static void put_remarks(struct buffer *out, struct jobs *jobs, const struct submission *submission)
-{
-    const struct job *job = registry_find_open(jobs->registry, submission->id);
+    const struct job *job = registry_find_open(jobs->registry, id);
     if (!job)
         return;
 
-    AUTO_FREE char *reason =
-        job->task.class ? dispatch_explain_restraint(jobs->dispatch, job) : NULL;
-    AUTO_FREE char *warning = find_warning(jobs->dispatch, job, &submission->spec);
-    if (!reason && !warning)
-        warning = drain_explain(dispatch_drain(jobs->dispatch));
+    AUTO_FREE char *reason = job->task.class     ? dispatch_explain_restraint(jobs->dispatch, job)
+                             : !job->task.worker ? drain_explain(dispatch_drain(jobs->dispatch))
+                             : job_pool(job)->fault ? pool_explain_fault(job_pool(job))
+                                                    : NULL;
     if (reason)
         json_put_text(out, "reason", reason);
-    if (warning)
-        json_put_text(out, "warning", warning);
 }
 
 static void stored(struct submission *submission)
@@ -86,7 +62,7 @@ static void stored(struct submission *submission)
         begin_reply(submit, submission->state, spec_text(&submission->spec, FIELD_POOL));
     if (submission->evicted)
         json_put_integer(out, "discarded", submission->evicted);
-    put_remarks(out, submit->request->connection->server->jobs, submission);
+    put_reason(out, submit->request->connection->server->jobs, submission->id);
     reply_and_follow(submit, 1, true);
 }
 
@@ -95,7 +71,16 @@ static void duplicate_fetched(struct request *request, const struct job_summary 
 {
     struct submit *submit = request->state;
 
-    if (job && !(submit->submission.duplicate_of_unique && job_state_is_final(job->state))) {
+    const struct spec *spec = &submit->submission.spec;
+
+    if (job && !submit->submission.duplicate_of_unique && !isnan(job->digest) &&
+        job->digest != spec_digest(spec)) {
+        request_fail(
+            request, ERROR_BAD_REQUEST,
+            "job %" PRId64
+            " has the key \"%s\", but another command, payload, directory, --env, input or output file; give this job another key, or free that one with: tpool clean %" PRId64,
+            job->id, spec_text(spec, FIELD_KEY), job->id);
+    } else if (job && !(submit->submission.duplicate_of_unique && job_state_is_final(job->state))) {
         json_put_bool(begin_reply(submit, job->state, job->pool), "duplicate", true);
         reply_and_follow(submit, job->attempt, false);
     } else {
@@ -165,6 +150,9 @@ void submit_prepare(struct request *request)
     submit->submission.caller = &connection->caller;
     submit->submission.stored = stored;
     submit->submission.dry_run = json_get_bool(request->json, "dry_run");
+    if (submit->submission.dry_run && json_get(request->json, "count"))
+        submit->submission.others =
+            MIN(json_get_integer(request->json, "count"), INT64_MAX / 2) - 1;
     submit->submission.unblocked = unblocked;
 
     if (request->missing > RAW_STDIN_MAX)
@@ -180,6 +168,8 @@ void submit_prepare(struct request *request)
     /* A handler never sees the environment, so its secrets are not stored. */
     if (spec_has(spec, FIELD_PAYLOAD))
         spec_unset(spec, FIELD_ENV);
+    else
+        spec_inherit(spec, connection_process(connection));
     if (connection_within(connection))
         take_parent(spec,
                     registry_find_open(connection->server->jobs->registry, connection->within),

@@ -23,12 +23,10 @@ static const struct op ops[] = {
     {"submit",
      op_submit,
      OP_JOB_FIELDS,
-     {OPTIONAL("stdin_size", &value_count), OPTIONAL("key_is_new", &value_bool),
-      OPTIONAL("dry_run", &value_bool)}},
+     {OPTIONAL("stdin_size", &value_count), OPTIONAL("dry_run", &value_bool),
+      OPTIONAL("count", &value_id)}},
     {"defaults", op_defaults, .flags = OP_JOB_FIELDS},
-    {"edit", op_edit, OP_JOB_FIELDS, {REQUIRED("id", &value_id)}},
-    /* Its form with `changes`, in which `pool` selects and is no job field. */
-    {"edit", op_edit_selected, SELECTS, {REQUIRED("changes", &value_fields)}},
+    {"edit", op_edit, SELECTS, {REQUIRED("changes", &value_fields)}},
     {"hello", op_hello, 0, {OPTIONAL("descriptors", &value_bool)}},
     {"status", op_status, .flags = 0},
     {"metrics", op_metrics, .flags = 0},
@@ -81,15 +79,11 @@ static const struct op ops[] = {
      {REQUIRED("label", &value_text), OPTIONAL("on_failure", &value_word),
       OPTIONAL("on_finish", &value_word), OPTIONAL("cwd", &value_directory),
       OPTIONAL("env", &value_env), OPTIONAL("set_env", &value_variables),
-      OPTIONAL("umask", &value_umask), OPTIONAL("name", &value_text),
-      OPTIONAL("ends_by_request", &value_bool)}},
+      OPTIONAL("umask", &value_umask), OPTIONAL("name", &value_text)}},
     {"forget", op_forget, 0, {REQUIRED("id", &value_id)}},
     {"wait", op_wait, SELECTS, {OPTIONAL("timeout", &value_duration)}},
     {"cancel", op_cancel, .flags = SELECTS},
-    {"retry",
-     op_retry,
-     SELECTS,
-     {OPTIONAL("set_env", &value_variables), OPTIONAL("changes", &value_fields)}},
+    {"retry", op_retry, SELECTS, {OPTIONAL("changes", &value_fields)}},
     {"requeue", op_requeue, .flags = SELECTS},
     {"clean", op_clean, SELECTS, {OPTIONAL("expired_only", &value_bool)}},
     {"hold", op_hold, .flags = SELECTS},
@@ -200,10 +194,11 @@ bool op_identify(struct request *request)
         return refuse(refusal, ERROR_BAD_REQUEST, "a request needs \"op\", a string");
 
     const struct op *op = find_op(name, refusal);
-    if (op && op->start == op_edit && json_get(request->json, "changes"))
-        op++;
     if (op && (op->flags & OP_ADMIN) && !request->connection->caller.admin)
         return refuse(refusal, ERROR_DENIED, "%s is only for the user who runs the daemon", name);
+    if (op && (op->flags & OP_SELECTOR) && !request->connection->caller.admin &&
+        strcmp(json_get_text(request->json, "user"), ALL_USERS) == 0)
+        return refuse(refusal, ERROR_DENIED, "only the admin may select everyone's jobs");
     if (!op || !check_members(op, request->json, refusal))
         return false;
     request->op = op;

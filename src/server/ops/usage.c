@@ -109,7 +109,8 @@ static void start_query(struct request *request, unsigned keys, double since, do
         query->bounds[i] = fmin(fmax(json_number_value(json_array_get(days, i)), since), until);
     query->bounds[query->period_count] = until;
     measure_running(query, request->connection->server->jobs);
-    query->user = json_c_string(json_get(request->json, "user"));
+    if (strcmp(json_get_text(request->json, "user"), ALL_USERS) != 0)
+        query->user = json_c_string(json_get(request->json, "user"));
     ledger_query(request->connection->server->store, query, READ_FRESH | READ_SLOW, send_usage);
 }
 

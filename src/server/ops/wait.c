@@ -100,6 +100,8 @@ static void reply(struct selection *selection)
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
         wait->counts[state] += selection->query.expired.counts[state];
     record_put_counts(out, "counts", wait->counts);
+    if (wait->counts[JOB_UNNEEDED] > 0)
+        json_put_integer(out, "unneeded", wait->counts[JOB_UNNEEDED]);
     selection_put_missing(selection, out);
     if (selection->query.descendants > 0)
         json_put_integer(out, "left", selection->query.descendants);

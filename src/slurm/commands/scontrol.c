@@ -186,8 +186,8 @@ static void update(struct call *call, char **words)
     AUTO_JSON json_t *jobs = choose(call, ids, SLURM_UNFINISHED, "Job has already finished");
     json_array_foreach(jobs, i, job)
         json_decref(call_ask(call, "edit",
-                             json_pack("{sOsf}", "id", json_get(job, "id"), "timeout",
-                                       new_limit(call, limit, job))));
+                             json_pack("{s[O]s{sf}}", "ids", json_get(job, "id"), "changes",
+                                       "timeout", new_limit(call, limit, job))));
 }
 
 static void ping(struct call *call, char **words UNUSED)

@@ -1,6 +1,7 @@
 #include "slurm/inside/signals.h"
 
 #include <dirent.h>
+#include <math.h>
 
 #include "base/paths.h"
 #include "base/process.h"
@@ -59,17 +60,25 @@ static bool is_under_srun(pid_t parent, const struct pids *members)
     return false;
 }
 
-/* All are chosen before any is signalled, because a parent that dies takes its ancestry along. */
+/* All are chosen before any is signalled, because a parent that dies takes its ancestry along. The
+ * shell is the supervisor's oldest child; any others are orphans. */
 void signals_send(pid_t supervisor, bool to_shell, int signal)
 {
     struct pids members = process_descendants(supervisor, 0), chosen = {0};
     struct process process;
+    double oldest = INFINITY;
 
     for (size_t i = 0; i < members.count; i++) {
         AUTO_CLOSE int directory = process_open(members.items[i]);
-        if (process_inspect(directory, &process) && !is_named(directory, "srun") &&
-            (to_shell ? process.parent == supervisor : is_under_srun(process.parent, &members)))
-            *APPEND(chosen.items, chosen.count) = members.items[i];
+        if (!process_inspect(directory, &process) || is_named(directory, "srun"))
+            continue;
+        if (to_shell && process.parent == supervisor && process.started_at < oldest) {
+            oldest = process.started_at;
+            chosen.count = 0;
+        } else if (to_shell || !is_under_srun(process.parent, &members)) {
+            continue;
+        }
+        *APPEND(chosen.items, chosen.count) = members.items[i];
     }
     for (size_t i = 0; i < chosen.count; i++)
         kill(chosen.items[i], signal);

@@ -1,8 +1,10 @@
 #include "slurm/inside/supervisor.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -15,6 +17,9 @@
 #include "slurm/inside/signals.h"
 #include "slurm/inside/streams.h"
 #include "slurm/variables.h"
+
+/* For so long, what the script leaves may finish, such as the tee of `exec > >(tee log)`. */
+#define LEFTOVERS_PATIENCE 1.0
 
 /* The file is in memory, so nothing is left behind however the job ends. Its name holds for all
  * the job's processes, whatever descriptors they close. */
@@ -133,10 +138,16 @@ static int await(pid_t child)
     /* sigwait() would unblock the warning, and the daemon warns only processes that block or catch
      * it. */
     AUTO_CLOSE int signals = signalfd(-1, &awaited, SFD_CLOEXEC);
-    while (waitpid(child, &status, signals < 0 ? 0 : WNOHANG) != child)
-        if (read(signals, &came, sizeof(came)) > 0 && came.ssi_signo == SUPERVISOR_WARNING &&
-            warning)
+    for (pid_t ended; (ended = waitpid(-1, &status, signals < 0 ? 0 : WNOHANG)) != child;)
+        if (ended <= 0 && read(signals, &came, sizeof(came)) > 0 &&
+            came.ssi_signo == SUPERVISOR_WARNING && warning)
             signals_send(getpid(), for_shell, (int)strtol(warning + (for_shell ? 2 : 0), NULL, 10));
+    double until = clock_seconds(CLOCK_MONOTONIC) + LEFTOVERS_PATIENCE;
+    for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG)) >= 0;)
+        if (ended == 0 &&
+            (poll(&(struct pollfd){signals, POLLIN, 0}, 1, poll_timeout(until)) <= 0 ||
+             read(signals, &came, sizeof(came)) <= 0))
+            break;
     return status;
 }
 
@@ -176,6 +187,7 @@ int supervise(int argc, char **argv)
 
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &mask);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t child = fork();
     if (child == 0)
         become(program, is_script ? "the batch script" : program, argv + 1 + is_script, &mask);

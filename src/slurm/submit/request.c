@@ -156,8 +156,9 @@ json_t *request_from_options(struct call *call, const char *default_name)
 {
     const char *given = call_option(call, "job-name"),
                *name = given && *given ? given : default_name;
+    /* As on Slurm, what a script leaves behind is ended, and is no failure. */
     AUTO_JSON json_t *request =
-        json_pack("{sos{}s{}}", "name", json_message(name), "set_env", "columns");
+        json_pack("{sos{}s{}si}", "name", json_message(name), "set_env", "columns", "linger", 0);
 
     request_check_nodes(call);
     add_context(call, request);

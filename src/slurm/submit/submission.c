@@ -106,8 +106,8 @@ static json_t *task_fields(const struct submission *submission, size_t task)
     if (task == 0)
         json_object_update(variables, json_get(submission->mail, "set_env"));
     else
-        json_object_update_new(fields, json_pack("{ssso}", "op", "submit", "key",
-                                                 array_task_key(submission->id, index)));
+        json_object_update_new(fields, json_pack("{sssbso}", "op", "submit", "transient_key", true,
+                                                 "key", array_task_key(submission->id, index)));
     return fields;
 }
 
@@ -151,7 +151,7 @@ static json_t *try_first(const struct submission *submission)
     json_t *first = json_copy(submission->request);
 
     json_object_update_new(first, task_fields(submission, 0));
-    json_object_set_new(first, "key", job_new_key());
+    json_object_update_new(first, job_transient_key());
     return call_try(submission->call, "submit", first);
 }
 
@@ -168,10 +168,8 @@ static void submit_first(struct submission *submission)
     json_array_append(submission->ids, json_get(reply, "id"));
     if (record_is(reply, "discarded"))
         give_up(submission, "the queue is full, and its pool discards new jobs");
-    for (const char *const *member = (const char *const[]){"warning", "reason", NULL}; *member;
-         member++)
-        if (json_get(reply, *member))
-            call_note(submission->call, "%s", json_get_text(reply, *member));
+    if (json_get(reply, "reason"))
+        call_note(submission->call, "%s", json_get_text(reply, "reason"));
 }
 
 /* Gives the first refusal, or NULL. It ends early if the connection is lost. */
@@ -222,8 +220,9 @@ static void submit_rest(struct submission *submission)
 
 static void edit_task(struct submission *submission, size_t task, json_t *changes)
 {
-    json_object_set(changes, "id", json_array_get(submission->ids, task));
-    json_decref(demand(submission, "edit", changes));
+    json_decref(demand(
+        submission, "edit",
+        json_pack("{s[O]so}", "ids", json_array_get(submission->ids, task), "changes", changes)));
 }
 
 /* Of two singletons that are submitted at once, the one with the higher id is sure to see the
@@ -299,8 +298,13 @@ int64_t submit_batch(struct call *call, json_t *request, const struct indexes *t
         submit_first(&submission);
         return submission.id;
     }
-    if (tasks->count)
+    if (tasks->count) {
+        json_t *trial = json_copy(request);
+        json_object_update_new(
+            trial, json_pack("{sbsI}", "dry_run", true, "count", (json_int_t)tasks->count));
+        json_decref(demand(&submission, "submit", trial));
         describe_array(tasks, request);
+    }
     json_object_set_new(request, "hold", json_true());
     sigprocmask(SIG_BLOCK, NULL, &mask);
     client_catch_endings(call_client(call));

@@ -11,18 +11,19 @@ START_TEST(a_placeholder_is_quoted_for_where_it_stands)
         {"a \"{.}$(b {})\"", "tpool_1=$1; tpool_2=$2; a \"${tpool_2}$(b \"${tpool_1}\")\""},
         {"awk '{print $1}'", "awk '{print $1}' \"$1\""},
         {"a \"'$1'\"", "a \"'$1'\""},
-        {"a \\{} ${#}", "a \\{} ${#} \"$1\""},
+        {"a \\{} ${#}", "a {} ${#} \"$1\""},
         {"a $(({}+(1))) {}", "tpool_1=$1; a $((${tpool_1}+(1))) \"${tpool_1}\""},
     };
+    struct guards guards = {.template = &(struct template){0}};
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         struct script script = {0};
-        ck_assert_int_eq(script_make(&script, &(struct template){0}, cases[i][0], true, NULL), 0);
+        ck_assert_int_eq(script_make(&script, &guards, cases[i][0], true, NULL), 0);
         ck_assert_str_eq(script.text.data, cases[i][1]);
         script_free(&script);
     }
     AUTO_FREE char *why = NULL;
-    ck_assert_int_lt(
-        script_make(&(struct script){0}, &(struct template){0}, "cat <<E\n{}\nE", true, &why), 0);
+    ck_assert_int_lt(script_make(&(struct script){0}, &guards, "cat <<E\n{}\nE", true, &why), 0);
+    buffer_free(&guards.joined);
 }
 END_TEST
 

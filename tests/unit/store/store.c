@@ -76,7 +76,7 @@ START_TEST(a_diamond_of_skipped_jobs_is_reopened_once_each)
 }
 END_TEST
 
-START_TEST(records_expire_before_output_does)
+START_TEST(the_oldest_records_and_output_expire)
 {
     set_up();
     for (int64_t id = 1; id <= 5; id++) {
@@ -85,11 +85,11 @@ START_TEST(records_expire_before_output_does)
     }
     struct ids jobs = {0}, outputs = {0};
     search_expired(db, &(struct expiry){0, 4, INT32_MAX, .max_output = 25}, &jobs, &outputs);
-    ck_assert(jobs.count == 1 && jobs.items[0] == 1 && outputs.count == 2 && outputs.items[1] == 3);
+    ck_assert(jobs.count == 1 && jobs.items[0] == 1 && outputs.count == 3 && outputs.items[2] == 3);
     free(jobs.items);
     free(outputs.items);
 }
 END_TEST
 
 SUITE(deleting_every_job_leaves_nothing_charged, a_diamond_of_skipped_jobs_is_reopened_once_each,
-      records_expire_before_output_does)
+      the_oldest_records_and_output_expire)
