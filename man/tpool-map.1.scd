@@ -60,8 +60,8 @@ An empty value is refused where it is part of a path or a longer word, as in
 	_TEXT_ stands for the item, and braces are plain text.
 
 Placeholders are also filled in *--output*, *--error*, *--cwd*, *--timeout*, *--cpus*,
-*--memory*, *--gpus*, *--gpu-memory* and *--use*. In *--name*, *--label* and *--env* only columns and
-the text of *-I* are. A % in an item stays a %. If a cell does not suit
+*--memory*, *--gpus*, *--gpu-memory*, *--use*, *--name*, *--label* and *--env*. In *--env*, {} is
+refused, since it is often JSON; write {item}, or a column. A % in an item stays a %. If a cell does not suit
 its option, or asks for more than a job can ever get, *tpool* names the row and makes
 no job. Nor may two items write the same file, without *--append*. *map* reads its input
 as it comes, so it fails only that item, unless a timeout or a resource has a placeholder.
@@ -103,7 +103,8 @@ an error. An item may be 3 MiB long.
 	line by line, so a blank line is an empty value unless its partners are blank too.
 
 *--names* _A_,_B_
-	A name for each of those sources. Without names they are known by number.
+	A name for each of those sources. Without names they are known by number. With
+	*--csv* alone, they name the columns of a table that has no header.
 
 *--csv* _FILE_
 	A source with a row for each row of the table, and columns named by its
@@ -111,9 +112,9 @@ an error. An item may be 3 MiB long.
 	Empty rows are passed over, and so are spaces around a cell that is not
 	quoted. A row with too few or too many cells is an error, and then no job is made.
 
-	Lines above the header that start with # are passed over. So is a title, if the
-	command names a column: the header is the line that has the most of those names.
-	What has two readings is refused: a header that is all numbers, a row that starts
+	Lines above the header that start with # are passed over. So is a title that could not
+	be the header, if the command names a column.
+	What has two readings is refused: a header that looks like values, a row that starts
 	with #, and a cell such as 0,5. Quotes around the cell keep it as it is.
 
 A sweep may have 10,000,000 jobs, and a table 256 MiB. Options go before the command,

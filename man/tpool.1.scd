@@ -93,7 +93,8 @@ These four, *edit* and *retry* take the following options.
 *--linger* _DURATION_
 	After the job's first process has exited, the others go on for as long as they
 	compute or write, as the gzip in *tee >(gzip >f.gz)* does. Once they have idled
-	for this long they are killed, and the job has failed. A server that has left the
+	for this long they are killed, and the job has failed. So are those that only
+	trickle, at under 64 KiB a second, after 24 times as long. A server that has left the
 	job's session is killed too, but is no failure. 0 kills all at once, and fails
 	nothing. The default is the pool's.
 

@@ -110,7 +110,7 @@ under the options of the same names.
 	last its *job* event. *block* waits for room, whatever the pool's *when_full*.
 
 *follow_brief*
-	With *follow*: if a job succeeds and nothing was dropped or killed, its *job*
+	With *follow*: if a job succeeds and none of its output was dropped, its *job*
 	event may have only *id*, *state*, *attempt* and a handler's *result*. It is for
 	clients that send many jobs without waiting: behind a long queue, the reply to
 	*submit* may come 20 ms later, to share a commit.
@@ -163,7 +163,7 @@ id. The admin acts on other users' jobs by *ids*, or by *user*, which may be "al
 
 Jobs that retention has deleted are still counted under their labels. For a label,
 *wait* and *batches* have them in *counts*. These two and *list* also give them
-alone, by state, as *expired*.
+alone, by state, as *expired*. A reply has *batch* if the label is a batch's, which may have no jobs.
 
 *hello*
 	Gives *version*, *protocol* (1) and *store_id*. While that is the same, so

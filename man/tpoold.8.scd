@@ -97,7 +97,7 @@ refusing is tried again on its own, and holds up no other job.
 
 Members of the group tpool may use root's daemon: *adduser* _NAME_ *tpool*. A job
 runs as its submitter, with the groups, limits and nice value of the process that
-submitted it, unless its pool has a *user*.
+submitted it. A pool with a *user* runs its jobs as that account instead.
 Users change only their own jobs, and see only those unless *show_jobs* = all. The
 pools' counts are public. A daemon that is not root's serves only its own user.
 The answers of another user's handler are parsed with that user's rights. A job's

@@ -33,7 +33,7 @@ fuzzers = {'answer': 'runner', 'config': 'config', 'csv': 'batch', 'journal': 'w
    'request': 'server', 'slurm': 'slurm', 'template': 'batch'}
 foreach name, home : fuzzers
   sources = ['fuzz' / name + '.c'] + (get_option('fuzz') ? [] : ['fuzz/replay.c'])
-  sources += {'request': ['unit/rig.c'], 'slurm': ['../src/cli/delegate.c']}.get(name, [])
+  sources += {'request': ['unit/rig.c'], 'slurm': ['../src/cli/delegate.c'], 'template': ['../src/cli/delegate.c']}.get(name, [])
   test('corpus-' + name, executable('fuzz-' + name, sources, dependencies: [layer[home], layer['store']],
     link_args: get_option('fuzz') ? ['-fsanitize=fuzzer'] : []),
     args: meson.current_source_dir() / 'fuzz/corpus' / name)

@@ -11,7 +11,7 @@
     " type typeset ulimit umask unalias unset wait "
 #define BASH "/bin/bash"
 
-static bool is_among(const char *words, const char *word, size_t size)
+bool shell_is_among(const char *words, const char *word, size_t size)
 {
     AUTO_FREE char *spaced = xasprintf(" %.*s ", (int)size, word);
     return strstr(words, spaced);
@@ -20,7 +20,7 @@ static bool is_among(const char *words, const char *word, size_t size)
 bool shell_only_imports(const char *name, size_t size)
 {
     return *name > '9' && strspn(name, SHELL_NAME_CHARACTERS) >= size &&
-           !is_among(" IFS OPTIND PS1 PS2 PS4 TERM ", name, size);
+           !shell_is_among(" IFS OPTIND PS1 PS2 PS4 TERM ", name, size);
 }
 
 /* The size of the word that the text starts with. */
@@ -62,7 +62,7 @@ const char *shell_first_program(const char *text, size_t *size)
 bool shell_names_program(const char *word, size_t size)
 {
     return size > 0 && *word != '-' && strspn(word, SHELL_NAME_CHARACTERS "./+-") >= size &&
-           !is_among(CHANGES_THE_SHELL OTHER_BUILT_INS, word, size);
+           !shell_is_among(CHANGES_THE_SHELL OTHER_BUILT_INS, word, size);
 }
 
 /* Where the last command's name starts, in a list of simple commands; or else NULL. */
@@ -72,7 +72,7 @@ static const char *last_program(const char *at)
 
     for (bool piped = false; *at;) {
         const char *name = at = skip_assignments(at);
-        if (is_among(CHANGES_THE_SHELL, name, word_size(name)))
+        if (shell_is_among(CHANGES_THE_SHELL, name, word_size(name)))
             return NULL;
         for (; *at && !strchr("\n;&|", *at); at += strspn(at, " \t")) {
             if (*at == '#')
@@ -119,19 +119,25 @@ void shell_exec_last(struct buffer *out, const char *text)
     buffer_add_text(out, last ? last : text);
 }
 
-const char *shell_default(void)
+void shell_add_default(struct buffer *argv)
 {
-    return access(BASH, X_OK) == 0 ? BASH : "/bin/sh";
+    /* bash reads ~/.bashrc if its environment is that of `ssh HOST COMMAND`. */
+    static const char bash[] = BASH "\0--norc";
+
+    if (access(BASH, X_OK) == 0)
+        buffer_add(argv, bash, sizeof(bash));
+    else
+        buffer_add_string(argv, "/bin/sh");
 }
 
 const char *shell_text_of(const struct buffer *argv)
 {
-    const char *program = buffer_text(argv);
-    size_t option = strlen(program) + 1;
+    static const char bash[] = BASH "\0--norc\0-c";
+    size_t size = strcmp(buffer_text(argv), BASH) == 0 ? sizeof(bash) : sizeof(SHELL_WORDS);
 
-    return (strcmp(program, "/bin/sh") == 0 || strcmp(program, BASH) == 0) &&
-                   argv->size > option + sizeof("-c") && strcmp(program + option, "-c") == 0
-               ? program + option + sizeof("-c")
+    return argv->size > size &&
+                   memcmp(argv->data, size == sizeof(bash) ? bash : SHELL_WORDS, size) == 0
+               ? argv->data + size
                : NULL;
 }
 

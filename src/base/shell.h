@@ -11,8 +11,8 @@
  * or bash could otherwise stay as the program's parent, and get the signals that are meant for it.
  */
 void shell_exec_last(struct buffer *out, const char *text);
-/* bash where it is installed, and otherwise /bin/sh. It may block. */
-const char *shell_default(void);
+/* Adds the strings for bash where it is installed, and otherwise /bin/sh. It may block. */
+void shell_add_default(struct buffer *argv);
 /* The text, if the strings are one of those two shells, -c and text; else NULL. */
 const char *shell_text_of(const struct buffer *argv);
 /* Adds the strings that run the text, changed in that way: /bin/sh, -c and the text. */
@@ -25,3 +25,6 @@ bool shell_only_imports(const char *name, size_t size);
 const char *shell_first_program(const char *text, size_t *size);
 /* Whether the word is surely the name of a file to run. */
 bool shell_names_program(const char *word, size_t size);
+
+/* `words` has a space on each side of each. */
+bool shell_is_among(const char *words, const char *word, size_t size);

@@ -68,6 +68,25 @@ struct ulimits ulimits_own(void)
     return own;
 }
 
+/* Editors raise the limit on descriptors to more than a service may have, with no need of it. */
+char ulimits_out_of_reach(const struct ulimits *wanted)
+{
+    static const struct {
+        unsigned resource;
+        char letter;
+        rlim_t enough;
+    } limits[] = {{RLIMIT_STACK, 's', RLIM_INFINITY}, {RLIMIT_AS, 'v', RLIM_INFINITY},
+                  {RLIMIT_DATA, 'd', RLIM_INFINITY},  {RLIMIT_FSIZE, 'f', RLIM_INFINITY},
+                  {RLIMIT_CPU, 't', RLIM_INFINITY},   {RLIMIT_NOFILE, 'n', 65536}};
+    struct rlimit own;
+
+    for (size_t i = 0; i < ARRAY_SIZE(limits) && wanted->count > 0; i++)
+        if (getrlimit(limits[i].resource, &own) == 0 &&
+            own.rlim_max < MIN(wanted->limits[limits[i].resource].rlim_cur, limits[i].enough))
+            return limits[i].letter;
+    return 0;
+}
+
 void ulimits_apply(const struct ulimits *wanted, const struct ulimits *own)
 {
     for (unsigned i = 0; i < wanted->count; i++) {

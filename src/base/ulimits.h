@@ -18,3 +18,7 @@ struct ulimits ulimits_parse(const char *text);
 struct ulimits ulimits_own(void);
 /* Goes from `own` to `wanted`, as far as this process has the right to. It allocates nothing. */
 void ulimits_apply(const struct ulimits *wanted, const struct ulimits *own);
+
+/* The letter, as for `ulimit`, of a limit that work often depends on and that this process could
+ * not give; or 0. */
+char ulimits_out_of_reach(const struct ulimits *wanted);

@@ -132,6 +132,14 @@ void changes_check(struct client *client, const json_t *changes)
     struct pages pages = {client, request,
                           .more = strchr(text + 1, '{') || json_get(changes, "labels")};
 
+    for (const char *const *field = (const char *const[]){"stdout_path", "stderr_path", NULL};
+         *field; field++)
+        if (json_get(changes, *field) && json_array_size(json_get(request, "ids")) != 1 &&
+            !json_get(changes, "append") && !strstr(json_get_text(changes, *field), "%j") &&
+            strncmp(json_get_text(changes, *field), "/dev/", strlen("/dev/")) != 0)
+            fail(
+                invocation, EXIT_USAGE,
+                "each job would write over that one file; put %%j in its name, add --append, or give one id");
     if (retries && !named && selects_any(client, 1U << JOB_SUCCEEDED) &&
         selects_any(client, STATES_FINISHED & ~STATES_UNFAILED))
         fail(

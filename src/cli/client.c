@@ -469,12 +469,15 @@ void client_resolve_labels(struct client *client, json_t *request)
     }
 }
 
-static json_t *ask_about_label(struct client *client)
+/* With `is_narrow`, about only those of its jobs that pass the other filters. */
+static json_t *ask_about_label(struct client *client, bool is_narrow)
 {
     const json_t *selector = client->invocation->request;
 
-    return client_ask(client, "list", "{sOsO*sO*si}", "label", json_get(selector, "label"), "all",
-                      json_get(selector, "all"), "user", json_get(selector, "user"), "limit", 1);
+    return client_ask(client, "list", "{sOsO*sO*sO*sO*si}", "label", json_get(selector, "label"),
+                      "all", json_get(selector, "all"), "user", json_get(selector, "user"), "state",
+                      is_narrow ? json_get(selector, "state") : NULL, "since",
+                      is_narrow ? json_get(selector, "since") : NULL, "limit", 1);
 }
 
 bool client_knows_label(struct client *client)
@@ -482,7 +485,7 @@ bool client_knows_label(struct client *client)
     if (!json_get(client->invocation->request, "label"))
         return true;
 
-    AUTO_JSON json_t *reply = ask_about_label(client);
+    AUTO_JSON json_t *reply = ask_about_label(client, false);
     return json_array_size(json_get(reply, "jobs")) > 0 ||
            json_object_size(json_get(reply, "expired")) > 0 || json_get(reply, "batch");
 }
@@ -508,7 +511,7 @@ bool client_check_label(struct client *client, const char *consequence)
     if (!json_get(selector, "label") || json_get(selector, "ids"))
         return true;
 
-    AUTO_JSON json_t *reply = ask_about_label(client);
+    AUTO_JSON json_t *reply = ask_about_label(client, true);
     bool has_expired = tell_of_expired(json_get_text(selector, "label"), reply, consequence);
     return !tell_of_incomplete(json_get_text(selector, "label"), reply) && !has_expired;
 }

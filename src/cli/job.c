@@ -135,8 +135,14 @@ void job_check_program(const struct invocation *invocation, char **words, int co
 
     if (!strpbrk(program, " \t\n|<>;&"))
         return;
+    AUTO_JSON json_t *directory = job_directory(invocation);
+    AUTO_BUFFER struct buffer path = {0};
+    if (*program != '/')
+        json_to_bytes(directory, &path);
+    /* Of a path with a placeholder, only the directory can be checked. */
+    buffer_printf(&path, "/%.*s", (int)strcspn(program, "{"), program);
     AUTO_FREE char *found = program_find(getenv("PATH") ? getenv("PATH") : "", program, false);
-    if (!found && access(program, F_OK) < 0)
+    if (!found && access(path.data, F_OK) < 0)
         fail(invocation, EXIT_USAGE,
              "there is no program named \"%.*s\"; for shell text, put -c before it",
              (int)text_prefix_size(program, 100), program);
@@ -235,7 +241,7 @@ static _Noreturn void become_job(const json_t *request)
     if (json_get(request, "command")) {
         add_words(&words, json_get(request, "shell"));
         if (json_array_size(json_get(request, "shell")) == 0)
-            buffer_add_string(&words, shell_default());
+            shell_add_default(&words);
         buffer_add_string(&words, "-c");
         add_word(&words, json_get(request, "command"));
         buffer_add_string(&words, "sh");

@@ -160,7 +160,7 @@ static void record(struct runner *runner, const struct order *order)
     runner->note.extras.leftovers = (int32_t)tree->leftovers;
     if (tree->cut_short && runner->note.exit_code == 0 && runner->verdict == JOB_RUNNING)
         failure = xasprintf(
-            "it left a process that did nothing for %s, and so was killed; end its command with `wait`, or give a longer --linger, or --linger 0 if that process does not matter",
+            "it left a process that did little or nothing, and so was killed after lingering; end the command with `wait`, or give a --linger above %s, or --linger 0 if that process does not matter",
             format_duration(tree->linger).text);
     enum job_state own = runner->note.exit_code == 0 && !failure ? JOB_SUCCEEDED : JOB_FAILED;
     runner_finish(runner, runner->verdict == JOB_RUNNING ? own : runner->verdict, failure);

@@ -15,11 +15,13 @@
 
 /* A process that forks while the tree is being listed is caught by the next round. */
 #define KILL_INTERVAL 0.05
-/* Work goes on if it takes this share of a CPU, or writes at all. A server keeps timers and a log,
- * so it has to do more. */
-#define WORK_CPU_SHARE 0.01
-#define SERVING_CPU_SHARE 0.1
-#define SERVING_BYTES_A_SECOND (64.0 * KIB)
+/* A process that computes or writes at this rate may go on for any time. */
+#define BUSY_CPU_SHARE 0.05
+#define BUSY_BYTES_A_SECOND (64.0 * KIB)
+/* One that is slower may be a monitor that never ends, so it gets only so many times `linger`. A
+ * server's timers count as writes too, so it has to do more than the second. */
+#define SLOW_TURNS_MAX 24
+#define SERVING_BYTES_A_SECOND (1.0 * KIB)
 
 void tree_begin(struct process_tree *tree, pid_t leader)
 {
@@ -163,10 +165,10 @@ void tree_reap(struct process_tree *tree)
         tree->kill_at = tree->linger_until = tree->end_at = INFINITY;
 }
 
-/* Gives the number of members in the session. `is_busy` tells of one that waits for a CPU or a
+/* Gives the number of members in the session. `is_runnable` tells of one that waits for a CPU or a
  * disk. */
 static size_t measure_effort(const struct process_tree *tree, struct effort *work,
-                             struct effort *serving, bool *is_busy)
+                             struct effort *serving, bool *is_runnable)
 {
     struct pids pids = tree_members(tree);
     size_t count = 0;
@@ -181,7 +183,7 @@ static size_t measure_effort(const struct process_tree *tree, struct effort *wor
         struct effort *effort = is_work ? work : serving;
         effort->cpu_time += process.cpu_time;
         effort->written += (int64_t)fmax(read_number(directory, "io", "wchar:"), 0);
-        *is_busy |= is_work && strchr("RD", process.state);
+        *is_runnable |= is_work && strchr("RD", process.state);
         count += is_work;
     }
     free(pids.items);
@@ -200,15 +202,20 @@ bool tree_is_at_work(const struct process_tree *tree)
 static void linger(struct process_tree *tree, double now, double grace)
 {
     struct effort work = tree->work, serving = tree->serving;
-    bool is_busy = isinf(tree->linger_until);
-    size_t working = measure_effort(tree, &tree->work, &tree->serving, &is_busy);
+    bool is_runnable = false;
+    size_t working = measure_effort(tree, &tree->work, &tree->serving, &is_runnable);
 
-    is_busy |=
-        tree->work.written != work.written ||
-        fabs(tree->work.cpu_time - work.cpu_time) > WORK_CPU_SHARE * tree->linger ||
-        tree->serving.cpu_time - serving.cpu_time > SERVING_CPU_SHARE * tree->linger ||
-        (double)(tree->serving.written - serving.written) > SERVING_BYTES_A_SECOND * tree->linger;
-    if (is_busy && tree->linger > 0) {
+    double written = fabs((double)(tree->work.written - work.written)),
+           served = (double)(tree->serving.written - serving.written);
+    bool is_slow = written > 0 || served > SERVING_BYTES_A_SECOND * tree->linger || is_runnable;
+
+    bool is_busy =
+        isinf(tree->linger_until) || written + served > BUSY_BYTES_A_SECOND * tree->linger ||
+        fabs(tree->work.cpu_time - work.cpu_time) + tree->serving.cpu_time - serving.cpu_time >
+            BUSY_CPU_SHARE * tree->linger;
+    tree->slow_turns += !is_busy && (written > 0 || !is_runnable);
+    if (tree->linger > 0 &&
+        (is_busy || (is_slow && tree->slow_turns < SLOW_TURNS_MAX && tree->status == 0))) {
         tree->linger_until = now + fmin(tree->linger, DURATION_MAX);
         return;
     }

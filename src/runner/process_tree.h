@@ -19,10 +19,11 @@ struct process_tree {
     struct effort {
         double cpu_time;
         int64_t written;
-    } work, serving;  /* of the members in and outside the session, when `linger` last began */
-    size_t leftovers; /* how many of the others had to be ended */
-    bool cut_short;   /* one of those was in the session, and had been given time */
-    int warning;      /* the signal that some members were warned with, or 0 */
+    } work, serving;     /* of the members in and outside the session, when `linger` last began */
+    unsigned slow_turns; /* how often it has begun again for members that did little */
+    size_t leftovers;    /* how many of the others had to be ended */
+    bool cut_short;      /* one of those was in the session, and had been given time */
+    int warning;         /* the signal that some members were warned with, or 0 */
 
     bool ending;
     double end_at;  /* INFINITY, unless it has been asked to end in another way */

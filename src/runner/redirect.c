@@ -65,20 +65,23 @@ static int open_for_writing(const char *path, bool appends)
     return r < 0 ? r : redirection_open(path, flags);
 }
 
-/* Gives a new file in place of one that an earlier attempt has written to. In a directory that
- * does not allow the move, the old one is emptied like any other. */
+/* Gives a new file in place of one that an earlier attempt has written to. */
 static int start_afresh(int file, const char *path, uint32_t earlier_attempt)
 {
     AUTO_FREE char *real = realpath(path, NULL);
     AUTO_FREE char *old = redirection_old_path(path, earlier_attempt);
     struct stat status;
 
-    if (!real || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
-        rename(real, old) < 0)
+    if (!real || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
         return file;
     close(file);
+    if (rename(real, old) < 0)
+        return -errno;
     file = open_for_writing(real, false);
-    fchmod(file, status.st_mode & ACCESSPERMS);
+    /* Only root can keep the owner. */
+    if (fchown(file, status.st_uid, status.st_gid) == 0 ||
+        fchown(file, (uid_t)-1, status.st_gid) == 0)
+        fchmod(file, status.st_mode & ACCESSPERMS);
     return file;
 }
 

@@ -152,6 +152,16 @@ void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spe
            SQL_INT(id));
 }
 
+void change_digest(struct db *db, int64_t id)
+{
+    struct launch job = {0};
+
+    if (launch_read(db, id, &job))
+        db_run(db, "UPDATE jobs SET digest = ? WHERE id = ?",
+               SQL_INT((int64_t)spec_digest(&job.spec)), SQL_INT(id));
+    spec_free(&job.spec);
+}
+
 void change_progress(struct db *db, int64_t id, const struct progress *progress)
 {
     db_run(db,
@@ -296,7 +306,7 @@ bool change_delete(struct db *db, const struct directories *directories, int64_t
             "UPDATE jobs SET expired = 1, env = NULL, stdin = NULL, set_env = NULL, payload = NULL,"
             " input_size = input_size - ifnull(length(payload), 0) - ifnull(length(set_env), 0),"
             " output_deleted = output_deleted OR output_size > 0, output_size = 0, deleted_attempts = attempt"
-            " WHERE id = ? AND digest IS NOT NULL AND finished_at >= ? RETURNING id",
+            " WHERE id = ? AND digest IS NOT NULL AND expired IS NULL AND finished_at >= ? RETURNING id",
             SQL_INT(id), SQL_REAL(clock_seconds(CLOCK_REALTIME) - keep_finished))) {
         parts_drop_blobs(db, &blobs);
         return true;

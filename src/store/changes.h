@@ -59,6 +59,8 @@ struct new_job {
 void change_insert(struct db *db, const struct new_job *job);
 /* Replaces the fields that the spec has. A queued job that gets dependencies waits again. */
 void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spec, double due_at);
+/* Brings it up to date, after an edit. */
+void change_digest(struct db *db, int64_t id);
 void change_progress(struct db *db, int64_t id, const struct progress *progress);
 /* Gives false if the job had finished already. */
 bool change_finish(struct db *db, int64_t id, const struct outcome *outcome);

@@ -289,6 +289,11 @@ static bool read_launch(struct db *db, int64_t id, unsigned fields, struct launc
     return found;
 }
 
+bool launch_read(struct db *db, int64_t id, struct launch *launch)
+{
+    return read_launch(db, id, FOR_LAUNCH, launch);
+}
+
 bool launch_read_for_hooks(struct db *db, int64_t id, struct launch *launch)
 {
     return read_launch(db, id, FOR_HOOKS, launch);

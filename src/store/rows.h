@@ -82,5 +82,7 @@ struct launch {
 
 /* For a worker's thread. Gives -ENOENT if there is no such job. The caller frees the spec. */
 int store_read_launch(struct store *store, int64_t id, struct launch *launch, char **why);
-/* The same, but with the fields FOR_HOOKS. Gives false if there is no such job. */
+/* The same for any thread; the second has the fields FOR_HOOKS. They give false if there is no such
+ * job. */
+bool launch_read(struct db *db, int64_t id, struct launch *launch);
 bool launch_read_for_hooks(struct db *db, int64_t id, struct launch *launch);

@@ -252,6 +252,7 @@ void search_expired(struct db *db, const struct expiry *limits, struct ids *jobs
 
     while (db_next(db, usage)) {
         int64_t uid = sqlite3_column_int64(usage, 0);
+        size_t before = jobs->count;
         struct excess excess = {
             sqlite3_column_int64(usage, 1) - limits->max_finished,
             sqlite3_column_int64(usage, 2) - limits->max_input,
@@ -262,6 +263,12 @@ void search_expired(struct db *db, const struct expiry *limits, struct ids *jobs
         for (size_t i = 0; i < limits->running_count; i++)
             excess.output += limits->running[i].uid == uid ? limits->running[i].bytes : 0;
         expire_finished(db, limits, uid, &excess, jobs, outputs);
+        if (jobs->count == before && excess.input > 0)
+            FOR_EACH_ROW(
+                row, db,
+                "SELECT id FROM jobs WHERE expired IS NOT NULL AND uid = ? ORDER BY finished_at LIMIT 100",
+                SQL_INT(uid))
+                ids_add(jobs, sqlite3_column_int64(row, 0));
         expire_surplus(db, limits, uid, &excess, jobs);
         expire_earlier_attempts(db, uid, excess.output, outputs);
     }

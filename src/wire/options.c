@@ -135,7 +135,7 @@ json_t *option_time(const char *text, char **why)
     double moment;
     time_t now = time(NULL);
 
-    if (parse_moment(text, now, &moment, why) < 0)
+    if (parse_moment(text, now - (time_t)PAST_TOLERANCE, &moment, why) < 0)
         return NULL;
     if (moment >= (double)now - PAST_TOLERANCE)
         return json_real(moment);

@@ -36,8 +36,10 @@ static int add_command(const struct spec *spec, struct buffer *words)
 {
     if (spec_has(spec, FIELD_SHELL) && add_words(spec, FIELD_SHELL, words) < 0)
         return -EINVAL;
-    if (words->size == 0)
-        buffer_add_string(words, spec_has(spec, FIELD_SHELL) ? shell_default() : "/bin/sh");
+    if (!spec_has(spec, FIELD_SHELL))
+        buffer_add_string(words, "/bin/sh");
+    else if (words->size == 0)
+        shell_add_default(words);
 
     AUTO_FREE char *shell = xstrdup(words->data);
     buffer_add_string(words, "-c");
@@ -135,8 +137,10 @@ static int describe_process(struct composer *composer, const struct launch *job,
                                            (uint16_t)spec_number(spec, FIELD_TTY_COLUMNS)};
     order->header.worker_slot = assignment->slot;
     order->header.kill_grace = pool->kill_grace;
-    order->header.max_output = MIN(assignment->is_followed ? INT64_MAX : pool->max_output,
-                                   assignment->config->daemon.max_total_output);
+    order->header.max_output =
+        MIN(assignment->is_followed || spec_number(spec, FIELD_FOLLOW) > 0 ? INT64_MAX
+                                                                           : pool->max_output,
+            assignment->config->daemon.max_total_output);
     order->header.max_jobs = pool->max_jobs_per_worker;
     order->header.process = (struct order_process){
         .change_user = identity->uid != geteuid(),
@@ -173,7 +177,10 @@ static int describe_process(struct composer *composer, const struct launch *job,
         return -ENOENT;
     buffer_add(&order->parts[PART_OPTIONS], "", 1);
     buffer_add(&order->parts[PART_GROUPS], identity->groups.data, identity->groups.size);
-    environment_compose(composer, spec, holding, &order->parts[PART_ENV]);
+    if (!environment_compose(composer, spec, holding, &order->parts[PART_ENV]))
+        return explain(
+            why, -EINVAL,
+            "it was not run, because its --env names a GPU that another job holds; to wait for one, give --gpus instead");
     if (!spec_has(spec, FIELD_CWD))
         buffer_add_string(&order->parts[PART_CWD], pool->cwd ? pool->cwd : identity->home);
     if ((spec_has(spec, FIELD_CWD) && add_words(spec, FIELD_CWD, &order->parts[PART_CWD]) < 0) ||

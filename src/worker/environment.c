@@ -195,8 +195,10 @@ static bool names_card(const char *word, const json_t *card)
            (strchr(word, '-') && starts(json_string_value(json_array_get(card, 1)), word));
 }
 
-/* A job that has chosen cards for itself keeps those of them that nobody holds. */
-static void hide_held_devices(const struct assignment *assignment, struct buffer *env)
+/* A job that has chosen cards for itself keeps those of them that nobody holds. Gives false if it
+ * would lose one that `set_env` names. */
+static bool hide_held_devices(const struct assignment *assignment, const json_t *set_env,
+                              struct buffer *env)
 {
     AUTO_JSON json_t *gpus = json_loads(assignment->other_gpus, 0, NULL);
     const char *name = assignment->config->machine.gpu_variable;
@@ -212,10 +214,13 @@ static void hide_held_devices(const struct assignment *assignment, struct buffer
         bool held = false;
         json_array_foreach(json_get(gpus, "held"), i, card)
             held = held || names_card(word, card);
+        if (held && json_get(set_env, name))
+            return false;
         if (!held)
             buffer_printf(&variable, "%s%s", variable.size > empty ? "," : "", word);
     }
     give_visible(env, name, variable.data);
+    return true;
 }
 
 /*
@@ -254,7 +259,7 @@ static void add_hidden(const struct buffer *of_job, struct buffer *env)
 }
 
 /* From the weakest: a login's, the defaults, the submitted ones, `set_env`, and the daemon's. */
-void environment_compose(const struct composer *composer, const struct spec *job,
+bool environment_compose(const struct composer *composer, const struct spec *job,
                          const json_t *holding, struct buffer *env)
 {
     const struct pool_config *pool = composer->assignment.pool;
@@ -283,8 +288,9 @@ void environment_compose(const struct composer *composer, const struct spec *job
     if (!pool->launcher && (needs.gpus >= 0 || needs.gpu_memory > 0 ||
                             (composer->assignment.config->machine.confine & CONFINE_GPUS)))
         give_devices(composer, holding, env);
-    else if (!pool->launcher && composer->assignment.other_gpus)
-        hide_held_devices(&composer->assignment, env);
+    else if (!pool->launcher && composer->assignment.other_gpus &&
+             !hide_held_devices(&composer->assignment, set_env, env))
+        return false;
     add_own(composer, job, &needs, holding, &own);
     put_all(env, &own);
 
@@ -296,4 +302,5 @@ void environment_compose(const struct composer *composer, const struct spec *job
         put_all(env, &own);
         add_hidden(&of_job, env);
     }
+    return true;
 }

@@ -5,5 +5,5 @@
 #include "worker/compose.h"
 
 /* Adds the variables as strings. */
-void environment_compose(const struct composer *composer, const struct spec *job,
+bool environment_compose(const struct composer *composer, const struct spec *job,
                          const json_t *holding, struct buffer *env);

@@ -1,4 +1,5 @@
 /* The input is a template, a NUL, and values. */
+#include "base/json.h"
 #include "cli/batch/script.h"
 #include "fuzz.h"
 
@@ -11,7 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER struct buffer filled = {0};
     AUTO_FREE char *why = NULL;
     struct script script = {0};
-    struct guards guards = {.template = &template};
+    AUTO_JSON json_t *options = json_array();
+    struct guards guards = {&(struct invocation){.deferred = options}, .template = &template};
 
     buffer_add(&input, data, size);
     buffer_add(&input, "\0", 2);
@@ -25,7 +27,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         script_is_safe(&script, 0, values.data);
     }
     script_free(&script);
-    buffer_free(&guards.joined);
-    buffer_free(&guards.in_code);
+    guards_free(&guards);
     return 0;
 }

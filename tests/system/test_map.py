@@ -237,3 +237,38 @@ def test_a_batch_of_no_items_can_be_waited_for(d):
     d.start().tpool("map", "--detach", "--label", "none", "true")
     assert d.tpool("wait", "--label", "none") == ["", ""]
     d.tpool("wait", "--label", "nome", status=1)
+
+
+@pytest.mark.parametrize("command", [
+    ["-c", "bash -ec 'echo {}'"], ["-c", "flock lock -c 'echo {}'"], ["-c", "python3 -c 'print(\"{}\")'"], ["-c", "eval echo {}"],
+    ["su", "root", "-c", "echo {}"]])
+def test_an_item_is_not_read_as_code_by_an_inner_program(d, command):
+    assert "reads as code" in d.start().tpool("map", *command, input='x"; touch ran; "\n', status=1)[1]
+    assert d.jobs() == []
+
+
+def test_the_arguments_of_a_script_are_not_code(d):
+    (d.dir / "run.sh").write_text('printf "[%s]" "$@"')
+    assert d.start().tpool("map", "bash", "-e", "run.sh", "-c", "x{}", input="a;b\n")[0] == "[-c][xa;b]"
+    assert d.tpool("map", "echo", "-e", "ssh", "{}", input="a b\n")[0] == "ssh a b\n"
+
+
+@pytest.mark.parametrize("words, cause", [
+    (["--names", "lr", "-c", "echo $lr"], "write {lr} without the $"),
+    (["--names", "lr", "--on-finish", "echo {lr}", "echo"], "a hook runs once"),
+    (["--shell", "python3", "-c", "print(1)"], "needs a shell"),
+    (["echo", ":::", "-j2"], "could be an option")])
+def test_a_sweep_with_another_reading_is_refused(d, words, cause):
+    assert cause in d.start().tpool("sweep", *words, ":::", "1", status=2)[1]
+    assert d.jobs() == []
+
+
+def test_an_items_output_is_not_the_item(d):
+    (d.dir / "a").write_text("data")
+    assert "the item itself" in d.start().tpool("map", "--output", "{}", "cat", input="a\n", status=1)[1]
+    assert (d.dir / "a").read_text() == "data"
+
+
+def test_a_retry_does_not_send_several_jobs_to_one_file(d):
+    d.start().tpool("map", "--label", "l", "false", input="a\nb\n", status=1)
+    assert "that one file" in d.tpool("retry", "--label", "l", "--output", "out", status=2)[1]

@@ -363,6 +363,7 @@ def test_what_another_user_sees_and_may_do(d):
     assert "only for the user who runs" in theirs("expedite", 1, status=1) and "job 1 is running" in d.tpool("hold", "--user", "root")[1]
     assert "not yours" in theirs("stop", status=1)
     theirs("submit", "--hold", "--label", "l", "true")
+    assert "add --user" in d.tpool("limit", "l", 1, status=1)[1]
     d.tpool("limit", "--user", ONE.pw_name, "l", 1)
     assert "no job has" in d.tpool("limit", "--user", "root", "l", 1)[1]
     assert json.loads(theirs("batches", "--json"))["limit"] == 1

@@ -20,7 +20,7 @@ def test_what_is_around_the_header(d, head):
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-@pytest.mark.parametrize("title", ["My grid", "My grid,", "Grid, May", 'A 5" disk; its "grid\nby me\n', "lr"])
+@pytest.mark.parametrize("title", ["My grid", "My grid,", "Grid, May, 2nd", 'A 5" disk; its "grid\nby me\n', "lr"])
 def test_the_columns_that_are_named_tell_the_header_from_a_title(d, title, separator):
     out, err = dry_run(d, f"{title}\n" + "lr,name\n1,a\n".replace(",", separator), "{lr}")
     assert (out, err) == ("e 1\n", "")
@@ -37,7 +37,7 @@ def test_cells_and_names(d, table, command, printed):
 
 
 @pytest.mark.parametrize("table, command, cause", [
-    ("1,2\n3,4\n", "{2}", "line 1 is all numbers"), ("a,b\n1,2\n", "{rate}", "the columns are {a}, {b}"),
+    ("1,2\n3,4\n", "{2}", "may be the header or a row"), ("Grid, May\nlr,n\n1,2\n", "{lr}", "names no column"), ("a,b\n1,2\n", "{rate}", "the columns are {a}, {b}"),
     ("a,b\n1,2\n", "{a}{rate}", "{rate} names no column"), ("#id,b\n1,2\n", "{2}", "line 1"),
     ("Grid\nby me\na;b\n1;2\n", "{}", "line 1"), ("lr;n\n0,5;1\n", "{lr}", "write 0.5")])
 def test_a_doubtful_table_is_refused(d, table, command, cause):
@@ -107,3 +107,7 @@ def test_an_empty_cell_may_be_a_word_or_be_allowed(d):
     ("echo" + " ::: 0 1 2 3 4 5 6 7 8 9" * 12, "10"), ("--csv /dev/zero echo", "NUL")])
 def test_a_sweep_that_cannot_be_meant_makes_no_job(d, line, cause):
     assert cause in d.start().tpool("sweep", *line.split(), status=2)[1] and d.jobs() == []
+
+
+def test_names_stand_for_a_missing_header(d):
+    assert d.tpool("sweep", "--dry-run", "--csv", "-", "--names", "a,b", "e", "{b}", input="1,2\n3,4\n")[0] == "e 2\ne 4\n"

@@ -39,7 +39,7 @@ def test_an_upgrade_keeps_every_job(d, commit):
 
     d.build = BUILD
     for old, new in zip(before, d.start().jobs(), strict=True):
-        lasting = old.keys() - {"started_at", "cpu_time", "memory_used"}
+        lasting = old.keys() - {"started_at", "cpu_time", "memory_used", "pid"}
         assert {key: new[key] for key in lasting} == {key: old[key] for key in lasting}
     assert d.tpool("map", "-k", "--key", "k", "-c", "echo {} | tee -a runs", input="c\na\nb\n", status=0,
                    preexec_fn=lambda: d.ok("cancel", ids=[cancelled]))[0] == "c\na\nb\n"

@@ -75,7 +75,12 @@ static bool try_reading(struct search *search, struct reading reading, bool must
 {
     bool divides = judge_header(search, &reading);
 
-    if ((must_divide && !divides) || (must_name && !reading.evidence.named) ||
+    /* A cell that is named by mistake must not make a title of the rows above it. */
+    bool is_row = reading.evidence.has_title && search->best.merits[MERIT_VALID] &&
+                  !search->best.evidence.is_comment &&
+                  search->best.merits[MERIT_WIDTH] >= MAX(reading.merits[MERIT_WIDTH], 2);
+
+    if (is_row || (must_divide && !divides) || (must_name && !reading.evidence.named) ||
         !is_better(&reading, &search->best))
         return divides;
     reading.merits[MERIT_VALID] = is_valid(search->in, reading.layout);

@@ -9,7 +9,7 @@
 
 #define ROW_BYTES_MAX MIB
 #define WIDTH_MAX 1000
-#define TITLE_HINT "; if the first line is a title, remove it, or name a column in the command"
+#define TITLE_HINT "; if the first line is a title, remove it"
 
 struct reader {
     struct csv_table *table;
@@ -104,6 +104,8 @@ static void take_row(int terminator UNUSED, void *context)
 {
     struct reader *reader = context;
 
+    if (reader->table->has_no_header && reader->table->width == 0)
+        reader->table->width = reader->filled > 0 ? reader->cells : 0;
     if (reader->filled > 0)
         (reader->table->width == 0 ? take_header : take_values)(reader);
     buffer_resize(&reader->row, 0);

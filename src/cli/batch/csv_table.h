@@ -13,10 +13,11 @@ struct csv_layout {
     bool unquoted; /* a quote is plain text */
 };
 
-/* Set the first two members. */
+/* Set the first three members. */
 struct csv_table {
     struct csv_layout layout;
     bool header_only;
+    bool has_no_header;
 
     struct buffer names; /* strings, with ASCII letters in lower case */
     size_t width;

@@ -1,6 +1,8 @@
 /* What keeps an item from running as something other than was meant. */
 #pragma once
 
+#include "cli/batch/interpreters.h"
+
 #include <jansson.h>
 
 #include "cli/batch/items.h"
@@ -10,17 +12,23 @@
 struct guards {
     const struct invocation *invocation;
     const struct template *template;
-    /* Each holds the texts of placeholders, as strings. */
-    struct buffer
-        joined; /* in a path or a longer word, where an empty value would change its sense */
-    struct buffer in_code; /* where another program reads the value as code */
+    /* The texts of placeholders, as strings, by their use. USE_DATA has only those in a path or a
+     * longer word, where an empty value would change its sense. */
+    struct buffer placeholders[USE_SHELL];
     struct scratch *files; /* NULL until a job names one */
 };
 
 /* Exits at braces that look like a placeholder, and are none. */
 void guards_check_braces(const struct guards *guards, const char *text);
-/* Adds the placeholders of a word. `is_path` adds also one that is all of the word. */
-void guards_add_word(struct guards *guards, const char *word, bool is_path, bool is_code);
+/* Exits at a column in a hook, which runs once for all jobs. */
+void guards_check_hooks(const struct guards *guards);
+/* For shell text: fails if the variable at `at` is a column, and is set nowhere. */
+int guards_check_variable(const struct guards *guards, const char *text, const char *at,
+                          char **why);
+void guards_add(struct guards *guards, const char *at, struct placeholder placeholder,
+                bool is_joined, enum word_use use);
+/* Adds the placeholders of a word. */
+void guards_add_word(struct guards *guards, const char *word, bool is_path, enum word_use use);
 /* `job` holds the item's own fields. Gives false, and the cause, if it must not run. */
 bool guards_pass(struct guards *guards, const struct item *item, const json_t *job, char **why);
 void guards_free(struct guards *guards);

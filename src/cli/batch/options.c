@@ -63,9 +63,9 @@ void options_init(struct options *options, struct invocation *invocation, struct
             wants(invocation, "csv") && (option.fill == FILL_TITLE || option.fill == FILL_AMOUNT);
         guards_check_braces(guards, option.text);
         if (option.fill == FILL_VARIABLE && strchr(option.text, '='))
-            guards_add_word(guards, strchr(option.text, '=') + 1, false, false);
+            guards_add_word(guards, strchr(option.text, '=') + 1, false, USE_DATA);
         else if (option.fill != FILL_TITLE)
-            guards_add_word(guards, option.text, option.fill != FILL_AMOUNT, false);
+            guards_add_word(guards, option.text, option.fill != FILL_AMOUNT, USE_DATA);
         if (inspect(&option, invocation)) {
             *APPEND(options->all, options->count) = option;
             continue;

@@ -18,23 +18,51 @@ enum context {
     IN_PARENTHESES,
     IN_BACKTICKS,
     IN_ARITHMETIC,
-    IN_SINGLE_QUOTES,
     IN_DOUBLE_QUOTES,
+    IN_SINGLE_QUOTES,
     IN_COMMENT,
 };
 
 struct scanner {
-    enum context stack[NESTING_MAX];
+    struct level {
+        enum context context;
+        /* In code: the present command, and the start of its present word, or NULL. */
+        struct command_scan command;
+        const char *word;
+        bool is_path; /* that word follows `cd` or a redirection */
+    } stack[NESTING_MAX];
     size_t depth;
-    const char *command; /* where the present command starts */
-    const char *opening; /* of the innermost quotes */
     bool here_document_next, in_here_document;
 };
+
+static enum context context_of(const struct scanner *scanner)
+{
+    return scanner->stack[scanner->depth].context;
+}
+
+/* Follows the words of code past the byte at `at`. */
+static void scan_word(struct level *level, const char *at)
+{
+    if (!strchr(" \t\n;&|<>", *at)) {
+        level->word = level->word ? level->word : at;
+        return;
+    }
+    if (level->word) {
+        AUTO_FREE char *word = xstrndup(level->word, (size_t)(at - level->word));
+        if (!level->is_path)
+            command_scan_add(&level->command, word);
+        level->is_path = strcmp(word, "cd") == 0;
+    }
+    level->word = NULL;
+    level->is_path |= *at == '<' || *at == '>';
+    if (strchr("\n;&|", *at) && !(*at == '&' && level->is_path))
+        *level = (struct level){.context = level->context};
+}
 
 static size_t enter(struct scanner *scanner, enum context context, size_t size)
 {
     if (scanner->depth + 1 < NESTING_MAX)
-        scanner->stack[++scanner->depth] = context;
+        scanner->stack[++scanner->depth] = (struct level){.context = context};
     return size;
 }
 
@@ -47,7 +75,9 @@ static size_t leave(struct scanner *scanner, size_t size)
 /* Follows the quoting past the start of the text, and gives the number of bytes that it took. */
 static size_t scan(struct scanner *scanner, const char *text, char previous)
 {
-    enum context context = scanner->stack[scanner->depth];
+    enum context context = context_of(scanner);
+    if (context < IN_ARITHMETIC)
+        scan_word(&scanner->stack[scanner->depth], text);
     if (context == IN_SINGLE_QUOTES || context == IN_COMMENT)
         return *text == (context == IN_COMMENT ? '\n' : '\'') ? leave(scanner, 1) : 1;
     if ((*text == '\\' && text[1]) || starts(text, "${#}"))
@@ -60,12 +90,8 @@ static size_t scan(struct scanner *scanner, const char *text, char previous)
         return context == IN_BACKTICKS ? leave(scanner, 1) : enter(scanner, IN_BACKTICKS, 1);
     if (context == IN_DOUBLE_QUOTES)
         return *text == '"' ? leave(scanner, 1) : 1;
-    if (*text == '"' || *text == '\'') {
-        scanner->opening = text;
+    if (*text == '"' || *text == '\'')
         return enter(scanner, *text == '"' ? IN_DOUBLE_QUOTES : IN_SINGLE_QUOTES, 1);
-    }
-    if (strchr(";&|\n", *text))
-        scanner->command = text + 1;
     if (context == IN_ARITHMETIC && starts(text, "))"))
         return leave(scanner, 2);
     if (starts(text, "((") && context != IN_ARITHMETIC)
@@ -86,14 +112,14 @@ static size_t scan(struct scanner *scanner, const char *text, char previous)
 static bool in_arithmetic(const struct scanner *scanner)
 {
     size_t depth = scanner->depth;
-    while (depth > 0 && scanner->stack[depth] != IN_ARITHMETIC)
+    while (depth > 0 && scanner->stack[depth].context != IN_ARITHMETIC)
         depth--;
     return depth > 0;
 }
 
 static void add_quoted(const struct scanner *scanner, const char *expansion, struct buffer *out)
 {
-    enum context context = scanner->stack[scanner->depth];
+    enum context context = context_of(scanner);
     const char *single = context == IN_SINGLE_QUOTES ? "'" : "";
     const char *quote = context == IN_DOUBLE_QUOTES || in_arithmetic(scanner) ? "" : "\"";
 
@@ -121,7 +147,7 @@ static void add_references(struct script *script, const struct scanner *scanner,
 static int add_group(struct script *script, const struct scanner *scanner,
                      struct placeholder placeholder, bool is_first, struct buffer *out, char **why)
 {
-    enum context context = scanner->stack[scanner->depth];
+    enum context context = context_of(scanner);
 
     if (in_arithmetic(scanner) || placeholder.modifier == PLACE_NUMBER ||
         (!is_first && placeholder.modifier != script->first))
@@ -137,7 +163,7 @@ static int add_group(struct script *script, const struct scanner *scanner,
 /* In single quotes, as in an awk program, $1 is not the shell's. */
 static bool names_parameter(const struct scanner *scanner, const char *at, bool several)
 {
-    enum context context = scanner->stack[scanner->depth];
+    enum context context = context_of(scanner);
     bool literal =
         !scanner->in_here_document && (context == IN_SINGLE_QUOTES || context == IN_COMMENT);
     const char *name = *at == '$' ? at + 1 + (at[1] == '{') : "";
@@ -145,30 +171,23 @@ static bool names_parameter(const struct scanner *scanner, const char *at, bool 
     return !literal && *name && strchr(several ? "123456789@*" : "1@*", *name);
 }
 
-static bool has_word(const char *start, const char *end, const char *word)
+static void add_guards(struct guards *guards, struct scanner *scanner, const char *at,
+                       struct placeholder placeholder)
 {
-    for (const char *at = start; at < end; at++)
-        if (starts(at, word) && (at == start || strchr(" \t/(`", at[-1])))
-            return true;
-    return false;
-}
+    struct level *level = &scanner->stack[scanner->depth];
+    const char *end = at + placeholder.size;
+    enum word_use use = USE_DATA;
 
-static void add_guards(struct guards *guards, const struct scanner *scanner, const char *text,
-                       const char *at, struct placeholder placeholder)
-{
-    static const char separators[] = " \t\n;&|()<>`";
-    enum context context = scanner->stack[scanner->depth];
-    bool quoted = context == IN_SINGLE_QUOTES || context == IN_DOUBLE_QUOTES;
-    const char *start = quoted ? scanner->opening : at, *end = at + placeholder.size;
-    bool is_whole = (!quoted || (start + 1 == at && *end++ == *start)) &&
-                    (start == text || strchr(separators, start[-1])) && strchr(separators, *end);
-    bool is_shell_text = quoted && !is_whole && start - text >= 6 && starts(start - 6, "sh -c ");
-
-    if (!is_whole && !placeholder.may_be_empty)
-        buffer_printf_string(&guards->joined, "%.*s", (int)placeholder.size, at);
-    if (is_shell_text || has_word(scanner->command, at, "eval ") ||
-        has_word(scanner->command, at, "ssh "))
-        buffer_printf_string(&guards->in_code, "%.*s", (int)placeholder.size, at);
+    for (; level->context >= IN_ARITHMETIC; level--)
+        end += *end == '"' || *end == '\'';
+    level->word = level->word ? level->word : at;
+    bool is_whole =
+        at - level->word == end - at - (ptrdiff_t)placeholder.size && strchr(" \t\n;&|()<>`", *end);
+    for (const struct level *outer = scanner->stack; outer <= level; outer++)
+        if (outer->word && !outer->is_path)
+            use = MAX(use,
+                      command_scan_use(&outer->command, outer->word, is_whole && outer == level));
+    guards_add(guards, at, placeholder, !is_whole || level->is_path, use);
 }
 
 int script_make(struct script *script, struct guards *guards, const char *text, bool appends,
@@ -176,7 +195,7 @@ int script_make(struct script *script, struct guards *guards, const char *text, 
 {
     const struct template *template = guards->template;
     AUTO_BUFFER struct buffer body = {0};
-    struct scanner scanner = {.command = text};
+    struct scanner scanner = {0};
     size_t width = MAX(template->width, 1);
     bool placed = false, several = width > 1 || template->grouped;
 
@@ -187,7 +206,10 @@ int script_make(struct script *script, struct guards *guards, const char *text, 
             at += placeholder.size;
             continue;
         }
-        if (!placeholder.size || scanner.stack[scanner.depth] == IN_COMMENT) {
+        if (!placeholder.size || context_of(&scanner) == IN_COMMENT) {
+            if (*at == '$' && context_of(&scanner) < IN_SINGLE_QUOTES &&
+                guards_check_variable(guards, text, at, why) < 0)
+                return -EINVAL;
             appends = appends && !names_parameter(&scanner, at, several);
             script->reads_parameters |= names_parameter(&scanner, at, true);
             size_t size = scan(&scanner, at, *(at == text ? " " : at - 1));
@@ -203,7 +225,7 @@ int script_make(struct script *script, struct guards *guards, const char *text, 
             add_references(script, &scanner, placeholder, width, &body);
         else if (add_group(script, &scanner, placeholder, !placed, &body, why) < 0)
             return -EINVAL;
-        add_guards(guards, &scanner, text, at, placeholder);
+        add_guards(guards, &scanner, at, placeholder);
         placed = true;
         at += placeholder.size;
     }

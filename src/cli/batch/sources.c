@@ -60,12 +60,15 @@ static void read_lines(struct source *source, const struct invocation *invocatio
     buffer_free(&lines.input);
 }
 
-static bool is_all_numbers(const struct buffer *names)
+static bool may_be_values(const struct buffer *names)
 {
-    bool numbers = true;
-    FOR_EACH_STRING(name, names)
-        numbers = numbers && strpbrk(name, "0123456789") && !name[strspn(name, "0123456789+-.,e")];
-    return numbers;
+    bool numbers = true, paths = false;
+
+    FOR_EACH_STRING(name, names) {
+        numbers = numbers && strpbrk(name, "0123456789");
+        paths = paths || strpbrk(name, "./");
+    }
+    return names->size > 0 && (numbers || paths);
 }
 
 /* Exits where the table could have been meant in another way. */
@@ -80,11 +83,11 @@ static void check_table(const struct invocation *invocation, const char *path,
              "%s: line %" PRId64
              " may be a title, a comment or the header: remove it, or name a column in the command",
              path, line);
-    if (is_all_numbers(&table->names))
+    if (!evidence.named && may_be_values(&table->names))
         fail(
             invocation, EXIT_USAGE,
             "%s: line %" PRId64
-            " is all numbers, so it may be values or the header: put a line of names above it, or a letter in one of its names",
+            " may be the header or a row: name one of its columns in the command, or for a table without a header give --names",
             path, line);
     if (table->comment_line)
         fail(
@@ -120,6 +123,10 @@ static struct csv_layout find_layout(const struct invocation *invocation, FILE *
 static void read_table(struct sources *sources, const struct invocation *invocation,
                        const char *path)
 {
+    /* --names is for the other sources, if there are any. */
+    bool is_all_named = wants(invocation, "names");
+    for (int i = 0; i < invocation->word_count; i++)
+        is_all_named &= !is_source_mark(invocation->words[i]);
     struct source *source = add_source(sources, invocation, false);
     AUTO_CLOSE int fd = open_input(invocation, path);
     AUTO_BUFFER struct buffer piece = {0};
@@ -138,25 +145,29 @@ static void read_table(struct sources *sources, const struct invocation *invocat
     }
     if (n < 0 || ferror(copy) || fseek(copy, 0, SEEK_SET) != 0)
         fail(invocation, EXIT_REFUSED, "cannot read %s: %s", path, strerror(errno));
-    struct csv_table table = {.layout = find_layout(invocation, copy, &evidence)};
+    struct csv_table table = {find_layout(invocation, copy, &evidence),
+                              .has_no_header = is_all_named};
     if (csv_table_read(&table, copy, source->values, &why) < 0)
         fail(invocation, EXIT_USAGE, "%s: %s", path, why);
     check_table(invocation, path, &table, evidence);
     fclose(copy);
-    source->width = sources->width = table.width;
+    source->width = table.width;
+    sources->width = table.has_no_header ? 0 : table.width;
     source->rows = table.rows;
     sources->names = table.names;
 }
 
+/* A long one may be cut short, and -j may have its number. */
 static bool is_own_option(const struct command *command, const char *word)
 {
     const struct flag *flag;
     size_t size = strcspn(word, "=");
 
     for (size_t i = 0; strncmp(word, "--", 2) == 0 && (flag = flag_at(command, i)); i++)
-        if (strlen(flag->name) == size - 2 && strncmp(flag->name, word + 2, size - 2) == 0)
+        if (size - 2 >= MIN(strlen(flag->name), 3) && strncmp(flag->name, word + 2, size - 2) == 0)
             return true;
-    return false;
+    return strcmp(word, "-k") == 0 ||
+           (strncmp(word, "-j", 2) == 0 && !word[2 + strspn(word + 2, "0123456789")]);
 }
 
 static void read_words(struct sources *sources, struct invocation *invocation)
@@ -192,12 +203,12 @@ static void read_words(struct sources *sources, struct invocation *invocation)
 static void name_columns(struct sources *sources, const struct invocation *invocation)
 {
     const json_t *names = json_get(invocation->own, "names");
-    size_t first = wants(invocation, "csv"), unnamed = sources->count - first;
+    size_t unnamed = sources->all[0].width + sources->count - 1 - sources->width;
 
     if (names && json_array_size(names) != unnamed)
         fail(invocation, EXIT_USAGE,
-             "--names needs one name for each of the %zu sources, and has %zu", unnamed,
-             json_array_size(names));
+             "--names needs one name for each of the %zu columns that have none, and has %zu",
+             unnamed, json_array_size(names));
     for (size_t i = 0; i < unnamed; i++) {
         sources->width++;
         AUTO_FREE char *name = names ? xstrdup(json_string_value(json_array_get(names, i)))

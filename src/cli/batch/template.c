@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <libgen.h>
 
+#include "base/shell.h"
 #include "base/text.h"
 
 static const char *const endings[PLACE_COUNT] = {"", ".", "/", "//", "/.", "#"};
@@ -67,34 +68,67 @@ static struct placeholder in_braces(const struct template *template, const char 
     return found.size ? found : find_name(template->names, at, with_like_name);
 }
 
-/* Braces are common in awk, jq and the shell, where they mostly hold more than a name. */
+/* Braces are common in awk, sed, jq and the shell, where they mostly hold more than a name. */
 static bool looks_like_name(const char *word)
 {
-    bool has_letter = false;
+    const char *first = word + strspn(word, " ");
 
-    for (const char *c = word; *c; c++) {
-        has_letter = has_letter || isalnum((unsigned char)*c) || (*c & 0x80);
+    for (const char *c = word; *c; c++)
         if (!isalnum((unsigned char)*c) && !(*c & 0x80) && !strchr("_-./? ", *c))
             return false;
-    }
-    return has_letter && !strstr(word, "..") && strncmp(word + strspn(word, " "), "print", 5) != 0;
+    return (isalnum((unsigned char)*first) || (*first & 0x80)) && !strstr(word, "..") &&
+           !shell_is_among(" exit getline next nextfile print printf ", first, strcspn(first, " "));
 }
 
-/* GNU parallel has {%} and {1}, and Python has {lr:.3f}. */
+/* A format may follow, as in Python's {lr:.3f}. */
+static char *name_at(const char *at)
+{
+    size_t size = strcspn(at + 1, "{}"), name = strcspn(at + 1, "{}:");
+    bool has_format = name < size && size - name > 1 &&
+                      strspn(at + 2 + name, "0123456789.,<>^+-defgs%") == size - name - 1;
+
+    return xstrndup(at + 1, at[1 + size] != '}' ? 0 : has_format ? name : size);
+}
+
+static bool is_near_a_name(const struct template *template, const char *word)
+{
+    struct suggestion nearest = {.typed = word};
+
+    if (!template->names)
+        suggestion_offer(&nearest, "item");
+    FOR_EACH_STRING(name, template->names ? template->names : &(struct buffer){0})
+        if (strlen(name) > 3)
+            suggestion_offer(&nearest, name);
+    return nearest.best;
+}
+
+static bool has_names(const struct template *template)
+{
+    bool named = false;
+
+    FOR_EACH_STRING(name, template->names ? template->names : &(struct buffer){0})
+        named |= name[strspn(name, "0123456789")] != '\0';
+    return named;
+}
+
+/* GNU parallel has {%} and {1}. What follows one of the marks is the shell's, curl's, git's or a
+ * pattern's. Where no column has a name, a name is in doubt only in a path. */
 size_t template_doubt(const struct template *template, const char *text, const char *at)
 {
-    if (template->marker || *at != '{' || (at > text && at[-1] == '$') ||
+    if (template->marker || *at != '{' || (at > text && strchr("$%@{])", at[-1])) ||
         in_braces(template, text, at).size)
         return 0;
 
-    size_t size = strcspn(at + 1, "{}");
-    AUTO_FREE char *word = xstrndup(at + 1, size);
-    AUTO_FREE char *unformatted = xasprintf("{%.*s}", (int)strcspn(word, ":"), word);
-    bool is_meant = template->names
-                        ? looks_like_name(word) ||
-                              (*word != ':' && in_braces(template, unformatted, unformatted).size)
-                        : *word == '1' && with_ending(at, 1, 0).size;
-    return at[1 + size] == '}' && (is_meant || strcmp(word, "%") == 0) ? size + 2 : 0;
+    size_t size = strcspn(at + 1, "{}") + 2;
+    AUTO_FREE char *word = name_at(at);
+    bool is_word = at == text || at[-1] == ' ';
+    bool is_in_path = *word && ((at > text && at[-1] == '/' && word[1]) || at[size] == '/' ||
+                                (at[size] == '.' && isalpha((unsigned char)at[size + 1])));
+    bool is_meant =
+        strcmp(word, "%") == 0 || (*word && is_near_a_name(template, word)) ||
+        (looks_like_name(word) && (has_names(template) || is_in_path ||
+                                   (isdigit((unsigned char)*word) && (is_word || *word == '1'))));
+    return is_meant ? size : 0;
 }
 
 struct placeholder template_at(const struct template *template, const char *text, const char *at)
@@ -103,8 +137,9 @@ struct placeholder template_at(const struct template *template, const char *text
         return (struct placeholder){strlen(template->marker), PLACE_ITEM, .column = ALL_COLUMNS};
     if (template->marker)
         return (struct placeholder){0};
-    if (*at == '\\' && at[1] == '{' &&
-        (in_braces(template, text, at + 1).size || template_doubt(template, text, at + 1)))
+    AUTO_FREE char *name = *at == '\\' && at[1] == '{' ? name_at(at + 1) : NULL;
+    if (name && (in_braces(template, text, at + 1).size || template_doubt(template, text, at + 1) ||
+                 (looks_like_name(name) && *name > '9')))
         return (struct placeholder){2, .modifier = PLACE_BRACE};
     return *at == '{' ? in_braces(template, text, at) : (struct placeholder){0};
 }
@@ -137,17 +172,17 @@ bool template_names_column(const struct buffer *command, const char *name)
 
 void template_value(enum modifier modifier, const char *value, int64_t number, struct buffer *out)
 {
-    const char *slash = strrchr(value, '/');
-    const char *base = slash ? slash + 1 : value;
-    const char *dot = strrchr(base, '.');
+    AUTO_FREE char *copy = modifier == PLACE_ITEM ? NULL : xstrdup(value);
 
     if (modifier == PLACE_NUMBER) {
         buffer_printf(out, "%" PRId64, number);
+    } else if (!copy || !*value) {
+        buffer_add_text(out, value);
     } else if (modifier == PLACE_DIRECTORY) {
-        AUTO_FREE char *copy = xstrdup(value);
         buffer_add_text(out, dirname(copy));
     } else {
-        const char *start = modifier == PLACE_BASENAME || modifier == PLACE_STEM ? base : value;
+        const char *start = modifier == PLACE_NO_EXTENSION ? value : basename(copy);
+        const char *dot = strrchr(strrchr(start, '/') ? strrchr(start, '/') : start, '.');
         bool cut = dot && (modifier == PLACE_NO_EXTENSION || modifier == PLACE_STEM);
         buffer_add(out, start, cut ? (size_t)(dot - start) : strlen(start));
     }

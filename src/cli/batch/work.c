@@ -23,62 +23,24 @@ static size_t count_placeholders(const struct work *work, const char *word)
     return count;
 }
 
-/* The programs that take code on their command line, after an option that has this letter. */
-static const struct interpreter {
-    const char *names;
-    char option;   /* or 0 if all their words are code */
-    bool is_shell; /* like /bin/sh */
-} interpreters[] = {
-    {" sh bash dash ash ksh zsh ", 'c', true},
-    {" fish csh tcsh su python ", 'c', false},
-    {" perl ruby node Rscript R julia ", 'e', false},
-    {" ssh ", 0, false},
-};
-
-/* A version may follow its name. */
-static const struct interpreter *find_interpreter(const char *word)
-{
-    const char *name = strrchr(word, '/') ? strrchr(word, '/') + 1 : word;
-    size_t size = strcspn(name, "0123456789");
-    AUTO_FREE char *spaced = xasprintf(" %.*s ", (int)size, name);
-
-    for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++)
-        if (strstr(interpreters[i].names, spaced) &&
-            !name[size + strspn(name + size, "0123456789.")])
-            return &interpreters[i];
-    return NULL;
-}
-
-/* Code that is nothing but a placeholder is meant to be the item. A shell's other options may have
- * values, as in `bash -o pipefail -c`, but its first operand ends them. */
 static void guard_words(struct work *work)
 {
-    char **words = work->invocation->words;
-    const struct interpreter *interpreter = NULL;
-    bool code_next = false;
+    struct command_scan scan = {0};
     AUTO_FREE char *why = NULL;
 
     for (int i = 0; i < work->invocation->word_count; i++) {
-        const char *word = words[i];
-        bool is_code =
-            code_next && *word != '-' && count_placeholders(work, word) > 0 &&
-            (!interpreter->option || template_at(&work->template, word, word).size < strlen(word));
+        const char *word = work->invocation->words[i];
+        enum word_use use = command_scan_use(
+            &scan, word, template_at(&work->template, word, word).size == strlen(word));
         guards_check_braces(work->guards, word);
-        if (is_code && interpreter->is_shell && !work->shell_word) {
+        if (use == USE_SHELL && !work->shell_word && count_placeholders(work, word) > 0) {
             work->shell_word = i;
             if (script_make(&work->script, work->guards, word, false, &why) < 0)
                 fail(work->invocation, EXIT_USAGE, "%s; use tpool's own -c", why);
         } else {
-            guards_add_word(work->guards, word, false, is_code);
+            guards_add_word(work->guards, word, false, use);
         }
-        if (interpreter && !interpreter->option)
-            continue;
-        if (*word == '-' && interpreter) {
-            code_next = code_next || (word[1] != '-' && strchr(word, interpreter->option));
-        } else if (code_next || find_interpreter(word) || (interpreter && *words[i - 1] != '-')) {
-            interpreter = code_next ? NULL : find_interpreter(word);
-            code_next = interpreter && !interpreter->option;
-        }
+        command_scan_add(&scan, word);
     }
     if (work->shell_word && work->template.grouped && work->script.reads_parameters)
         fail(work->invocation, EXIT_USAGE,
@@ -138,6 +100,7 @@ void work_init(struct work *work, struct invocation *invocation, struct items *i
         fail(invocation, EXIT_USAGE, "-I needs some text, such as @");
     work->guards = CLONE((struct guards){invocation, .template = &work->template});
     work->shell = job_shell(invocation);
+    const char *shell = json_string_value(json_array_get(work->shell, 0));
     options_init(&work->options, invocation, work->guards);
     if (text && invocation->word_count > 0)
         fail(invocation, EXIT_USAGE, "give -c or a command, not both");
@@ -145,8 +108,12 @@ void work_init(struct work *work, struct invocation *invocation, struct items *i
         fail(invocation, EXIT_USAGE, "-n, -X and --pipe need a command");
     job_check_program(invocation, invocation->words, invocation->word_count);
     place_values(work, text);
+    if (text && shell && interpreter_use(shell) == USE_CODE)
+        fail(invocation, EXIT_USAGE,
+             "--shell needs a shell; give that program as the command instead");
     if (text)
         guards_check_braces(work->guards, text);
+    guards_check_hooks(work->guards);
     if (text && script_make(&work->script, work->guards, text, work->appends, &why) < 0)
         fail(invocation, EXIT_USAGE, "%s", why);
     for (int i = 0; i < invocation->word_count; i++) {

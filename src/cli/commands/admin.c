@@ -61,8 +61,15 @@ static int limit(struct invocation *invocation)
         json_object_set_new(invocation->request, "most", json_integer(most));
 
     AUTO_CLIENT struct client client = client_open(invocation);
-    json_decref(client_call(&client, "limit", invocation->request, 0));
-    if (!client_knows_label(&client))
+    AUTO_JSON json_t *request = json_copy(invocation->request);
+    bool is_known = client_knows_label(&client);
+    /* Root knows of everyone's labels, and limits only its own. */
+    if (is_known && !json_get(request, "user")) {
+        json_object_set_new(invocation->request, "all", json_true());
+        client_expect_label(&client);
+    }
+    json_decref(client_call(&client, "limit", request, 0));
+    if (!is_known)
         say("no job has the label \"%s\" yet; the limit holds for those that get it",
             invocation->words[0]);
     return EXIT_SUCCESS;

@@ -62,18 +62,10 @@ static void check_unretried(struct client *client, int64_t count)
 {
     const json_t *selector = client->invocation->request;
 
-    if (json_get(selector, "ids"))
-        return;
-    if (json_get(selector, "label")) {
-        AUTO_JSON json_t *reply =
-            client_ask(client, "list", "{sOsO*sO*sO*si}", "label", json_get(selector, "label"),
-                       "all", json_get(selector, "all"), "user", json_get(selector, "user"),
-                       "state", json_get(selector, "state"), "limit", 1);
-        if (tell_of_expired(json_get_text(selector, "label"), reply, "they cannot be retried"))
-            fail(client->invocation, EXIT_REFUSED, "--resume runs their items again");
-    } else if (count == 0) {
+    if (!client_check_label(client, "they cannot be retried"))
+        fail(client->invocation, EXIT_REFUSED, "--resume runs the missing items");
+    if (count == 0 && !json_get(selector, "ids") && !json_get(selector, "label"))
         say("a job that has expired cannot be retried; see keep_finished and max_finished in tpoold.conf(5)");
-    }
 }
 
 /* What a job prints as it requeues itself would end up in its log. */

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "base/ulimits.h"
 #include "base/units.h"
 
 /* Dependencies on unfinished jobs that one user may have in all. */
@@ -91,6 +92,21 @@ static bool check_group(const struct config *config UNUSED, struct candidate *jo
                refusal, ERROR_DENIED,
                "your group is %u, but a daemon without root can give a job only its own, %u; submit with that group, or run `tpool stop` and start the daemon with this one",
                job->owner->gid, getegid());
+}
+
+static bool check_ulimits(const struct config *config UNUSED, struct candidate *job,
+                          struct refusal *refusal)
+{
+    if (geteuid() == 0 || job->db)
+        return true;
+
+    struct ulimits wanted = ulimits_parse(spec_text(job->spec, FIELD_ULIMITS));
+    char letter = ulimits_out_of_reach(&wanted);
+    return !letter ||
+           refuse(
+               refusal, ERROR_DENIED,
+               "your ulimit -%c is above what a daemon without root can give a job; lower it, or run `tpool stop` and start the daemon with that limit",
+               letter);
 }
 
 static bool check_expiry(const struct config *config UNUSED, struct candidate *job,
@@ -253,6 +269,7 @@ static const struct {
 } checks[] = {
     {check_pool, ANY_CHANGE | IN(START), 0},
     {check_group, IN(SUBMIT), 0},
+    {check_ulimits, IN(SUBMIT), 0},
     {check_expiry, IN(EDIT) | IN(RETRY), 0},
     {check_admins_acts, IN(EDIT) | IN(RETRY), 0},
     {check_admins_limits, 0, FIELD_BIT(LABELS)},

@@ -98,6 +98,8 @@ bool revise_job(const struct reviser *reviser, enum way way, struct db *db,
     if (changes.present)
         change_edit(db, row->id, row->uid, &changes,
                     spec_due_at(&changes, clock_seconds(CLOCK_REALTIME)));
+    if (spec_has(&row->spec, FIELD_DIGEST) && spec_count(&changes, IN_DIGEST) > 0)
+        change_digest(db, row->id);
     if (row->uid != reviser->caller->uid)
         change_act(db, row->id, reviser->caller->uid, revise_act(way, given));
     return true;

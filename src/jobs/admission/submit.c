@@ -330,7 +330,6 @@ static enum submit_result accept_job(struct admission *admission, struct submiss
 
     job->uncommitted++;
     job->task.provisional = true;
-    job->is_followed = spec_number(spec, FIELD_FOLLOW) > 0;
     graph_set_due(jobs->graph, job, due_at, spec_has(spec, FIELD_AT));
     if (waits)
         job->task.queued_at = NAN;

@@ -23,7 +23,7 @@ START_TEST(a_placeholder_is_quoted_for_where_it_stands)
     }
     AUTO_FREE char *why = NULL;
     ck_assert_int_lt(script_make(&(struct script){0}, &guards, "cat <<E\n{}\nE", true, &why), 0);
-    buffer_free(&guards.joined);
+    guards_free(&guards);
 }
 END_TEST
 
