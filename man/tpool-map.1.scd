@@ -18,8 +18,8 @@ combination of values, or each row of a table.
 ```
 ls *.log | tpool map gzip
 tpool sweep --detach --resume lr --names lr,size train --lr {lr} --size {size} ::: .1 .01 ::: 32 64
-tpool wait --label lr
-tpool results --label lr
+tpool wait lr
+tpool results lr
 ```
 
 If some of those jobs fail, fix *train* and give the same *sweep* again. It runs
@@ -60,7 +60,7 @@ An empty value is refused where it is part of a path or a longer word, as in
 	_TEXT_ stands for the item, and braces are plain text.
 
 Placeholders are also filled in *--output*, *--error*, *--cwd*, *--timeout*, *--cpus*,
-*--memory*, *--gpus*, *--gpu-memory*, *--use*, *--name*, *--label* and *--env*. In *--env*, {} is
+*--memory*, *--gpus*, *--gpu-memory*, *--use*, *--name*, *--label*, *--reads*, *--makes* and *--env*. In *--env*, {} is
 refused, since it is often JSON; write {item}, or a column. A % in an item stays a %. If a cell does not suit
 its option, or asks for more than a job can ever get, *tpool* names the row and makes
 no job. Nor may two items write the same file, without *--append*. *map* reads its input
@@ -147,85 +147,77 @@ and one of *tpool*'s among the values is refused.
 	one job may run at once, each is submitted when the one before it has finished.
 
 *--after-each* _LABEL_
-	Each job waits for its partners: your jobs under _LABEL_ that have the same item,
-	or the same values in the columns that both have. So one failure skips only its
-	own next step. A column of *--csv* that fills a resource or the timeout is not
-	compared. A column that neither command uses, such as a note, may differ if the
-	others leave only one item. If an item has no partner, no job is made.
+	Each job waits for its partners: your jobs under _LABEL_ that have the same item. In
+	a table, those of their id columns count that this batch has too. So one failure skips
+	only its own next step. If an item has no partner, no job is made.
 	See *tpool-recipes*(7).
 
 *--halt-on-error*
 	Start no more after the first failure. It cannot go with *--detach*.
 
 *--dry-run*
-	Print the commands, and run none. It does not ask the daemon, so it prints the
-	items that *--resume* or *--key* would skip too, and does not check *--after-each*.
+	Print the commands that would run, and run none. With *--resume*, each has its cause.
 
 *--detach*
 	Submit all of it, print the label, and return. Without this, *tpool* submits
 	a few hundred jobs ahead, and the rest are not submitted if it is killed.
-	With *--resume*, at a terminal, it says how many it submitted, retried and skipped.
 
 *--resume* _LABEL_
-	Give the batch this label, and run only the items that have not succeeded
-	under it with this command. One that failed is retried under its id, with the
-	options and the environment of this call. One that is unfinished is waited
-	for, and keeps its options; *tpool edit* changes them. One that succeeded prints
-	its old output. A job that has been deleted runs again; see
-	*keep_finished* in *tpoold.conf*(5).
+	Give the batch this label, and keep the jobs that it has already. See below. A job that
+	is kept prints its old output. If more of that has expired than its last line, *tpool*
+	exits 1, unless the job has *--output* or the batch *--detach*.
+
+*--id* _COLUMNS_
+	The columns of a sweep that tell which item a row is. With it you can mend a row's
+	other cells. By default they are those that the command uses.
+
+*--reads* _PATH_, *--makes* _PATH_
+	Run the item again if this file, or one in this directory, has changed since its job
+	started; or if that one is missing. Both may be repeated.
+
+*--force*
+	Run these items again in any case.
 
 *--key* _TEXT_
-	As *--resume*, but _TEXT_ is no label, and a job that failed is not run again.
-	A cancelled one is.
+	As *--resume*, but _TEXT_ is no label, a job that failed is not run again, and another
+	command is another batch.
 
 # GIVING A BATCH AGAIN
 
-With *--resume* or *--key*, the order of the items does not matter, and neither do
-columns that the command does not use. An item that comes twice has two jobs. While
-the command is the same, an item keeps its {#}, and a new one gets a number that is free.
-With *-n*, *-X* or *--pipe*, a job is recognised only if it has the same items and
-the same {#} as before.
+A batch has one current job for each item. That job is kept if it has succeeded or is
+unfinished, and would be the same today: its command, shell, directory, *--env*,
+*--stdin*, output files, and the runs that it waited for. Resources, timeouts and the
+inherited environment do not count, and files only under *--reads* and *--makes*.
 
-A value that fills an option counts as a part of the command. A cell of *--csv* that
-fills a resource, the timeout, a name or a label does not, so you can raise it for a
-row that failed.
+Any other item gets a new job, with this call's options alone. Its old job is cancelled
+first, moves to _LABEL_.replaced, and never comes back.
 
-A batch belongs to its directory. At an item whose job ran in another, *--resume*
-stops and exits 1, and *--key* warns. If the directory has moved, put a symbolic
-link at its old place.
+Items that you leave out keep their jobs, until you *clean* them. An item keeps its {#}.
+A line that comes twice is two items, and a group of *-n*, *-X* or *--pipe* is one.
 
-If the command has changed, *--resume* says so and runs the items again. Once all
-have their new jobs, their finished old jobs move to the label _LABEL_.replaced.
-So *results* and *wait* count the new jobs only, and no result is deleted. Two
-rows are the same item if they agree in the columns that both have.
-
-A row that was edited replaces its old job in two more cases, if no other row or job
-fits. One is that they agree in all that the command uses, apart from cells that fill
-a resource or the timeout. The other is that the job did not succeed, and they agree in
-the first column of *--csv*. So you can mend a path in the row of a sample.
-
-Other jobs keep the label. If one of them has not succeeded, *tpool* says so, and gives
-the command that drops it.
-
-With *--after-each*, a job is replaced if its partner was, or if its partner has run
-again since the job started. That holds for a job that succeeded too. One that has not
-started is cancelled first. A job that waits for a replaced one does not wait for the
-new one, so submit it again.
+A batch belongs to its directory; if that has moved, leave a symbolic link.
 
 # RESULTS
 
-*tpool results* prints a row for each selected job, in the order of submission: its
+*tpool results* prints a row for each selected job, in the order of the items: its
 *id* (not with *--csv*), its columns or *item*, *state*, *exit_code*, *seconds*, *peak_memory* and *result*. The result
 is the job's last line of standard output, up to 64 KiB. If that is a JSON
-object, its members are columns too. So a job that ends with
+object, its members are columns in its place. So a job that ends with
 
 ```
-echo '{"loss": 0.25}'
+echo '{"loss": 0.25, "val": {"acc": 0.9}}'
 ```
 
-gets a column *loss*. A name that is taken gets *result.* or *item.* before it. NaN,
+gets the columns *loss* and *val.acc*. A job that failed has *error*, with the cause or its last line
+of standard error. *changed* names a program or script that has been modified since its job started.
+
+A name that is taken gets *result.* or *item.* before it. NaN,
 Infinity and numbers beyond 64 bits are kept as text. A line that starts with a
 brace and is not JSON stays text. If an output or a row is missing, *results* exits 1.
+
+A row lasts until it is cleaned, also when its output has expired, if its batch has
+*--resume*, *--key*, *--label* or *--detach*. Only when such rows fill half of
+*max_total_input* do the oldest go.
 
 *--sort* _COLUMN_ puts numbers first, by value, then text, then empty cells.
 *--sort* -_COLUMN_ starts with the largest.

@@ -6,20 +6,17 @@ tpool-recipes - common tasks, and commands for those who know other tools
 
 # A PIPELINE FOR EACH SAMPLE
 
-samples.csv has the columns sample and threads.
+samples.csv has the columns sample, fastq and threads.
 
 ```
-tpool sweep --detach --resume trim --csv samples.csv --output 'logs/{sample}.trim' trim {sample} &&
-tpool sweep --detach --resume align --csv samples.csv --after-each trim --cpus '{threads}' align {sample} &&
-merge=$(tpool submit --after align merge) && tpool wait "$merge"
+tpool sweep --detach --resume trim --csv samples.csv --id sample --reads '{fastq}' --makes 'trim/{sample}' trim {fastq} {sample} &&
+tpool sweep --detach --resume align --csv samples.csv --id sample --after-each trim --cpus '{threads}' align {sample} &&
+tpool submit --resume merge --after align merge && tpool wait merge
 ```
 
-A sample that fails skips its own alignment, and the merge. Mend its files and give
-the two *sweep* commands again. They run only what is missing, and the
-skipped merge comes back.
-
-If you add a sample, change a command, or change a cell that a command uses, give all
-three lines again. Those samples get new jobs, for which the old merge does not wait.
+A sample that fails skips its own alignment, and the merge. Mend a file, a row or a
+command, or add a sample, and give all three lines again, at any moment. They run what
+has failed or changed, and what follows from that.
 
 # A JOB THAT SAVES ITS WORK AND GOES ON
 

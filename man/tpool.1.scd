@@ -76,10 +76,9 @@ These four, *edit* and *retry* take the following options.
 
 *--output* _PATH_, *--error* _PATH_, *--append*
 	Write to these files, or add to them. With *--output* alone both streams go
-	there, so a line of standard error can become the job's result; add *--error*
-	to keep them apart. A relative path starts at the job's directory, and missing directories
-	are made. %j is the job's id, %x its name, and %% a percent sign. *log*, *run*
-	and *results* still show the output. A retry starts the files afresh, and keeps
+	there. A relative path starts at the job's directory, and missing directories
+	are made. %j is the job's id, %x its name, and %% a percent sign. *log* and *run*
+	read these files, with your rights. A retry starts the files afresh, and keeps
 	the old ones as _PATH_.attempt-_N_. After a requeue, the job adds to them.
 
 *--timeout* _DURATION_
@@ -143,6 +142,10 @@ The following are for *submit* and *run*. *edit* and *retry* take *--payload* an
 	If you have a job with this key, give that job instead of making another, and say so.
 	A key is for one piece of work, so another command or payload is refused. It lasts
 	for *keep_finished*. *--unique* gives any job that has it and is unfinished.
+
+*--resume* _LABEL_, *--reads* _PATH_, *--makes* _PATH_, *--force*, *--dry-run*
+	For *submit*: make the job a batch of one item, which runs again only if it has to.
+	See *tpool-map*(1).
 
 *--hold*
 	Do not start until *release*.
@@ -251,12 +254,13 @@ Ctrl-D is typed after its end. For data, use *--stdin*.
 With *show_jobs = all* in *tpoold.conf*(5), *list*, *show* and *top* include other
 users' jobs, but never their commands, directories or output.
 
-A label's counts include its jobs that have expired (see *keep_finished*), until you
-*clean* that label. *list*, *results*, *batches* and *wait* say so.
+The jobs of a batch keep their rows until you *clean* them. A label's counts also include
+its other jobs that have expired (see *keep_finished*). *list*, *results*, *batches* and *wait* say so.
 
 # CHANGING JOBS
 
-Select jobs by id, or with *--pool* (*-p*), *--label*, *--state* _STATES_, *--user*
+A label may stand wherever an id may, as in *tpool wait nightly*. Select jobs by those,
+or with *--pool* (*-p*), *--label*, *--state* _STATES_, *--where* _COLUMN_=_VALUE_, *--user*
 _NAME_, *--since* _TIME_ and *--all* (*-a*). *--since* goes by the time of submission, and
 takes 2h, 9:00, yesterday, monday or 2027-03-01. Users change only their own jobs.
 So does the admin, without ids or *--user*; *--user all* is everyone.

@@ -64,8 +64,8 @@ under the options of the same names.
 *pool*, *name*, *labels*, *key*, *unique*
 	Strings of 1 to 1024 bytes; *labels* is a list of up to 64. To repeat a
 	submission safely after a lost connection, give it a *key*. Other work under
-	that key is refused. With *transient_key* true, the key serves only this purpose, and
-	does not keep the job's record past *max_finished*.
+	that key is refused. With *transient* true, neither the key nor a batch
+	keeps the job's record past *max_finished*.
 
 *cwd*, *env*, *umask*, *stdin*
 	An absolute path; an object that is the whole environment; an octal string;
@@ -88,8 +88,9 @@ under the options of the same names.
 *on_failure*, *on_finish*
 	Shell text.
 
-*columns*
-	An object of strings: the values that a batch gave this job.
+*batch*, *columns*
+	The one of its *labels* that is its batch's; and an object of strings, the values
+	that the batch gave this job.
 
 *timeout*, *linger*, *delay*, *at*, *retry_delay*
 	Seconds; *at* is a time, and cannot go with *delay*.
@@ -103,7 +104,8 @@ under the options of the same names.
 	*too_large*, and an unknown name is *bad_request*.
 
 *after*, *after_any*, *after_failure*
-	Lists of ids.
+	Lists of ids. In the first two, {"label":"a","last_id":9} stands for all of the caller's
+	jobs with that label, up to that id, and counts as one dependency.
 
 *hold*, *follow*, *block*, *preemptible*
 	Booleans. *hold* waits for *release*. *follow* sends the job's *output* events, and
@@ -136,7 +138,8 @@ one is gone) and *attempts* (the results of up to 100 earlier ones). What is not
 known is null. Ids and attempts count from 1, and an id is never used again.
 
 It also has *parent* (the job that submitted it), *expired* (only the record is
-left, for its key), *expedited*, *preempted* (how
+left, for its key or its batch), *replaced* (by that job), its batch's *id_columns* and its *number* there,
+*last_line* (if its output has been deleted), *expedited*, *preempted* (how
 often), *frozen* (by SIGSTOP), and *edited* (its command has changed since it
 ended). *acted_by* and *act* tell of the last thing that someone other than its
 owner did to it. An attempt that was requeued is *cancelled*, and its *error*
@@ -157,9 +160,10 @@ the *reason*.
 # OPS
 
 A selector is *ids*; the filters *pool*, *label*, *user*, *since* (a time of
-submission) and *state* (one or a list, in which *held* may stand); or *all*, which
+submission), *where* (an object of cells), *call* and *state* (one or a list, in which *held* may stand); or *all*, which
 means the caller's own jobs. They narrow each other, and *except* leaves out one
 id. The admin acts on other users' jobs by *ids*, or by *user*, which may be "all". An op that takes a selector needs one. An unknown pool or user is *not_found*.
+*wait*, *retry* and *edit* take a job that was replaced only by its id or its label.
 
 Jobs that retention has deleted are still counted under their labels. For a label,
 *wait* and *batches* have them in *counts*. These two and *list* also give them
@@ -179,6 +183,14 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	state keeps the job from starting. With *dry_run* true, it only checks the job against
 	the pool, the budget and the caps, and *count* such jobs against the quota.
 
+	A job with a *batch* needs an *item*, which is text, and may have a *number* and a *call*, a
+	random number for all that one client submits. With *resume* true, the item's job is
+	judged as *tpool-map*(1) says. *changed_at* is the last change of what it reads or
+	of the labels that it waits for, and *missing_at* is when a file that it makes was
+	missing. *force* replaces any job, and *keep_failure* keeps one that failed. A job of
+	the same call always stands. The reply has *duplicate*, and *kept* unless it is that
+	call's own; or the id that it *replaces*, and in a dry run the *cause*.
+
 *defaults*
 	Takes job fields for this connection's later submissions, in place of any
 	earlier defaults.
@@ -191,7 +203,8 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	Takes an optional selector, *key_prefix*, *after_id*, *limit* (at most 1000)
 	and *order* (id, newest or finished). Gives *jobs* and *more*. A page ends at
 	4 MiB. Its first 100 jobs that wait for resources or a limit have a *reason*. With
-	*last_line* true, each job has its last line of standard output, or *output_missing*. With *ids_only*
+	*last_line* true, each job has its last line of standard output, or *output_missing*;
+	and one that failed has *last_error*. With *ids_only*
 	true, it gives up to 10,000 *ids* instead of *jobs*; and for a label *expired_ids*,
 	which stand for its expired jobs in a new job's dependencies. With *as_lines* true, it gives
 	*last_id* and *size*, and the records follow the reply, a line each, in so many
@@ -203,13 +216,19 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	null. It has no *reason* or *last_line*, and nothing of what a running job uses.
 
 *batches*
-	Takes an optional *label*. Gives *more* and *batches*, newest first, each with
-	*label*, *user*, *counts* by state, *limit* and *time_left*.
+	Takes an optional *label*, and *all* for only the caller's own. Gives *more* and *batches*, newest first, each with
+	*label*, *user*, *counts* by state, *limit*, *time_left*, *last_id* and *finished_at*.
 
 *batch*
-	Takes a batch's own *label*, and the other *labels* of its jobs. Send it before
+	Takes a batch's own *label*, the other *labels* of its jobs, its *directory* and its *id_columns*. Send it before
 	those jobs. Until it is sent again with *complete* true, or the jobs are cleaned,
 	*wait*, *list* and *batches* give *incomplete* for each of these labels.
+
+*recall*
+	Takes *label*, *id_columns*, *directory* and the *key* of *tpool map*. Send it before a batch is
+	given again. Gives the batch's *directory*. Unless that is another, the label's other jobs join
+	the batch, and it gives *last_number* and those *id_columns* that all jobs have. An *item* is
+	then the cells of those columns, with the byte 0x1f between them.
 
 *limit*
 	Takes *label* and *most*; without *most* it removes the limit. With *for_batch*
@@ -332,7 +351,9 @@ The rest are for root and the daemon's own user.
 ```
 
 An *output* event has *error* instead of *data* if the output cannot be
-read whole, and then no more of that stream follows. A *job* event has the whole record.
+read whole. For a job's own file it has *file*, which the client reads itself: the *path*; the
+*start* and *end* of what the attempt wrote, from which *offset* counts; *growing*, if there may
+be more by now; its *inode* and a *checksum*, as text; and any *tail* that was asked for. A *job* event has the whole record.
 A pool's *reason* is *double*, *step*,
 *core*, *queue_full*, *trim*, *keep_alive*, *config*, *resources* or *adapt*.
 

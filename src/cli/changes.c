@@ -50,15 +50,9 @@ json_t *changes_take(struct invocation *invocation, bool by_name, char **words, 
     return changes;
 }
 
-static bool is_resumed(const json_t *job)
-{
-    return strncmp(json_get_text(job, "key"), "resume-", strlen("resume-")) == 0;
-}
-
 static bool is_of_batch(const json_t *job)
 {
-    return json_get(job, "columns") || is_resumed(job) ||
-           is_made_up_label(json_get_text(job, "key"));
+    return json_get(job, "columns") || json_get(job, "batch");
 }
 
 /* Whether the job's batch would have filled in what starts at this brace. */
@@ -103,8 +97,7 @@ static void check_labels(const struct invocation *invocation, const json_t *chan
         bool stays = !labels;
         for (size_t j = 0; j < json_array_size(labels); j++)
             stays = stays || json_equal(label, json_array_get(labels, j));
-        if (!stays && is_of_batch(job) &&
-            (is_resumed(job) || is_made_up_label(json_string_value(label))))
+        if (!stays && json_equal(label, json_get(job, "batch")))
             fail(
                 invocation, EXIT_USAGE,
                 "job %" PRId64

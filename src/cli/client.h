@@ -92,15 +92,3 @@ json_t *pages_next(struct pages *pages);
 json_t *status_pool(const json_t *status, const char *name);
 /* The same, from the daemon. */
 json_t *client_pool_status(struct client *client, const char *name);
-/* Exits if the reply to a `list` of that label says that a batch lacks jobs. */
-void client_expect_complete(const struct client *client, const char *label, const json_t *reply);
-/* Replaces the labels in `after` and its kin with their jobs' ids. */
-void client_resolve_labels(struct client *client, json_t *request);
-/* Whether a job or a batch has the request's label, or it has none. */
-bool client_knows_label(struct client *client);
-/* For a selection that came out empty: exits unless that is so. */
-void client_expect_label(struct client *client);
-/* For a selection by label: says which jobs are missing from it, and tells whether none are. */
-bool client_check_label(struct client *client, const char *consequence);
-/* The job that the only word names, or without one the caller's latest. */
-int64_t client_choose_job(struct client *client);

@@ -27,7 +27,7 @@ struct command {
     const char *summary; /* NULL for a command that is not for people */
     const char *usage;
     const char *examples;
-    const struct flag *flags[4]; /* lists that each end with an empty flag */
+    const struct flag *flags[5]; /* lists that each end with an empty flag */
     bool takes_command;          /* its options end at the first word */
     int (*run)(struct invocation *invocation);
     int failure_status; /* if not 0, it replaces every other */

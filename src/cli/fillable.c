@@ -11,6 +11,8 @@ static const enum fill fills[FIELD_COUNT] = {
 
 enum fill fill_of(const struct flag *flag)
 {
+    if (flag->type == &value_paths)
+        return FILL_FILE;
     return flag->field ? fills[field_find(flag->field)] : FILL_NONE;
 }
 

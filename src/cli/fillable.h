@@ -10,6 +10,7 @@ enum fill {
     FILL_DIRECTORY,
     FILL_PATTERN, /* a path in which the daemon reads % */
     FILL_AMOUNT,
+    FILL_FILE, /* of --reads or --makes */
 };
 
 enum fill fill_of(const struct flag *flag);

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "wire/options.h"
 
-#define FLAGS_MAX 64
+#define FLAGS_MAX 80
 #define FIRST_LONG 256
 
 const struct flag common_flags[] = {
@@ -26,10 +26,13 @@ const struct flag job_flags[] = {
 static const struct value_type value_since = {
     option_past, .expected = "a time such as yesterday or 2027-03-01, or a duration such as 2h"};
 
+static const struct value_type value_cells = {option_variable, "COLUMN=VALUE", .repeats = true};
+
 /* clang-format off */
 #define FILTER_FLAGS \
     {"state", 0, "STATES", "jobs in one of these states", &value_words, "state"}, \
     {"since", 0, "TIME", "jobs submitted since then, or since so long ago", &value_since, "since"}, \
+    {"where", 0, "COLUMN=VALUE", "jobs of a batch with this cell; may be repeated", &value_cells, "where"}, \
     {"user", 0, "NAME", "jobs of this user; for the admin, all is everyone", &value_text, "user"}, \
     {"all", 'a', NULL, "all your jobs; root's listings have everyone's", NULL, "all"}
 /* clang-format on */
@@ -93,6 +96,10 @@ int flag_read(const struct flag *flag, const char *text, json_t *target, char **
     /* Dropping one of two labels would select more than was meant. */
     if (earlier && flag->field && flag->type == &value_text && !json_equal(earlier, value))
         return explain(why, -EINVAL, "--%s is given twice", flag->name);
+    if (earlier && flag->type == &value_cells &&
+        json_get(earlier, json_object_iter_key(json_object_iter(value))))
+        return explain(why, -EINVAL,
+                       "--where names a column twice, and no job has two values there");
     if (flag->type == &value_signal)
         json_object_update(target, value);
     else if (json_is_object(earlier) && flag->argument && flag->type->repeats)
@@ -191,29 +198,4 @@ void parse_setting(const struct invocation *invocation, json_t *values, const ch
     AUTO_FREE char *key = xstrndup(word, strcspn(word, "="));
     if (!equals || json_object_set_new(values, key, json_string(equals + 1)) < 0)
         fail(invocation, EXIT_USAGE, "expected KEY=VALUE, not \"%s\"", word);
-}
-
-bool parse_selector(struct invocation *invocation)
-{
-    json_t *request = invocation->request;
-
-    if (invocation->word_count > 0)
-        json_object_set_new(request, "ids", json_array());
-    for (int i = 0; i < invocation->word_count; i++)
-        json_array_append_new(json_get(request, "ids"),
-                              json_integer(parse_job_id(invocation, invocation->words[i])));
-    bool selects = json_get(request, "ids");
-    for (const struct flag *flag = selector_flags; flag->name; flag++)
-        selects = selects || json_get(request, flag->field);
-    /* For root, a listing would otherwise have other users' jobs, which the command passes over. */
-    if (selects && !json_get(request, "ids") && !json_get(request, "user"))
-        json_object_set_new(request, "all", json_true());
-    return selects;
-}
-
-void expect_selector(struct invocation *invocation)
-{
-    if (!parse_selector(invocation))
-        fail(invocation, EXIT_USAGE,
-             "give job ids, or --pool, --label, --state, --since, --user or --all");
 }

@@ -23,7 +23,3 @@ void flags_print_help(const struct command *command);
 void parse_setting(const struct invocation *invocation, json_t *values, const char *word);
 /* The job that a word names. */
 int64_t parse_job_id(const struct invocation *invocation, const char *word);
-/* Puts the ids among the words into the request, and tells whether that now selects anything. */
-bool parse_selector(struct invocation *invocation);
-/* The same, but exits if nothing is selected. */
-void expect_selector(struct invocation *invocation);

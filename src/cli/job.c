@@ -171,12 +171,20 @@ bool job_add_work(struct invocation *invocation, char **words, int count)
     return payload || text || count > 0;
 }
 
+void job_join_batch(json_t *request, const char *label)
+{
+    if (!json_get(request, "labels"))
+        json_object_set_new(request, "labels", json_array());
+    json_array_append_new(json_get(request, "labels"), json_string(label));
+    json_object_set_new(request, "batch", json_string(label));
+}
+
 /* Keys that start with the time fall together in the store's index. */
 json_t *job_transient_key(void)
 {
     return json_pack("{sosb}", "key",
                      json_sprintf("tpool-%jx-%016" PRIx64, (uintmax_t)time(NULL), random_bits()),
-                     "transient_key", true);
+                     "transient", true);
 }
 
 void job_describe(struct invocation *invocation)
@@ -199,7 +207,7 @@ void job_describe(struct invocation *invocation)
 void job_tell_of_reply(const struct invocation *invocation, const json_t *reply)
 {
     const json_t *request = invocation->request;
-    const char *option = json_get(request, "transient_key") ? "unique" : "key";
+    const char *option = json_get(request, "transient") ? "unique" : "key";
 
     if (json_get_bool(reply, "duplicate") && json_get(request, option))
         say("job %" PRId64

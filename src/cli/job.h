@@ -17,6 +17,8 @@ void job_check_program(const struct invocation *invocation, char **words, int co
 void job_add_input(struct invocation *invocation);
 /* Adds `argv` or `command`, and tells whether the request now says what to run. */
 bool job_add_work(struct invocation *invocation, char **words, int count);
+/* Gives the request that batch, and its label. */
+void job_join_batch(json_t *request, const char *label);
 /* The fields that make a submission safe to repeat. */
 json_t *job_transient_key(void);
 /* All of the above, and a key, so that the submission is safe to repeat. */

@@ -1,5 +1,8 @@
 #include "cli/output.h"
 
+#include "base/text.h"
+#include "cli/own_file.h"
+
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -77,40 +80,81 @@ bool output_warn(struct output *output, const json_t *event)
     return json_get(event, "error");
 }
 
+static void print_event(const json_t *event, int64_t offset, const char *data, size_t size)
+{
+    AUTO_JSON json_t *news = json_copy((json_t *)event);
+
+    json_object_del(news, "file");
+    json_object_set_new(news, "offset", json_integer(offset));
+    json_object_set_new(news, "data", json_from_bytes(data, size));
+    print_json(news);
+    fflush(stdout);
+}
+
+static void print_events(struct output *output, const json_t *event, const struct own_file *file,
+                         int64_t from)
+{
+    AUTO_FREE char *piece = xmalloc(PIECE_SIZE);
+
+    for (ssize_t n; from < file->end; from += n) {
+        n = pread(file->fd, piece, (size_t)MIN(file->end - from, (int64_t)PIECE_SIZE),
+                  file->start + from);
+        if (n <= 0) {
+            output->error = n < 0 ? -errno : -EIO;
+            return;
+        }
+        n = n == PIECE_SIZE ? (ssize_t)text_whole_characters(piece, PIECE_SIZE) : n;
+        print_event(event, from, piece, (size_t)n);
+    }
+}
+
+static void copy_file(struct output *output, struct client *client, enum stream stream,
+                      const struct own_file *file, int64_t from)
+{
+    for (; from < file->end && !output->error; from += STRETCH_SIZE) {
+        copy_stretch(output, stream, file->fd, file->start + from,
+                     file->start + MIN(from + STRETCH_SIZE, file->end));
+        if (from + STRETCH_SIZE < file->end && client_take_signal(client))
+            return;
+    }
+}
+
 void output_take(struct output *output, struct client *client, const json_t *event)
 {
     AUTO_BUFFER struct buffer data = {0};
+    AUTO_FREE char *why = NULL;
     enum stream stream = event_stream(event);
     int64_t attempt = json_get_integer(event, "attempt"), first = json_get_integer(event, "offset");
 
-    if (output_warn(output, event))
+    if (output_warn(output, event) || attempt < output->attempt)
         return;
-    json_to_bytes(json_get(event, "data"), &data);
     if (attempt > output->attempt) {
         output->attempt = attempt;
         memset(output->offsets, 0, sizeof(output->offsets));
     }
-    int64_t from = MAX(first, output->offsets[stream]),
-            end = first + (int64_t)data.size + json_get_integer(event, "size");
-    if (attempt < output->attempt || from >= end)
-        return;
-    output->offsets[stream] = end;
+    json_to_bytes(json_get(event, "data"), &data);
 
-    if (output->as_events) {
-        AUTO_JSON json_t *news = json_copy((json_t *)event);
-        json_object_set_new(news, "offset", json_integer(from));
-        json_object_set_new(news, "data",
-                            json_from_bytes(data.data + (from - first), (size_t)(end - from)));
-        print_json(news);
-        fflush(stdout);
-    } else if (data.size > 0) {
-        output_write(output, stream, data.data + (from - first), (size_t)(end - from));
+    struct own_file file = {client->file_in_use ? client->files.fds[0] : -1, 0, first,
+                            first + (int64_t)data.size + json_get_integer(event, "size")};
+    if (json_get(event, "file") && own_file_open(event, &file, &why) < 0) {
+        if (!output->incomplete)
+            output_complain(output, json_get_integer(event, "id"), why);
+        return;
     }
-    for (; client->file_in_use && from < end && !output->error; from += STRETCH_SIZE) {
-        copy_stretch(output, stream, client->files.fds[0], from, MIN(from + STRETCH_SIZE, end));
-        if (from + STRETCH_SIZE < end && client_take_signal(client))
-            return;
-    }
+
+    AUTO_CLOSE int opened UNUSED = json_get(event, "file") ? file.fd : -1;
+    int64_t from = MAX(file.first, output->offsets[stream]);
+    output->offsets[stream] = MAX(from, file.end);
+    if (from >= file.end)
+        return;
+    if (file.fd >= 0 && output->as_events)
+        print_events(output, event, &file, from);
+    else if (file.fd >= 0)
+        copy_file(output, client, stream, &file, from);
+    else if (output->as_events)
+        print_event(event, from, data.data + (from - first), (size_t)(file.end - from));
+    else
+        output_write(output, stream, data.data + (from - first), (size_t)(file.end - from));
 }
 
 void output_end(struct output *output)

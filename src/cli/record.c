@@ -4,9 +4,8 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "wire/needs.h"
+#include "wire/shell_text.h"
 #include "wire/state.h"
-
-#define REFERENCE "${tpool_"
 
 bool record_is(const json_t *job, const char *state)
 {
@@ -19,70 +18,15 @@ bool record_has_result(const json_t *job)
            !json_get(job, "argv") && !json_get(job, "command");
 }
 
-static void add_quoted(struct buffer *out, const json_t *words)
-{
-    for (size_t i = 0; i < json_array_size(words); i++) {
-        AUTO_BUFFER struct buffer word = {0};
-        json_to_bytes(json_array_get(words, i), &word);
-        buffer_add_text(out, out->size ? " " : "");
-        text_quote(out, buffer_text(&word));
-    }
-}
-
-/* Adds the text with each ${tpool_N} as its value. A batch writes those only inside double quotes,
- * or for a number. */
-static void fill_references(const char *text, const json_t *parameters, struct buffer *out)
-{
-    for (const char *at; (at = strstr(text, REFERENCE));) {
-        AUTO_BUFFER struct buffer value = {0};
-        char *end;
-        buffer_add(out, text, (size_t)(at - text));
-        json_to_bytes(json_array_get(parameters, strtoul(at + strlen(REFERENCE), &end, 10) - 1),
-                      &value);
-        for (const char *c = buffer_text(&value); *c; c++) {
-            buffer_add_text(out, strchr("$`\"\\", *c) ? "\\" : "");
-            buffer_add(out, c, 1);
-        }
-        text = end + (*end == '}');
-    }
-    buffer_add_text(out, text);
-}
-
-static bool reads_parameters(const char *text)
-{
-    for (const char *at = text; (at = strchr(at, '$')) && *++at;)
-        if (at[*at == '{'] && strchr("123456789@*#", at[*at == '{']))
-            return true;
-    return false;
-}
-
-static void add_shell_text(struct buffer *out, const char *text, const json_t *parameters)
-{
-    const char *body = text;
-
-    for (int size = 0; sscanf(body, "tpool_%*u=$%*[{}0-9];%*1[ ]%n", &size) == 0 && size > 0;
-         size = 0)
-        body += size;
-    if (json_array_size(parameters) > 0 && (body == text || reads_parameters(body))) {
-        buffer_add_text(out, "set --");
-        add_quoted(out, parameters);
-        buffer_add_text(out, "; ");
-    }
-    if (body == text)
-        buffer_add_text(out, text);
-    else
-        fill_references(body, parameters, out);
-}
-
 char *record_raw_command(const json_t *job)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer filled = {0};
     struct buffer line = {0};
 
-    add_quoted(&line, json_get(job, json_get(job, "argv") ? "argv" : "shell"));
+    words_quote(&line, json_get(job, json_get(job, "argv") ? "argv" : "shell"));
     if (json_to_bytes(json_get(job, "command"), &text) == 0) {
-        add_shell_text(&filled, text.data, json_get(job, "parameters"));
+        shell_text_fill(&filled, text.data, json_get(job, "parameters"));
         buffer_add_text(&line, line.size ? " -c " : "");
         (line.size ? text_quote : buffer_add_text)(&line, buffer_text(&filled));
     } else if (line.size == 0 && !json_get_bool(job, "shared")) {
@@ -304,14 +248,6 @@ char *record_tag(const json_t *job)
         json_to_bytes(value, &tag);
     }
     return buffer_take(&tag);
-}
-
-bool is_made_up_label(const char *text)
-{
-    int size = 0;
-
-    return (sscanf(text, "map-%*12[0-9a-f]%n", &size) == 0 && size == (int)strlen("map-") + 12) ||
-           (sscanf(text, "sweep-%*12[0-9a-f]%n", &size) == 0 && size == (int)strlen("sweep-") + 12);
 }
 
 json_t *state_list(unsigned states)

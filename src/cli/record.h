@@ -43,9 +43,6 @@ const char *pool_condition(const json_t *pool);
 
 /* What --tag puts before its lines: its columns, or else its name or its id. */
 FRESH char *record_tag(const json_t *job);
-/* Whether a label, or a key that starts with one, is of the kind that tpool makes up for a batch.
- */
-bool is_made_up_label(const char *text);
 /* The names of the states whose bits are set. */
 json_t *state_list(unsigned states);
 /* Counts by state, such as "2 succeeded, 1 failed". */

@@ -5,7 +5,7 @@
 const struct command command_list = {
     "list",
     "List unfinished jobs and the latest finished; with options, all that match",
-    "[OPTIONS]",
+    "[OPTIONS] [ID|LABEL...]",
     "  tpool list\n  tpool list --state failed --json\n",
     {selector_flags, json_flag},
     .run = view_list,
@@ -55,8 +55,8 @@ static const struct flag results_flags[] = {
 const struct command command_results = {
     "results",
     "Print a row for each job: its columns, how it ended, and its last line",
-    "[OPTIONS] [ID...]",
-    "  tpool results --label lr --sort loss\n  tpool results --label lr --csv > lr.csv\n",
+    "[OPTIONS] [ID|LABEL...]",
+    "  tpool results lr --sort val.loss\n  tpool results lr --csv > lr.csv\n",
     {selector_flags, results_flags, json_flag},
     .run = view_results,
 };

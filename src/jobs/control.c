@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "jobs/admission/check.h"
+#include "jobs/graph/gates.h"
 #include "jobs/jobs.h"
 
 /* Call before the change, so that the record which tells of it says who made it. */
@@ -195,11 +196,14 @@ bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher)
 static char *explain_waiting(const struct job *job)
 {
     AUTO_IDS struct ids parents = {0};
+    const char *label = gates_awaited(job, &(int64_t){0});
 
     graph_parents(job, &parents);
     if (job->held)
         return xstrdup(job->held == HELD ? "it is held until it is released"
                                          : "the admin has held it, until they release it");
+    if (label)
+        return xasprintf("it waits for the jobs with the label \"%s\"", label);
     if (parents.count > 1)
         return xasprintf("it waits for job %" PRId64 " and %zu more", parents.items[0],
                          parents.count - 1);

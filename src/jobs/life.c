@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "jobs/admission/check.h"
+#include "jobs/graph/gates.h"
 #include "store/records.h"
 
 #define BACKOFF_MAX 3600.0
@@ -90,8 +91,9 @@ void jobs_load(struct jobs *jobs, struct rows *rows, struct config *config)
         const struct job_row *row = &rows->jobs[i];
         struct pool_state *pool = dispatch_pool_for(jobs->dispatch, &row->spec, config, NULL);
         pool->stats->submitted += spec_has(&row->spec, FIELD_SUBJECT) && row->attempt == 1;
-        graph_set_due(jobs->graph, registry_load(jobs->registry, &pool->queue, row), row->due_at,
-                      row->due_by_wall_clock);
+        struct job *job = registry_load(jobs->registry, &pool->queue, row);
+        graph_set_due(jobs->graph, job, row->due_at, row->due_by_wall_clock);
+        gates_note_change(job);
     }
     graph_link(jobs->graph, rows);
     for (size_t i = 0; i < count; i++)
@@ -163,6 +165,7 @@ static void conclusion_stored(struct write *write, const char *failure UNUSED)
         log_end(job, &conclusion->outcome);
         job_pool(job)->stats->finished[job->final_state]++;
         graph_note_end(jobs->graph, job);
+        gates_note_end(job);
         jobs_load(jobs, &conclusion->hook_rows, NULL);
         if (job_template(job)->user->batches > 0)
             deferred_soon(jobs->check_batches);

@@ -1,5 +1,7 @@
 #include "jobs/recover.h"
 
+#include "jobs/jobs.h"
+
 #include "base/log.h"
 #include "jobs/admission/admission.h"
 #include "store/files.h"
@@ -166,6 +168,8 @@ static void resume(struct recovery *recovery)
         }
     for (size_t i = 0; i < recovery->count; i++) {
         judge_unnoted(recovery, all[i].job, &sent[all[i].job->task.id % SENT_SLOTS]);
+        if (job_has(all[i].job, REPLACED) && phase_is_open(all[i].job->phase))
+            job_cancel(recovery->jobs, all[i].job, NULL, NULL);
         job_advance(recovery->jobs, all[i].job);
     }
     graph_carry_out(recovery->jobs->graph);

@@ -29,7 +29,7 @@ static pid_t start(struct runner *runner, const struct order *order, int pipes[S
     int stdio[] = {input, pipes[STREAM_STDOUT][1], pipes[STREAM_STDERR][1]};
     AUTO_CLOSE int helper = -1;
     if (order_is_redirected(order) &&
-        (helper = redirect_begin(&runner->redirect, order, &runner->tree)) < 0)
+        (helper = redirect_begin(&runner->redirect, order, &runner->tree, stdio + 1)) < 0)
         return helper;
     for (enum stream s = 0; s < STREAM_COUNT; s++)
         stdio[1 + s] = order_options(order)->is_redirected[s] ? helper : stdio[1 + s];
@@ -75,7 +75,7 @@ static void hear_helper(struct runner *runner)
 }
 
 /* The helper takes its last look when its socket is shut, and exits. */
-static void conclude_own_files(struct runner *runner)
+static void conclude_own_files(struct runner *runner, int pipes[STREAM_COUNT][2])
 {
     struct helper *helper = &runner->tree.helper;
     double until = redirect_has_opened(&runner->redirect)
@@ -88,7 +88,11 @@ static void conclude_own_files(struct runner *runner)
             kill(helper->pid, SIGKILL);
             until = INFINITY;
         }
-        runner_wait(runner, NULL, 0, until);
+        struct pollfd fds[] = {{.fd = pipes[STREAM_STDOUT][0], .events = POLLIN},
+                               {.fd = pipes[STREAM_STDERR][0], .events = POLLIN}};
+        runner_wait(runner, fds, ARRAY_SIZE(fds), until);
+        for (enum stream s = 0; s < STREAM_COUNT; s++)
+            runner_drain(runner, s, fds[s].fd);
     }
     runner->note.flags |= redirect_save(&runner->redirect) ? 0 : NOTE_TRUNCATED;
 }
@@ -158,7 +162,10 @@ static void record(struct runner *runner, const struct order *order)
     runner->note.max_rss = tree->max_rss;
     runner->note.extras.peak_memory = limits_peak(&runner->limits, tree);
     runner->note.extras.leftovers = (int32_t)tree->leftovers;
-    if (tree->cut_short && runner->note.exit_code == 0 && runner->verdict == JOB_RUNNING)
+    if (!failure)
+        failure = redirect_failure(&runner->redirect);
+    if (!failure && tree->cut_short && runner->note.exit_code == 0 &&
+        runner->verdict == JOB_RUNNING)
         failure = xasprintf(
             "it left a process that did little or nothing, and so was killed after lingering; end the command with `wait`, or give a --linger above %s, or --linger 0 if that process does not matter",
             format_duration(tree->linger).text);
@@ -189,7 +196,7 @@ void command_run(struct runner *runner, const struct order *order)
         else
             watch(runner, pipes);
         if (order_is_redirected(order))
-            conclude_own_files(runner);
+            conclude_own_files(runner, pipes);
         runner->command = NULL;
         record(runner, order);
     }

@@ -11,7 +11,6 @@
 #include "base/json.h"
 #include "runner/call.h"
 #include "runner/command.h"
-#include "runner/copy.h"
 
 #define HOLDING_GRACE 2.0
 
@@ -49,14 +48,11 @@ static void obey(struct runner *runner, struct handler *handler, const struct or
     }
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     struct runner runner;
     struct handler handler = {.runner = &runner};
 
-    /* No leak checker can run at the exit of a process that may not be traced. */
-    if (argc == 2 && strcmp(argv[1], "copy") == 0)
-        _exit(copy_main());
     if (runner_init(&runner) < 0) {
         fputs("tpoold-runner: only tpoold can start this program\n", stderr);
         return EX_USAGE;

@@ -20,10 +20,14 @@
 /* In the helper: the socket to the runner, and that to the job's process. */
 #define TO_RUNNER STDIN_FILENO
 #define TO_JOB STDOUT_FILENO
+/* Then come the pipes from which the runner captures each stream. */
+#define TO_CAPTURE 3
 
 /* The helper writes a byte to its socket after each change. */
 struct helper_report {
     atomic_bool has_opened, is_over;
+    int write_error;
+    enum stream unwritten;
     struct extent extents[STREAM_COUNT];
     size_t line_size;
     char line[LAST_LINE_MAX];
@@ -38,6 +42,8 @@ struct handover {
 /* What the helper holds. Each is -1 if there is none. */
 struct own_files {
     int writing[STREAM_COUNT], reading[STREAM_COUNT];
+    int piped[STREAM_COUNT]; /* what the job writes for a shared file */
+    bool is_joined;          /* both streams go to one file */
 };
 
 /* Gives the first errno that says why a directory is still missing. */
@@ -124,25 +130,72 @@ static struct handover open_files(const struct redirection *redirection, uint32_
             return (struct handover){-writing[s], s};
     }
 
-    bool joined = are_one_file(writing) && dup2(writing[0], writing[1]) >= 0;
-    for (enum stream s = 0; s < (joined ? STREAM_STDERR : STREAM_COUNT); s++) {
+    files->is_joined = are_one_file(writing);
+    for (enum stream s = 0; s < (files->is_joined ? STREAM_STDERR : STREAM_COUNT); s++) {
         int r = writing[s] < 0 ? 0 : begin_extent(writing[s], appends, &extents[s]);
         if (r < 0)
             return (struct handover){-r, s};
         AUTO_FREE char *again = xasprintf("/proc/self/fd/%d", writing[s]);
         files->reading[s] = extents[s].inode ? open(again, O_RDONLY) : -1;
     }
+    /* Each stream has its own place in the file, so that standard output's last line can be found.
+     */
+    for (enum stream s = 0; s < STREAM_COUNT && files->is_joined; s++)
+        fcntl(writing[s], F_SETFL, O_APPEND);
     return (struct handover){0};
 }
 
-/* In a shared file, the place of the descriptor is the end of the job's own last write. */
-static bool measure(int file, bool is_shared, struct extent *extent)
+/* Gives the job a pipe in place of each regular file. Two streams keep their order in one pipe. */
+static int divert(struct own_files *files, int given[STREAM_COUNT],
+                  struct extent extents[STREAM_COUNT])
+{
+    for (enum stream s = 0; s < STREAM_COUNT; s++) {
+        int ends[2];
+        if (!extents[s].inode)
+            continue;
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return errno;
+        fcntl(ends[0], F_SETFL, O_NONBLOCK);
+        extents[s] = (struct extent){0};
+        files->piped[s] = ends[0];
+        given[s] = ends[1];
+        given[STREAM_STDERR] = files->is_joined ? ends[1] : given[STREAM_STDERR];
+    }
+    return 0;
+}
+
+/* All that waits in a pipe is one write to the file, so other jobs cannot come between its lines.
+ */
+static void pass_on(struct own_files *files, struct helper_report *report)
+{
+    for (bool over = false; !over;) {
+        struct pollfd fds[] = {{files->piped[STREAM_STDOUT], POLLIN, 0},
+                               {files->piped[STREAM_STDERR], POLLIN, 0},
+                               {TO_RUNNER, POLLIN, 0}};
+        over = poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[STREAM_COUNT].revents;
+        for (enum stream s = 0; s < STREAM_COUNT; s++) {
+            AUTO_BUFFER struct buffer bytes = {0};
+            if (files->piped[s] < 0 || buffer_read(&bytes, files->piped[s], MIB) <= 0)
+                continue;
+            int r = write_all(files->writing[s], bytes.data, bytes.size);
+            write_all(TO_CAPTURE + (int)s, bytes.data, bytes.size);
+            if (r < 0) {
+                report->write_error = -r;
+                report->unwritten = s;
+                close_fd(&files->piped[s]);
+            }
+        }
+    }
+    report->is_over = true;
+}
+
+static bool measure(int file, struct extent *extent)
 {
     struct stat status;
     int64_t before = extent->end;
 
     if (extent->inode && fstat(file, &status) == 0) {
-        extent->end = is_shared ? MIN(lseek(file, 0, SEEK_CUR), status.st_size) : status.st_size;
+        extent->end = status.st_size;
         extent->start = extent->end < extent->start ? 0 : extent->start;
     }
     return extent->end != before;
@@ -155,19 +208,23 @@ static void read_ends(const struct own_files *files, struct helper_report *repor
 
     for (enum stream s = 0; s < STREAM_COUNT; s++)
         report->extents[s].checksum = extent_checksum(files->reading[s], &report->extents[s]);
-    lines_read_last(files->reading[STREAM_STDOUT], output->start, output->end, &line);
+    lines_read_last(files->reading[STREAM_STDOUT], output->start,
+                    files->is_joined
+                        ? MIN(lseek(files->writing[STREAM_STDOUT], 0, SEEK_CUR), output->end)
+                        : output->end,
+                    &line);
     memcpy(report->line, buffer_text(&line), line.size);
     report->line_size = line.size;
 }
 
 /* Until the runner closes its side of the socket. */
-static void watch(const struct own_files *files, bool is_shared, struct helper_report *report)
+static void watch(const struct own_files *files, struct helper_report *report)
 {
     for (int pause = PAUSE_MIN; !report->is_over;) {
         bool over = poll(&(struct pollfd){TO_RUNNER, POLLIN, 0}, 1, pause) > 0, grown = false;
 
         for (enum stream s = 0; s < STREAM_COUNT; s++)
-            grown |= measure(files->writing[s], is_shared, &report->extents[s]);
+            grown |= measure(files->writing[s], &report->extents[s]);
         if (grown || over)
             read_ends(files, report);
         if (grown)
@@ -177,36 +234,50 @@ static void watch(const struct own_files *files, bool is_shared, struct helper_r
     }
 }
 
+/* The runner's own descriptors come before its pipes, so neither is written over. */
+static bool keep_captures(const int captures[STREAM_COUNT])
+{
+    return dup2(captures[STREAM_STDOUT], TO_CAPTURE + STREAM_STDOUT) >= 0 &&
+           dup2(captures[STREAM_STDERR], TO_CAPTURE + STREAM_STDERR) >= 0;
+}
+
 /* It touches nothing until the job's process says that it is about to execute the program. */
 static _Noreturn void serve(const struct redirect *redirect, const struct order_header *order,
-                            int job)
+                            int job, const int captures[STREAM_COUNT])
 {
     const struct redirection *redirection = &redirect->redirection;
     const struct redirection_header *header = &redirection->header;
-    struct own_files files = {{-1, -1}, {-1, -1}};
+    struct own_files files = {{-1, -1}, {-1, -1}, {-1, -1}, false};
     struct descriptors passed = {0};
     char word;
 
     umask(order->process.umask);
-    if (dup2(job, TO_JOB) < 0 ||
-        !rights_drop(header->uid, header->gid, &redirection->parts[REDIRECTION_GROUPS]) ||
+    if (dup2(job, TO_JOB) < 0 || !keep_captures(captures) ||
+        !rights_drop(header->uid, header->gid, &redirection->parts[REDIRECTION_GROUPS],
+                     TO_CAPTURE + STREAM_COUNT) ||
         read(TO_JOB, &word, 1) < 1)
         _exit(EXIT_FAILURE);
 
     struct handover handover =
         open_files(redirection, order->attempt, &files, redirect->report->extents);
+    int given[] = {files.writing[STREAM_STDOUT], files.writing[STREAM_STDERR]};
+    if (!handover.error && header->is_shared)
+        handover.error = divert(&files, given, redirect->report->extents);
     for (enum stream s = 0; s < STREAM_COUNT && !handover.error; s++)
-        if (files.writing[s] >= 0)
-            passed.fds[passed.count++] = dup(files.writing[s]);
+        if (given[s] >= 0)
+            passed.fds[passed.count++] = dup(given[s]);
     redirect->report->has_opened = !handover.error;
     send(TO_RUNNER, "", 1, MSG_DONTWAIT);
     descriptors_send(&passed, TO_JOB, &handover, sizeof(handover));
-    if (!handover.error)
-        watch(&files, header->is_shared, redirect->report);
+    if (!handover.error && header->is_shared)
+        pass_on(&files, redirect->report);
+    else if (!handover.error)
+        watch(&files, redirect->report);
     _exit(EXIT_SUCCESS);
 }
 
-int redirect_begin(struct redirect *redirect, const struct order *order, struct process_tree *tree)
+int redirect_begin(struct redirect *redirect, const struct order *order, struct process_tree *tree,
+                   const int captures[STREAM_COUNT])
 {
     struct output_name name =
         output_name(order->header.id, order->header.attempt, STREAM_REDIRECTION);
@@ -225,7 +296,7 @@ int redirect_begin(struct redirect *redirect, const struct order *order, struct 
 
     pid_t pid = tree_fork_helper(tree);
     if (pid == 0)
-        serve(redirect, &order->header, pair[0]);
+        serve(redirect, &order->header, pair[0], captures);
     close_fd(&pair[0]);
     if (pid < 0)
         close_fd(&pair[1]);
@@ -274,6 +345,18 @@ bool redirect_save(struct redirect *redirect)
 bool redirect_has_opened(const struct redirect *redirect)
 {
     return redirect->report->has_opened;
+}
+
+char *redirect_failure(const struct redirect *redirect)
+{
+    const struct helper_report *report = redirect->report;
+
+    if (!report || !report->has_opened || !redirect->redirection.header.is_shared ||
+        (report->is_over && !report->write_error))
+        return NULL;
+    return xasprintf(
+        "cannot write %s: %s", buffer_text(&redirect->redirection.parts[report->unwritten]),
+        report->write_error ? strerror(report->write_error) : "its disk does not answer");
 }
 
 void redirect_end(struct redirect *redirect)

@@ -71,7 +71,7 @@ bool spawn_change_user(const struct order *order)
 {
     const struct order_process *process = &order->header.process;
 
-    return rights_drop(process->uid, process->gid, &order->parts[PART_GROUPS]);
+    return rights_drop(process->uid, process->gid, &order->parts[PART_GROUPS], STDERR_FILENO + 1);
 }
 
 /* Before Linux 6.2 a process loses its affinity when it enters a cpuset, so even a job that has no

@@ -38,7 +38,8 @@ void request_share(const struct request *request, struct query *query)
     const struct connection *connection = request->connection;
 
     if (json_get_bool(request->json, "shared") && !connection->caller.admin &&
-        !query->filter.label && !query->filter.key_prefix && !json_get_bool(request->json, "all") &&
+        !query->filter.label && !query->filter.key_prefix && !query->filter.where &&
+        !json_get_bool(request->json, "all") &&
         dispatch_config(connection->server->jobs->dispatch)->daemon.show_jobs == SHOW_ALL) {
         query->filter.uid = ANY_USER;
         query->viewer = &connection->caller.uid;

@@ -1,7 +1,5 @@
 #include "server/follow.h"
 
-#include "server/copier.h"
-
 #define UNREAD_MAX (256 * KIB)
 #define READS_MAX 4
 #define PASSING_BACKLOG_MAX 256
@@ -166,7 +164,6 @@ static void take_reading(struct follower *follower, struct follower_read *read)
     position->attempt += next_attempt;
     for (enum stream stream = 0; next_attempt && stream < STREAM_COUNT; stream++) {
         position->offsets[stream] = 0;
-        position->unreadable[stream] = false;
     }
     follower->unread = follower->unread || reading->more || next_attempt;
     advance(follower);
@@ -176,10 +173,6 @@ static void files_read(struct reading *reading)
 {
     struct follower_read *read = CONTAINER_OF(reading, struct follower_read, reading);
 
-    if (read->follower && reading->needs_copy) {
-        copier_read(read->connection, reading);
-        return;
-    }
     if (read->follower)
         take_reading(read->follower, read);
     read->connection->reads_underway--;

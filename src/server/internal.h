@@ -18,8 +18,7 @@ struct account_usage {
     LIST_HEAD(, connection) connections;
     size_t connection_count;
     size_t bytes;
-    size_t unread;                 /* of those, the output that waits for the clients */
-    STAILQ_HEAD(, copier) copiers; /* the first is at work */
+    size_t unread; /* of those, the output that waits for the clients */
 };
 
 struct server {

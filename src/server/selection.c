@@ -11,6 +11,9 @@ void selection_init(struct selection *selection, struct request *request)
     selection->request = request;
     if (json_get(json, "ids"))
         json_print(&selection->ids, json_get(json, "ids"));
+    if (json_get(json, "where"))
+        json_print(&selection->where, json_get(json, "where"));
+
     const char *user = json_string_value(json_get(json, "user"));
     /* The admin changes, or waits for, other users' jobs only by naming them or their user. */
     bool is_own = !user && (json_get_bool(json, "all") ||
@@ -22,6 +25,11 @@ void selection_init(struct selection *selection, struct request *request)
         .label = json_string_value(json_get(json, "label")),
         .key_prefix = json_string_value(json_get(json, "key_prefix")),
         .user = user && strcmp(user, ALL_USERS) != 0 ? user : NULL,
+        .where = selection->where.data,
+        .call = json_get_integer(json, "call"),
+        /* A job that was replaced no longer counts, unless it is named. */
+        .except_replaced =
+            (request->op->flags & OP_CURRENT) && !json_get(json, "ids") && !json_get(json, "label"),
         .since = json_get_number(json, "since"),
         .states = states_of(json_get(json, "state")),
         .except = json_get_integer(json, "except"),
@@ -66,5 +74,6 @@ void selection_free(struct selection *selection)
 {
     selection->request->connection->held_bytes -= selection->charged;
     buffer_free(&selection->ids);
+    buffer_free(&selection->where);
     query_free(&selection->query);
 }

@@ -6,7 +6,7 @@
 struct selection {
     struct query query;
     struct request *request;
-    struct buffer ids;
+    struct buffer ids, where;
     size_t charged;
     /* Not called if the request has been refused. */
     void (*selected)(struct selection *selection);

@@ -24,7 +24,6 @@ static struct account_usage *find_account(struct server *server, uid_t uid)
             return account;
     account = xcalloc(1, sizeof(*account));
     account->uid = uid;
-    STAILQ_INIT(&account->copiers);
     LIST_INSERT_HEAD(&server->accounts, account, link);
     return account;
 }

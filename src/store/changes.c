@@ -2,12 +2,14 @@
 
 #include <math.h>
 
+#include "store/batches.h"
 #include "store/expired.h"
 #include "store/files.h"
+#include "store/items.h"
 #include "store/ledger.h"
-#include "store/open_batches.h"
 #include "store/parts.h"
 #include "store/records.h"
+#include "wire/digest.h"
 
 /* A row's cost beside its texts, with its indexes. */
 #define ROW_OVERHEAD 200
@@ -38,8 +40,8 @@ void outcome_free(struct outcome *outcome)
 }
 
 static const char *const new_job_columns[] = {
-    "id",     "uid",       "gid",         "state", "held",       "submitted_at",
-    "due_at", "queued_at", "finished_at", "error", "input_size", "template",
+    "id",          "uid",   "gid",        "state",    "held", "submitted_at", "due_at", "queued_at",
+    "finished_at", "error", "input_size", "template", "item", "number",       "call",
 };
 
 static void write_insert(struct buffer *sql)
@@ -70,6 +72,7 @@ static void relink(struct db *db, int64_t id)
 void change_insert(struct db *db, const struct new_job *job)
 {
     bool discarded = job->state == JOB_DISCARDED;
+    struct item item = job->item ? *job->item : (struct item){0};
     size_t size = ROW_OVERHEAD, count = ARRAY_SIZE(new_job_columns);
 
     FOR_EACH_FIELD_OF(field, job->spec)
@@ -89,12 +92,15 @@ void change_insert(struct db *db, const struct new_job *job)
         SQL_TEXT(discarded ? "the queue was full" : NULL),
         SQL_INT((int64_t)size),
         SQL_INT_IF(job->template, job->template),
+        SQL_TEXT(item.name),
+        SQL_INT_IF(item.number, item.number),
+        SQL_INT_IF(item.call, item.call),
     };
     FOR_EACH_FIELD(field)
         if (!field_is(field, NOT_STORED))
             values[count++] = parts_bind(db, job->uid, job->spec, field);
     db_finish(db, db_prepare_written(db, write_insert, values));
-    parts_add_labels(db, job->id, job->spec);
+    parts_add_labels(db, job->id, spec_text(job->spec, FIELD_LABELS));
     if (spec_dependency_count(job->spec) > 0)
         relink(db, job->id);
 }
@@ -144,7 +150,7 @@ void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spe
     db_finish(db, update);
     sqlite3_finalize(update);
     parts_drop_blobs(db, &before);
-    parts_add_labels(db, id, spec);
+    parts_add_labels(db, id, spec_text(spec, FIELD_LABELS));
     if (!(spec->present & DEPENDENCY_FIELDS))
         return;
     relink(db, id);
@@ -158,7 +164,7 @@ void change_digest(struct db *db, int64_t id)
 
     if (launch_read(db, id, &job))
         db_run(db, "UPDATE jobs SET digest = ? WHERE id = ?",
-               SQL_INT((int64_t)spec_digest(&job.spec)), SQL_INT(id));
+               SQL_INT((int64_t)digest_of(&job.spec)), SQL_INT(id));
     spec_free(&job.spec);
 }
 
@@ -222,7 +228,7 @@ void change_reopen(struct db *db, int64_t id, const struct reopening *how)
            " cancelling = 0, queued_at = ?7, started_at = NULL, finished_at = NULL,"
            " exit_code = NULL, signal = NULL, cpu_user = NULL, cpu_system = NULL, max_rss = NULL,"
            " stdout_bytes = NULL, stderr_bytes = NULL, truncated = 0, output_deleted = 0,"
-           " stdout_file = NULL, stderr_file = NULL,"
+           " stdout_file = NULL, stderr_file = NULL, last_line = NULL,"
            " leftovers = 0, peak_memory = NULL, out_of_memory = 0, holding = NULL,"
            " error = NULL, result = NULL, input_size = input_size + ?5,"
            " memory_floor = iif(?6 > 0, ?6, memory_floor) WHERE id = ?1",
@@ -287,6 +293,47 @@ void change_queue_frozen(struct store *store, int64_t id, bool frozen)
               SQL_INT(frozen));
 }
 
+/* A job's result outlasts its output. */
+static void save_last_line(struct db *db, const struct directories *directories, int64_t id)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    uint32_t attempt =
+        (uint32_t)db_run(db,
+                         "SELECT attempt FROM jobs WHERE id = ? AND state > 2 AND batch IS NOT NULL"
+                         " AND NOT output_deleted AND NOT truncated AND output_size > 0",
+                         SQL_INT(id));
+
+    if (!attempt || output_is_cut(db, directories->output, id, attempt, STREAM_STDOUT))
+        return;
+    output_last_line(directories->output, id, attempt, STREAM_STDOUT, &line);
+
+    AUTO_JSON json_t *value = json_from_bytes(buffer_text(&line), line.size);
+    AUTO_FREE char *text = json_printed(value);
+    db_run(db, "UPDATE jobs SET last_line = ?2, input_size = input_size + length(?2) WHERE id = ?1",
+           SQL_INT(id), SQL_TEXT(text));
+}
+
+/* Leaves only the record of a job that has a batch, or a key that is still to last. Tells whether
+ * it did. */
+static bool expire(struct db *db, const struct directories *directories, int64_t id,
+                   double keep_finished)
+{
+    if (!db_run(
+            db,
+            "SELECT 1 FROM jobs WHERE id = ? AND digest IS NOT NULL AND NOT ifnull(transient, 0) AND expired IS NULL"
+            " AND replaced IS NULL AND (batch IS NOT NULL OR (key IS NOT NULL AND finished_at >= ?))",
+            SQL_INT(id), SQL_REAL(clock_seconds(CLOCK_REALTIME) - keep_finished)))
+        return false;
+    save_last_line(db, directories, id);
+    db_run(
+        db,
+        "UPDATE jobs SET expired = 1, env = NULL, stdin = NULL, set_env = NULL, payload = NULL,"
+        " input_size = input_size - ifnull(length(payload), 0) - ifnull(length(set_env), 0),"
+        " output_deleted = output_deleted OR output_size > 0, output_size = 0, deleted_attempts = attempt WHERE id = ?",
+        SQL_INT(id));
+    return true;
+}
+
 /* The files go first: a crash between the two steps must not leave files that nothing names. */
 bool change_delete(struct db *db, const struct directories *directories, int64_t id,
                    double keep_finished)
@@ -299,15 +346,9 @@ bool change_delete(struct db *db, const struct directories *directories, int64_t
         return false;
 
     struct blobs blobs = parts_blobs(db, id);
+    bool keeps_record = !isnan(keep_finished) && expire(db, directories, id, keep_finished);
     output_discard(directories, id, (uint32_t)attempts);
-    if (!isnan(keep_finished) &&
-        db_run(
-            db,
-            "UPDATE jobs SET expired = 1, env = NULL, stdin = NULL, set_env = NULL, payload = NULL,"
-            " input_size = input_size - ifnull(length(payload), 0) - ifnull(length(set_env), 0),"
-            " output_deleted = output_deleted OR output_size > 0, output_size = 0, deleted_attempts = attempt"
-            " WHERE id = ? AND digest IS NOT NULL AND expired IS NULL AND finished_at >= ? RETURNING id",
-            SQL_INT(id), SQL_REAL(clock_seconds(CLOCK_REALTIME) - keep_finished))) {
+    if (keeps_record) {
         parts_drop_blobs(db, &blobs);
         return true;
     }
@@ -327,6 +368,8 @@ bool change_delete(struct db *db, const struct directories *directories, int64_t
 
 void change_delete_output(struct db *db, const struct directories *directories, int64_t id)
 {
+    save_last_line(db, directories, id);
+
     int64_t attempts = db_run(
         db,
         "UPDATE jobs SET output_size = 0, output_deleted = state > 2, deleted_attempts = attempt - (state <= 2)"
@@ -342,7 +385,7 @@ void change_forget_unused(struct db *db)
         "DELETE FROM batch_hooks AS b WHERE fired AND NOT EXISTS"
         " (SELECT 1 FROM labels CROSS JOIN jobs ON id = job WHERE label = b.label AND uid = b.uid)");
     expired_trim(db);
-    open_batches_trim(db);
+    batches_trim(db);
     db_run(
         db,
         "DELETE FROM deleted_parents AS d WHERE NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_with_parents"

@@ -45,6 +45,8 @@ struct outcome {
 struct outcome outcome_plain(enum job_state state, char *error);
 void outcome_free(struct outcome *outcome);
 
+struct item;
+
 struct new_job {
     int64_t id;
     uint32_t uid;
@@ -53,7 +55,8 @@ struct new_job {
     double submitted_at;
     double due_at;
     const struct spec *spec;
-    int64_t template; /* the id of the first job that was stored with its template, or 0 */
+    int64_t template;        /* the id of the first job that was stored with its template, or 0 */
+    const struct item *item; /* or NULL */
 };
 
 void change_insert(struct db *db, const struct new_job *job);
@@ -84,7 +87,7 @@ void change_end_hook(struct db *db, int64_t id);
 /* Notes that someone other than its owner did something to the job. */
 void change_act(struct db *db, int64_t id, uint32_t actor, const char *act);
 /* Acts only on a finished job, and tells whether it was one. Unless `keep_finished` is NAN, the job
- * expires: it is counted under its labels, or keeps its record for as long as its key has to last.
+ * expires: it is counted under its labels, or keeps its record for its key or its batch.
  */
 bool change_delete(struct db *db, const struct directories *directories, int64_t id,
                    double keep_finished);

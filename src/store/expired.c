@@ -35,7 +35,8 @@ void expired_trim(struct db *db)
 
 static bool can_apply(const struct filter *filter)
 {
-    return !filter->ids && !filter->pool && !filter->key_prefix && filter->since == 0;
+    return !filter->ids && !filter->pool && !filter->key_prefix && !filter->where &&
+           !filter->call && filter->since == 0;
 }
 
 struct expired expired_read(struct db *db, const struct filter *filter)

@@ -81,16 +81,17 @@ int64_t output_tail(int directory, struct output_name name, int64_t lines)
     return lines_find_tail(file, 0, output_size(directory, name), lines);
 }
 
-void output_last_line(int directory, int64_t id, uint32_t attempt, struct buffer *line)
+void output_last_line(int directory, int64_t id, uint32_t attempt, enum stream stream,
+                      struct buffer *line)
 {
-    struct output_name name = output_name(id, attempt, STREAM_STDOUT);
+    struct output_name name = output_name(id, attempt, stream);
     AUTO_CLOSE int file = openat(directory, name.text, O_RDONLY | O_CLOEXEC);
     AUTO_REDIRECTION struct redirection redirection = {0};
     const struct buffer *noted = &redirection.parts[REDIRECTION_LAST_LINE];
 
     if (file >= 0)
         lines_read_last(file, 0, output_size(directory, name), line);
-    else if (redirection_find(directory, id, attempt, &redirection))
+    else if (stream == STREAM_STDOUT && redirection_find(directory, id, attempt, &redirection))
         buffer_add(line, noted->data, noted->size);
 }
 

@@ -8,6 +8,12 @@
 /* SQL for the uid of the user with that name, or that number. */
 #define USER_NAMED(parameter) "SELECT uid FROM usage WHERE " parameter " IN (name, uid || '')"
 
+/* A job that has been replaced has this after each of its labels. */
+#define REPLACED_SUFFIX ".replaced"
+/* An SQL pattern for the labels that tpool makes up for a batch. */
+#define MADE_UP_LABEL                                                                              \
+    "'[ms]*p-[0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f]'"
+
 enum search_order {
     ORDER_BY_ID,
     ORDER_NEWEST,
@@ -22,10 +28,12 @@ struct filter {
     const char *label;
     const char *key_prefix;
     const char *user;
+    const char *where; /* a JSON object of cells that its `columns` have */
+    int64_t call;
     double since;    /* it was submitted then, or later */
     unsigned states; /* a bit for each */
     int64_t except;
-    bool except_hooks;
+    bool except_hooks, except_replaced;
     int64_t after_id;
     enum search_order order;
     int64_t limit;

@@ -4,7 +4,10 @@
 
 #include "base/account.h"
 #include "base/json.h"
+#include "store/filter.h"
 #include "store/ledger.h"
+#include "wire/digest.h"
+#include "wire/spec.h"
 
 /* A `state` is an enum job_state: above 2 it is final. Columns typed JSON_TEXT hold JSON. */
 static const char format_1[] =
@@ -260,10 +263,32 @@ static const char format_3_ledger[] =
     "  gpu_seconds REAL, gpu_seconds_used REAL, gpu_seconds_unused REAL,"
     "  PRIMARY KEY (uid, pool, hour)) WITHOUT ROWID;";
 
+/* See batches.h and items.h. */
+static const char format_4_batches[] =
+    "CREATE TABLE batches (uid INTEGER, label TEXT, labels JSON_TEXT, directory JSON_TEXT, id_columns JSON_TEXT,"
+    "  complete INTEGER NOT NULL, at REAL NOT NULL, PRIMARY KEY (uid, label)) WITHOUT ROWID;"
+    "CREATE INDEX batches_by_age ON batches (uid, at);"
+    "CREATE INDEX incomplete_batches ON batches (uid) WHERE NOT complete;"
+    "INSERT INTO batches SELECT uid, batch, json_group_array(label), NULL, NULL, 0, max(at) FROM open_batches GROUP BY uid, batch;"
+    "DROP TABLE open_batches;"
+    "ALTER TABLE jobs ADD batch TEXT; ALTER TABLE jobs ADD item TEXT; ALTER TABLE jobs ADD number INTEGER;"
+    "ALTER TABLE jobs ADD call INTEGER; ALTER TABLE jobs ADD replaced INTEGER; ALTER TABLE jobs ADD last_line JSON_TEXT;"
+    "UPDATE jobs SET replaced = id WHERE state > 2 AND key LIKE 'resume-%' AND labels LIKE '%.replaced\"%';"
+    /* A batch's own label was its jobs' last. Their items are named when it is given again. */
+    "UPDATE jobs SET batch = json_extract(labels, '$[#-1]') WHERE replaced IS NULL AND key GLOB '*/*/[0-9]*'"
+    "  AND (key LIKE 'resume-%' OR json_extract(labels, '$[#-1]') GLOB " MADE_UP_LABEL ");"
+    /* Format 1 keyed the jobs of `map --key` by their line, and gave each run a label of its own.
+     */
+    "UPDATE jobs SET batch = 'key ' || substr(key, 1, length(key) - 10), number = 0 + substr(key, -9)"
+    "  WHERE key GLOB '*-0[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]' AND json_extract(labels, '$[#-1]') GLOB 'map-*'"
+    "  AND key NOT GLOB json_extract(labels, '$[#-1]') || '*';"
+    "CREATE INDEX jobs_by_item ON jobs (uid, batch, item) WHERE batch IS NOT NULL;"
+    "CREATE INDEX replaced_jobs ON jobs (uid, batch, item) WHERE replaced IS NOT NULL AND finished_at IS NULL;";
+
 static const char format_4[] =
     "ALTER TABLE jobs ADD shell JSON_TEXT;"
     "ALTER TABLE jobs ADD parameters JSON_TEXT;"
-    "ALTER TABLE jobs ADD transient_key INTEGER;"
+    "ALTER TABLE jobs ADD transient INTEGER;"
     "ALTER TABLE jobs ADD ulimits TEXT;"
     "ALTER TABLE jobs ADD follow INTEGER;"
     "ALTER TABLE jobs ADD digest INTEGER;"
@@ -274,13 +299,13 @@ static const char format_4[] =
     "UPDATE jobs SET state = 10 WHERE state = 8 AND error LIKE 'it depends on a failure of job %';"
     /* What a job of sbatch's leaves behind is no failure. */
     "UPDATE jobs SET linger = 0 WHERE argv LIKE '[\"%/tpool-slurm\",%';"
-    "ALTER TABLE open_batches ADD complete INTEGER;"
     "ALTER TABLE batch_hooks DROP ends_by_request;"
 
     /* A job that has expired no longer counts toward max_finished. */
     "DROP INDEX jobs_by_finish;"
     "CREATE INDEX jobs_by_finish ON jobs (uid, finished_at, state) WHERE finished_at IS NOT NULL AND expired IS NULL;"
-    "CREATE INDEX expired_jobs ON jobs (finished_at) WHERE expired IS NOT NULL;"
+    "CREATE INDEX expired_jobs ON jobs (uid) WHERE expired IS NOT NULL;"
+    "CREATE INDEX expiring_jobs ON jobs (finished_at) WHERE expired IS NOT NULL AND (batch IS NULL OR replaced IS NOT NULL);"
     "CREATE TRIGGER job_expired AFTER UPDATE OF expired ON jobs WHEN old.expired IS NULL BEGIN"
     "  UPDATE usage SET finished = finished - 1 WHERE uid = new.uid;"
     "END;"
@@ -337,9 +362,57 @@ static void convert_to_3(struct db *db)
     ledger_fill(db);
 }
 
+/* Earlier formats stored a batch's shell text as [SHELL, "-c", TEXT, SHELL, PARAMETERS...]. */
+static void unwrap_shell_text(struct spec *spec)
+{
+    AUTO_JSON json_t *argv = spec_json(spec, FIELD_ARGV);
+    json_t *shell = json_array_get(argv, 0);
+    const char *option = json_string_value(json_array_get(argv, 1));
+
+    if (!option || strcmp(option, "-c") != 0 || !json_is_string(shell) || json_array_size(argv) < 4)
+        return;
+
+    bool is_default = strcmp(json_string_value(shell), "/bin/sh") == 0;
+    AUTO_JSON json_t *words = is_default ? json_array() : json_pack("[O]", shell);
+    if (!is_default && !json_equal(shell, json_array_get(argv, 3)))
+        return;
+    spec_unset(spec, FIELD_ARGV);
+    spec_set(spec, FIELD_SHELL, words);
+    spec_set(spec, FIELD_COMMAND, json_array_get(argv, 2));
+    for (int i = 0; i < 4; i++)
+        json_array_remove(argv, 0);
+    spec_set(spec, FIELD_PARAMETERS, argv);
+}
+
+/* Each job that a batch or a key may find has the digest that it would get if it were given now. */
+static void convert_to_4(struct db *db)
+{
+    static const enum field fields[] = {FIELD_ARGV,        FIELD_COMMAND,    FIELD_PAYLOAD,
+                                        FIELD_CWD,         FIELD_SET_ENV,    FIELD_STDIN,
+                                        FIELD_STDOUT_PATH, FIELD_STDERR_PATH};
+
+    FOR_EACH_ROW(
+        row, db,
+        "SELECT id, argv, command, payload, cwd, set_env, (SELECT data FROM blobs WHERE id = stdin), stdout_path, stderr_path"
+        " FROM jobs WHERE labels IS NOT NULL OR key NOT GLOB 'tpool-*'") {
+        AUTO_SPEC struct spec spec = {0};
+        for (int column = 1; column <= (int)ARRAY_SIZE(fields); column++)
+            if (sqlite3_column_type(row, column) != SQLITE_NULL) {
+                const char *data = db_text(row, column);
+                spec_set_bytes(&spec, fields[column - 1], data,
+                               (size_t)sqlite3_column_bytes(row, column));
+            }
+        unwrap_shell_text(&spec);
+        db_run(
+            db,
+            "UPDATE jobs SET digest = ?, transient = batch IS NULL AND ifnull(key GLOB 'tpool-*' OR key GLOB '[ms]*p-*-0*', 1) WHERE id = ?",
+            SQL_INT((int64_t)digest_of(&spec)), SQL_INT(sqlite3_column_int64(row, 0)));
+    }
+}
+
 const struct migration migrations[STORE_FORMAT] = {
     {{format_1, format_1_triggers}, NULL},
     {{format_2}, NULL},
     {{format_3, format_3_state, format_3_ledger}, convert_to_3},
-    {{format_4}, NULL},
+    {{format_4_batches, format_4}, convert_to_4},
 };

@@ -50,11 +50,11 @@ size_t parts_size(const struct spec *spec, enum field field)
     return is_blob(field) ? 0 : spec_text_size(spec, field);
 }
 
-void parts_add_labels(struct db *db, int64_t id, const struct spec *spec)
+void parts_add_labels(struct db *db, int64_t id, const char *labels)
 {
-    if (spec_has(spec, FIELD_LABELS))
+    if (labels)
         db_run(db, "INSERT OR IGNORE INTO labels SELECT value, ? FROM json_each(?)", SQL_INT(id),
-               SQL_TEXT(spec_text(spec, FIELD_LABELS)));
+               SQL_TEXT(labels));
 }
 
 void parts_remove_labels(struct db *db, int64_t id)

@@ -20,5 +20,6 @@ struct blobs parts_blobs(struct db *db, int64_t id);
 /* Deletes those that no job uses any more. */
 void parts_drop_blobs(struct db *db, const struct blobs *blobs);
 
-void parts_add_labels(struct db *db, int64_t id, const struct spec *spec);
+/* The labels are a JSON list, or NULL. */
+void parts_add_labels(struct db *db, int64_t id, const char *labels);
 void parts_remove_labels(struct db *db, int64_t id);

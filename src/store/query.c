@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/json_out.h"
+#include "store/batches.h"
 #include "store/files.h"
-#include "store/open_batches.h"
 #include "store/records.h"
 #include "store/rows.h"
 #include "store/search.h"
@@ -28,24 +28,34 @@ static void find_ids(struct query *query, struct db *db)
     else
         search_jobs(db, &query->filter, &query->matches);
     query->expired = expired_read(db, &query->filter);
-    query->incomplete = open_batches_have(db, &query->filter);
-    query->has_batch = query->filter.label && open_batches_know(db, &query->filter);
+    query->incomplete = batches_lack_jobs(db, &query->filter);
+    query->has_batch = query->matches.count == 0 && batches_know(db, &query->filter);
 }
 
-static void add_last_line(struct query *query, struct db *db, int64_t id)
+static void add_last_lines(struct query *query, struct db *db, int64_t id, enum job_state state)
 {
     AUTO_BUFFER struct buffer line = {0};
-    int64_t attempt = db_run(db, "SELECT attempt FROM jobs WHERE id = ?", SQL_INT(id));
+    int64_t attempt =
+        db_run(db, "SELECT attempt FROM jobs WHERE id = ? AND last_line IS NULL", SQL_INT(id));
+
+    /* The record of a job whose output has been deleted has the line already. */
+    if (!attempt)
+        return;
 
     bool is_cut = output_is_cut(db, query->output_directory, id, (uint32_t)attempt, STREAM_STDOUT);
 
     if (!is_cut)
-        output_last_line(query->output_directory, id, (uint32_t)attempt, &line);
+        output_last_line(query->output_directory, id, (uint32_t)attempt, STREAM_STDOUT, &line);
     json_reopen_object(&query->json);
     if (is_cut)
         json_put_bool(&query->json, "output_missing", true);
     json_put_new(&query->json, "last_line",
                  line.size ? json_from_bytes(line.data, line.size) : NULL);
+    buffer_resize(&line, 0);
+    if (job_state_is_failure(state))
+        output_last_line(query->output_directory, id, (uint32_t)attempt, STREAM_STDERR, &line);
+    if (line.size > 0)
+        json_put_new(&query->json, "last_error", json_from_bytes(line.data, line.size));
     json_close_object(&query->json);
 }
 
@@ -68,7 +78,8 @@ static size_t add_records(struct query *query, struct db *db, size_t most)
         else if (!add_shared(query, db, query->matches.items[taken].id) &&
                  record_add(db, query->matches.items[taken].id, &query->json) &&
                  query->with_last_lines)
-            add_last_line(query, db, query->matches.items[taken].id);
+            add_last_lines(query, db, query->matches.items[taken].id,
+                           query->matches.items[taken].state);
         *APPEND(query->ends, query->record_count) = query->json.size;
     }
     narrow_end(&narrow);
@@ -77,7 +88,7 @@ static size_t add_records(struct query *query, struct db *db, size_t most)
 
 static void read_ends(struct query *query, struct db *db)
 {
-    query->incomplete &= open_batches_have(db, &query->filter);
+    query->incomplete &= batches_lack_jobs(db, &query->filter);
     query->descendants = search_descendants(db, &query->matches);
     if (query->max_bytes > 0)
         query->more = add_records(query, db, SIZE_MAX) < query->matches.count;

@@ -1,5 +1,7 @@
 #include "store/reading.h"
 
+#include <inttypes.h>
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -111,108 +113,58 @@ static void read_in_order(struct reading *reading, struct stream_switch ends)
         read_stream(reading, stream, ends.sizes[stream]);
 }
 
-/* Gives the size of what the job wrote to files of its own. Sets `needs_copy` unless the client has
- * all of that. */
-static int64_t request_copy(struct reading *reading)
+/* The client reads the part of its own file that the attempt has written, with its own rights. */
+static void add_own_file(struct reading *reading, const struct redirection *redirection,
+                         enum stream stream)
 {
-    const struct output_position *position = &reading->position;
-    const struct redirection_header *header = &reading->redirection.header;
-    struct copy_request request = {.from_tail = position->from_tail, .attempt = position->attempt};
-    AUTO_BUFFER struct buffer packed = {0};
-    int64_t total = 0;
+    const struct extent *extent = &redirection->header.extents[stream];
+    const struct buffer *path = &redirection->parts[stream];
+    int64_t *offset = &reading->position.offsets[stream], size = extent->end - extent->start;
+    bool from_tail = reading->position.from_tail, is_over = redirection->header.is_over;
+    json_t *tail = from_tail ? json_integer(*offset) : NULL;
 
-    if (!redirection_find(reading->directory, position->id, position->attempt,
-                          &reading->redirection))
-        return 0;
-    for (enum stream s = 0; s < STREAM_COUNT; s++) {
-        int64_t size = header->extents[s].end - header->extents[s].start;
-        bool wanted = header->extents[s].inode && !position->muted[s] && !position->unreadable[s] &&
-                      (!header->is_over || size > (position->from_tail ? 0 : position->offsets[s]));
-        request.offsets[s] = wanted ? position->offsets[s] : -1;
-        reading->needs_copy |= wanted;
-        total += size;
-    }
-    redirection_pack(&reading->redirection, &packed);
-    buffer_add(&reading->copy_request, &request, sizeof(request));
-    buffer_add(&reading->copy_request, packed.data, packed.size);
-    return total;
-}
-
-/* A file that has gone must not keep a client from the job's result, so this is no refusal. */
-static void add_unreadable(struct reading *reading, enum stream stream, int error)
-{
-    AUTO_FREE char *message =
-        xasprintf("cannot read %s: %s", reading->redirection.parts[stream].data,
-                  error == ESTALE      ? "it has been replaced since the job wrote it"
-                  : error == ETIMEDOUT ? "its disk does not answer"
-                                       : strerror(error));
-
-    add_event(reading, stream, "error", json_message(message), 0);
-    reading->position.unreadable[stream] = true;
-}
-
-static void add_piece(struct reading *reading, enum stream stream, struct copy_piece piece,
-                      const char *bytes)
-{
-    bool is_cut = piece.size == COPY_SIZE_MAX;
-
-    reading->position.offsets[stream] = piece.offset;
-    reading->more |= is_cut;
-    for (size_t left = piece.size, size; left > (is_cut ? CHUNK_SIZE / 2 : 0);
-         bytes += size, left -= size) {
-        size = MIN(left, CHUNK_SIZE);
-        size = is_cut || size < left ? text_whole_characters(bytes, size) : size;
-        add_event(reading, stream, "data", json_from_bytes(bytes, size), (int64_t)size);
-    }
-}
-
-static void take_copy(struct reading *reading)
-{
-    const struct copy_request *request = (void *)reading->copy_request.data;
-    struct buffer *copy = &reading->copy;
-
-    reading->needs_copy = false;
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
-        struct copy_piece piece = {.error = reading->copy_error ? reading->copy_error : EIO};
-        if (request->offsets[stream] < 0)
-            continue;
-        if (copy->size >= sizeof(piece)) {
-            memcpy(&piece, copy->data, sizeof(piece));
-            buffer_drop(copy, sizeof(piece));
-        }
-        if (piece.error || piece.size > copy->size)
-            add_unreadable(reading, stream, piece.error ? piece.error : EIO);
-        else
-            add_piece(reading, stream, piece, copy->data);
-        buffer_drop(copy, MIN(piece.size, copy->size));
-    }
+    *offset = from_tail ? 0 : *offset;
+    /* The runner hears of new output a moment late, so the last read leaves the end to the client.
+     */
+    if (size > *offset || (reading->last && !is_over))
+        add_event(reading, stream, "file",
+                  json_pack("{sosIsIsosbso*so*}", "path", json_from_bytes(path->data, path->size),
+                            "start", (json_int_t)extent->start, "end", (json_int_t)extent->end,
+                            "inode", json_sprintf("%" PRIu64, extent->inode), "growing", !is_over,
+                            "checksum",
+                            is_over && extent->checksum ? json_sprintf("%" PRIu64, extent->checksum)
+                                                        : NULL,
+                            "tail", TAKE(tail)),
+                  MAX(size - *offset, 0));
+    json_decref(tail);
 }
 
 static void read_files(struct read *read, struct db *db)
 {
     struct reading *reading = CONTAINER_OF(read, struct reading, read);
     int64_t *offsets = reading->position.offsets;
-    bool has_copy = reading->needs_copy;
+    AUTO_REDIRECTION struct redirection redirection = {0};
+    const struct extent *own = redirection.header.extents;
     struct stream_switch ends;
 
+    redirection_find(reading->directory, reading->position.id, reading->position.attempt,
+                     &redirection);
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        ends.sizes[stream] = output_size(reading->directory, name_of(reading, stream));
-    int64_t total = ends.sizes[STREAM_STDOUT] + ends.sizes[STREAM_STDERR];
-    total += has_copy ? 0 : request_copy(reading);
-    reading->too_much = reading->most && total > reading->most;
-    reading->needs_copy &= !reading->too_much;
-    if (reading->needs_copy && !has_copy)
-        return;
-
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
-        if (reading->redirection.header.extents[stream].inode)
-            ends.sizes[stream] = 0;
-        if (reading->position.from_tail && !reading->position.muted[stream])
+        ends.sizes[stream] =
+            own[stream].inode ? 0 : output_size(reading->directory, name_of(reading, stream));
+    reading->too_much =
+        reading->most && (ends.sizes[STREAM_STDOUT] + ends.sizes[STREAM_STDERR] > reading->most ||
+                          own[STREAM_STDOUT].end > own[STREAM_STDOUT].start ||
+                          own[STREAM_STDERR].end > own[STREAM_STDERR].start);
+    for (enum stream stream = 0; stream < STREAM_COUNT && !reading->too_much; stream++) {
+        if (reading->position.muted[stream])
+            continue;
+        if (own[stream].inode)
+            add_own_file(reading, &redirection, stream);
+        else if (reading->position.from_tail)
             offsets[stream] =
                 output_tail(reading->directory, name_of(reading, stream), offsets[stream]);
     }
-    if (has_copy)
-        take_copy(reading);
     if (!reading->too_much)
         read_in_order(reading, ends);
     reading->position.from_tail = false;
@@ -251,7 +203,4 @@ void reading_free(struct reading *reading)
     buffer_free(&reading->lines);
     close_fd(&reading->file);
     buffer_free(&reading->record);
-    buffer_free(&reading->copy_request);
-    buffer_free(&reading->copy);
-    redirection_free(&reading->redirection);
 }

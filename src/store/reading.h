@@ -11,8 +11,7 @@ struct output_position {
     uint32_t attempt;
     int64_t offsets[STREAM_COUNT];
     bool muted[STREAM_COUNT];
-    bool unreadable[STREAM_COUNT]; /* the client has been told so, about this attempt's own file */
-    bool from_tail;                /* the offsets are numbers of lines from the end */
+    bool from_tail; /* the offsets are numbers of lines from the end */
 };
 
 struct reading {
@@ -30,13 +29,6 @@ struct reading {
     bool more;
     bool too_much;
     const char *failure; /* holds during `done` */
-
-    /* If `needs_copy`, nothing was read, because the job has files of its own. The caller gives the
-     * request to `tpoold-runner copy`, fills in its output or an errno, and has this read again. */
-    bool needs_copy;
-    int copy_error;
-    struct buffer copy_request, copy;
-    struct redirection redirection;
 
     void (*done)(struct reading *reading);
     struct read read;

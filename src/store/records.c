@@ -1,7 +1,7 @@
 #include "store/records.h"
 
 #include "base/json_out.h"
-#include "store/open_batches.h"
+#include "store/batches.h"
 #include "wire/fields.h"
 
 /* Each column gives JSON, and is named for its member. The first is the state's number. */
@@ -46,7 +46,8 @@ static void write_record_query(struct buffer *sql)
         "SELECT " ATTEMPT_COLUMNS ", " SHARED_JOB_COLUMNS
         ", iif(output_deleted, 'true', 'false') AS output_deleted, deleted_attempts,"
         " iif(frozen AND state = 2, 'true', 'false') AS frozen, iif(edited, 'true', 'false') AS edited,"
-        " ifnull(preempted, 0) AS preempted");
+        " ifnull(preempted, 0) AS preempted, number, last_line,"
+        " (SELECT id_columns FROM batches WHERE batches.uid = jobs.uid AND label = batch) AS id_columns");
     FOR_EACH_FIELD(field)
         if (!field_is(field, NOT_STORED | NOT_SHOWN))
             write_field(sql, field);
@@ -67,11 +68,11 @@ static void write_shared_query(struct buffer *sql)
     buffer_add_text(sql, " FROM jobs WHERE id = ? AND uid != ?");
 }
 
-/* While a job runs, its worker adds these two. */
+/* While a job runs, its worker adds the first two. A query may add the third. */
 static bool is_left_out(const char *name, const char *json)
 {
-    return (!json || !*json) &&
-           (strcmp(name, "stdout_file") == 0 || strcmp(name, "stderr_file") == 0);
+    return !*json && (strcmp(name, "stdout_file") == 0 || strcmp(name, "stderr_file") == 0 ||
+                      strcmp(name, "last_line") == 0);
 }
 
 static bool add_row(struct db *db, sqlite3_stmt *row, int64_t id, struct buffer *out)
@@ -233,16 +234,17 @@ bool record_add_batches(struct db *db, int64_t uid, const char *label, size_t ma
     sqlite3_stmt *row = db_query(
         db,
         "WITH by_state AS (SELECT label, uid, state, count(*) AS count, max(id) AS last,"
-        "  sum(ifnull(finished_at, ?3) - started_at) AS seconds, count(finished_at - started_at) AS runs, 0 AS expired"
+        "  sum(ifnull(finished_at, ?3) - started_at) AS seconds, count(finished_at - started_at) AS runs, 0 AS expired, max(finished_at) AS finished_at"
         "  FROM labels CROSS JOIN jobs ON id = job WHERE label BETWEEN ifnull(?2, '') AND ifnull(?2, x'ff') AND ?1 IN (uid, -1)"
-        "  GROUP BY label, uid, state UNION ALL SELECT label, uid, state, count, first_id, 0, 0, count FROM current_expired"
+        "  GROUP BY label, uid, state UNION ALL SELECT label, uid, state, count, first_id, 0, 0, count, 0 FROM current_expired"
         "  WHERE label BETWEEN ifnull(?2, '') AND ifnull(?2, x'ff') AND ?1 IN (uid, -1))"
         " SELECT label, ifnull((SELECT name FROM usage WHERE uid = b.uid), uid),"
         "  (SELECT most FROM limits WHERE uid = b.uid AND label = b.label),"
         "  iif(min(state) > 2, 0, max(0, sum(count * (state <= 2)) * sum(seconds * (state > 2)) / nullif(sum(runs), 0)"
         "    - total(seconds * (state = 2))) / max(1, sum(count * (state = 2)))),"
-        "  group_concat(state || ' ' || count || ' ' || expired, ' '), " HAS_OPEN_BATCH(
-            "b.label", "b.uid") " FROM by_state AS b GROUP BY label, uid ORDER BY max(last) DESC",
+        "  group_concat(state || ' ' || count || ' ' || expired, ' '), " IS_INCOMPLETE(
+            "b.label",
+            "b.uid") ", max(last), iif(min(state) > 2, max(finished_at), NULL) FROM by_state AS b GROUP BY label, uid ORDER BY max(last) DESC",
         SQL_INT(uid), SQL_TEXT(label), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
 
     while (out->size < max_bytes && db_next(db, row)) {
@@ -260,6 +262,8 @@ bool record_add_batches(struct db *db, int64_t uid, const char *label, size_t ma
         record_put_counts(out, "counts", counts);
         record_put_counts(out, "expired", expired);
         json_put_bool(out, "incomplete", sqlite3_column_int(row, 5));
+        json_put_integer(out, "last_id", sqlite3_column_int64(row, 6));
+        json_put_number(out, "finished_at", db_real(row, 7));
         json_close_object(out);
     }
     sqlite3_reset(row);

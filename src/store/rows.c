@@ -139,7 +139,7 @@ static void merge_repeats(struct rows *rows, size_t first)
         return;
     qsort(all + first, rows->dependency_count - first, sizeof(*all), compare_dependencies);
     for (size_t i = kept; i < rows->dependency_count; i++)
-        if (all[i].parent != all[kept - 1].parent)
+        if (all[i].parent != all[kept - 1].parent || all[i].label || all[kept - 1].label)
             all[kept++] = all[i];
         else
             all[kept - 1].accepted &= all[i].accepted;
@@ -161,12 +161,16 @@ static int64_t add_dependencies(struct db *db, int64_t id, int64_t uid, int64_t 
             " state, (SELECT state FROM deleted_parents d WHERE d.id = value),"
             " (SELECT state FROM expired WHERE first_id = value), 3),"
             " coalesce(uid, (SELECT uid FROM expired WHERE first_id = value), -1)"
-            " FROM json_each(?1) LEFT JOIN jobs ON jobs.id = value",
+            " FROM json_each(?1) LEFT JOIN jobs ON jobs.id = value WHERE type != 'object'"
+            " UNION ALL SELECT json_extract(value, '$.last_id'), 0, json_extract(value, '$.label') FROM json_each(?1) WHERE type = 'object'",
             SQL_TEXT(lists[i]), SQL_INT(linked));
         while (db_next(db, row)) {
+            bool is_label = sqlite3_column_type(row, 2) == SQLITE_TEXT;
             struct dependency_row found = {id, sqlite3_column_int64(row, 0), db_state(row, 1),
-                                           dependency_kinds[i].accepted};
-            if (!bad_parent && (found.parent >= id || sqlite3_column_int64(row, 2) != uid))
+                                           dependency_kinds[i].accepted,
+                                           is_label ? xstrdup(db_text(row, 2)) : NULL};
+            if (!bad_parent &&
+                (found.parent >= id || (!is_label && sqlite3_column_int64(row, 2) != uid)))
                 bad_parent = found.parent;
             if (!(found.accepted & 1U << found.parent_state))
                 *APPEND(rows->dependencies, rows->dependency_count) = found;
@@ -194,6 +198,31 @@ static void add_stored_dependencies(struct db *db, sqlite3_stmt *row, struct row
                          rows);
 }
 
+#define PREDECESSORS                                                                                                            \
+    "SELECT new.id, old.id, old.state FROM jobs AS old INDEXED BY replaced_jobs CROSS JOIN jobs AS new INDEXED BY jobs_by_item" \
+    " WHERE old.replaced IS NOT NULL AND old.finished_at IS NULL AND new.replaced IS NULL"                                      \
+    " AND new.uid = old.uid AND new.batch = old.batch AND new.item = old.item"
+
+static void add_predecessors(struct db *db, sqlite3_stmt *row, struct rows *rows)
+{
+    while (db_next(db, row))
+        *APPEND(rows->dependencies, rows->dependency_count) =
+            (struct dependency_row){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                                    db_state(row, 2), STATES_FINISHED, NULL};
+}
+
+void rows_add_predecessors(struct db *db, int64_t id, struct rows *rows)
+{
+    add_predecessors(
+        db,
+        db_query(
+            db,
+            PREDECESSORS
+            " AND (old.uid, old.batch, old.item) = (SELECT uid, batch, item FROM jobs WHERE id = ?)",
+            SQL_INT(id)),
+        rows);
+}
+
 void rows_add_job(struct db *db, int64_t id, struct rows *rows)
 {
     struct job_row job = {0};
@@ -203,6 +232,7 @@ void rows_add_job(struct db *db, int64_t id, struct rows *rows)
     add_stored_dependencies(
         db, db_query(db, "SELECT " DEPENDENCY_COLUMNS " FROM jobs WHERE id = ?", SQL_INT(id)),
         rows);
+    rows_add_predecessors(db, id, rows);
 }
 
 /* Whether it has the texts that the daemon takes for granted. SQLite's check does not look. */
@@ -247,6 +277,7 @@ bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
         spec_free(&known[i].job.spec);
     add_stored_dependencies(
         db, db_query(db, "SELECT " DEPENDENCY_COLUMNS " FROM jobs WHERE state = 0"), rows);
+    add_predecessors(db, db_query(db, PREDECESSORS), rows);
     return sound;
 }
 
@@ -254,6 +285,8 @@ void rows_free(struct rows *rows)
 {
     for (size_t i = 0; i < rows->job_count; i++)
         spec_free(&rows->jobs[i].spec);
+    for (size_t i = 0; i < rows->dependency_count; i++)
+        free(rows->dependencies[i].label);
     free(rows->jobs);
     free(rows->dependencies);
     *rows = (struct rows){0};

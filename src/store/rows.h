@@ -40,12 +40,13 @@ struct job_row {
     struct spec spec; /* the fields that are FOR_SCHEDULING or BY_PRESENCE */
 };
 
-/* One job's dependency on another. */
+/* One job's dependency on another; or on all of its user's that have a label, up to `parent`. */
 struct dependency_row {
     int64_t job;
     int64_t parent;
     enum job_state parent_state;
     unsigned accepted; /* a bit for each state in which the parent may end */
+    char *label;       /* or NULL */
 };
 
 struct rows {
@@ -68,6 +69,8 @@ void rows_add_job(struct db *db, int64_t id, struct rows *rows);
  */
 int64_t rows_add_new_dependencies(struct db *db, int64_t id, uint32_t uid, const struct spec *spec,
                                   struct rows *rows);
+/* Adds its dependencies on the unfinished jobs that its item had before, so that no two overlap. */
+void rows_add_predecessors(struct db *db, int64_t id, struct rows *rows);
 /* Shows `take` each unfinished job, oldest first, and adds only their dependencies to the rows.
  * Gives false at a row that only a damaged store can have. */
 bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct job_row *row),

@@ -1,4 +1,6 @@
 #include "store/search.h"
+#include "base/json.h"
+#include <inttypes.h>
 
 /* So many of a user's jobs expire in one pass; the next pass follows at once. */
 #define EXPIRED_MAX 50000
@@ -39,6 +41,8 @@ static void write_query(const struct filter *filter, struct buffer *sql)
                                         " WHERE label = ?4 AND job = id)");
     if (filter->except_hooks)
         buffer_add_text(sql, " AND subject IS NULL");
+    if (filter->except_replaced)
+        buffer_add_text(sql, " AND replaced IS NULL");
     if (filter->pool)
         buffer_add_text(sql, " AND pool = lower(?5)");
     if (filter->key_prefix)
@@ -46,6 +50,13 @@ static void write_query(const struct filter *filter, struct buffer *sql)
                              " AND key >= ?8 AND key < ?8 || x'ff')");
     if (filter->user)
         buffer_add_text(sql, " AND +uid IN (" USER_NAMED("?9") ")");
+    if (filter->where)
+        buffer_add_text(
+            sql,
+            " AND NOT EXISTS (SELECT 1 FROM json_each(?11) AS wanted WHERE NOT EXISTS (SELECT 1 FROM json_each(columns)"
+            " AS cell WHERE lower(cell.key) = lower(wanted.key) AND cell.value = wanted.value))");
+    if (filter->call)
+        buffer_add_text(sql, " AND call = ?12");
     if (filter->since > 0)
         buffer_add_text(sql, " AND submitted_at >= ?10");
     if (filter->uid != ANY_USER)
@@ -70,7 +81,8 @@ void search_jobs(struct db *db, const struct filter *filter, struct matches *mat
         SQL_VALUES(SQL_INT(filter->after_id), SQL_INT(filter->except), SQL_TEXT(filter->ids),
                    SQL_TEXT(filter->label), SQL_TEXT(filter->pool), SQL_INT(filter->uid),
                    SQL_INT(filter->limit ? filter->limit : -1), SQL_TEXT(filter->key_prefix),
-                   SQL_TEXT(filter->user), SQL_REAL(filter->since)));
+                   SQL_TEXT(filter->user), SQL_REAL(filter->since), SQL_TEXT(filter->where),
+                   SQL_INT(filter->call)));
     while (db_next(db, row))
         matches_add(matches, sqlite3_column_int64(row, 0), db_state(row, 1));
     sqlite3_finalize(row);
@@ -121,22 +133,49 @@ int64_t search_descendants(struct db *db, const struct matches *matches)
     return unfinished;
 }
 
+/* For an object in `after`: whether either list has one of its jobs. `known` keeps the answers. */
+static bool label_has_any(struct db *db, int64_t uid, const char *parent,
+                          const struct matches *some, const struct matches *others, json_t *known)
+{
+    AUTO_FREE char *key = xasprintf("%" PRId64 " %s", uid, parent);
+
+    if (json_object_get(known, key))
+        return json_get_bool(known, key);
+
+    bool has_any = false;
+    FOR_EACH_ROW(
+        row, db,
+        "SELECT id FROM labels CROSS JOIN jobs ON id = job WHERE uid = ?1"
+        " AND label = json_extract(?2, '$.label') AND job <= json_extract(?2, '$.last_id')",
+        SQL_INT(uid), SQL_TEXT(parent))
+        has_any = has_any || matches_find(some, sqlite3_column_int64(row, 0)) ||
+                  matches_find(others, sqlite3_column_int64(row, 0));
+    json_object_set_new(known, key, json_boolean(has_any));
+    return has_any;
+}
+
 /* A parent is older than its dependents, so one pass in the order of ids finds them all. */
 void search_skipped(struct db *db, struct matches *matches)
 {
     struct matches found = {0};
+    AUTO_JSON json_t *labels = json_object();
+
     if (matches->count == 0)
         return;
-
     matches_sort(matches);
+
     sqlite3_stmt *row = db_query(
         db,
-        "SELECT jobs.id, value, state FROM jobs CROSS JOIN json_tree(json_array(json(after), json(after_failure)))"
-        " WHERE state IN (?, ?) AND jobs.id > ? AND type = 'integer' ORDER BY jobs.id",
+        "SELECT jobs.id, parent.value, state, parent.type = 'object', uid FROM jobs, json_each(json_array(json(after), json(after_failure))) AS list,"
+        " json_each(list.value) AS parent WHERE state IN (?, ?) AND jobs.id > ? AND replaced IS NULL ORDER BY jobs.id",
         SQL_INT(JOB_SKIPPED), SQL_INT(JOB_UNNEEDED), SQL_INT(matches->items[0].id));
     for (int64_t settled = 0; db_next(db, row);) {
         int64_t id = sqlite3_column_int64(row, 0), parent = sqlite3_column_int64(row, 1);
-        if (id == settled || !(matches_find(matches, parent) || matches_find(&found, parent)))
+        bool is_cause = sqlite3_column_int(row, 3)
+                            ? label_has_any(db, sqlite3_column_int64(row, 4), db_text(row, 1),
+                                            matches, &found, labels)
+                            : matches_find(matches, parent) || matches_find(&found, parent);
+        if (id == settled || !is_cause)
             continue;
         settled = id;
         if (!matches_find(matches, id))
@@ -146,6 +185,29 @@ void search_skipped(struct db *db, struct matches *matches)
         *APPEND(matches->items, matches->count) = found.items[i];
     matches_sort(matches);
     matches_free(&found);
+}
+
+struct label_progress search_label(struct db *db, uint32_t uid, const char *label, int64_t last_id)
+{
+    struct label_progress progress = {0};
+
+    FOR_EACH_ROW(
+        row, db,
+        "SELECT id, state, 0 FROM labels CROSS JOIN jobs ON id = job WHERE label = ?2 AND job <= ?3 AND uid = ?1 AND state != ?4"
+        " UNION ALL SELECT first_id, state, 0 FROM current_expired WHERE label = ?2 AND first_id <= ?3 AND uid = ?1 AND state != ?4"
+        " UNION ALL SELECT id, ?5, 1 FROM labels CROSS JOIN jobs ON id = job"
+        "  WHERE label = ?2 || '" REPLACED_SUFFIX "' AND job <= ?3 AND uid = ?1 AND replaced > ?3",
+        SQL_INT(uid), SQL_TEXT(label), SQL_INT(last_id), SQL_INT(JOB_SUCCEEDED),
+        SQL_INT(JOB_CANCELLED)) {
+        struct match job = {sqlite3_column_int64(row, 0), .state = db_state(row, 1)};
+        if (!job_state_is_final(job.state)) {
+            progress.last_unfinished = job.id;
+        } else if (!progress.failure.id || progress.failure.state == JOB_UNNEEDED) {
+            progress.failure = job;
+            progress.is_replaced = sqlite3_column_int(row, 2);
+        }
+    }
+    return progress;
 }
 
 bool search_leaves_admins_limit(struct db *db, int64_t id, bool is_retried, const char *new_labels)
@@ -245,6 +307,21 @@ static void expire_earlier_attempts(struct db *db, int64_t uid, int64_t excess, 
     sqlite3_reset(row);
 }
 
+#define RECORDS " FROM jobs INDEXED BY expired_jobs WHERE expired IS NOT NULL AND uid = ?"
+
+/* Adds the oldest jobs that have expired already, for so many bytes. Gives their size. */
+static int64_t delete_records(struct db *db, int64_t uid, int64_t bytes, struct ids *jobs)
+{
+    sqlite3_stmt *row = db_query(db, "SELECT id, input_size" RECORDS " ORDER BY id LIMIT ?",
+                                 SQL_INT(uid), SQL_INT(EXPIRED_MAX));
+    int64_t taken = 0;
+
+    for (; taken < bytes && db_next(db, row); taken += sqlite3_column_int64(row, 1))
+        ids_add(jobs, sqlite3_column_int64(row, 0));
+    sqlite3_reset(row);
+    return taken;
+}
+
 void search_expired(struct db *db, const struct expiry *limits, struct ids *jobs,
                     struct ids *outputs)
 {
@@ -262,19 +339,23 @@ void search_expired(struct db *db, const struct expiry *limits, struct ids *jobs
         };
         for (size_t i = 0; i < limits->running_count; i++)
             excess.output += limits->running[i].uid == uid ? limits->running[i].bytes : 0;
+        /* Bare records may take half of a user's room, and give way altogether to unfinished jobs.
+         */
+        if (excess.input > 0)
+            excess.input -= delete_records(
+                db, uid,
+                db_run(db, "SELECT sum(input_size)" RECORDS, SQL_INT(uid)) - limits->max_input / 2,
+                jobs);
         expire_finished(db, limits, uid, &excess, jobs, outputs);
-        if (jobs->count == before && excess.input > 0)
-            FOR_EACH_ROW(
-                row, db,
-                "SELECT id FROM jobs WHERE expired IS NOT NULL AND uid = ? ORDER BY finished_at LIMIT 100",
-                SQL_INT(uid))
-                ids_add(jobs, sqlite3_column_int64(row, 0));
+        if (jobs->count == before)
+            delete_records(db, uid, excess.input, jobs);
         expire_surplus(db, limits, uid, &excess, jobs);
         expire_earlier_attempts(db, uid, excess.output, outputs);
     }
-    FOR_EACH_ROW(row, db,
-                 "SELECT id FROM jobs WHERE expired IS NOT NULL AND finished_at < ? LIMIT ?",
-                 SQL_REAL(limits->finished_before), SQL_INT(EXPIRED_MAX))
+    FOR_EACH_ROW(
+        row, db,
+        "SELECT id FROM jobs WHERE expired IS NOT NULL AND (batch IS NULL OR replaced IS NOT NULL) AND finished_at < ? LIMIT ?",
+        SQL_REAL(limits->finished_before), SQL_INT(EXPIRED_MAX))
         ids_add(jobs, sqlite3_column_int64(row, 0));
 }
 

@@ -20,6 +20,14 @@ int64_t search_descendants(struct db *db, const struct matches *matches);
 /* Adds the jobs that were skipped because of any of the matches, and sorts all by id. */
 void search_skipped(struct db *db, struct matches *matches);
 
+/* How far a user's jobs with a label have got, up to an id. */
+struct label_progress {
+    int64_t last_unfinished; /* or 0 */
+    struct match failure;    /* one that has not succeeded; its id is 0 if there is none */
+    bool is_replaced;        /* that one has been, by a job past the id */
+};
+
+struct label_progress search_label(struct db *db, uint32_t uid, const char *label, int64_t last_id);
 /* Whether an unfinished job, or one that is retried, would lose a label that the admin has limited.
  */
 bool search_leaves_admins_limit(struct db *db, int64_t id, bool is_retried, const char *new_labels);

@@ -27,7 +27,7 @@ enum field_flag {
     FOR_HOOKS = 1 << 12,      /* a hook's job is made from it */
     SHARED = 1 << 13,         /* other users see it, with `show_jobs = all` */
     WITH_COMMAND = 1 << 14,   /* it means nothing without `command`, so new work replaces it */
-    IN_DIGEST = 1 << 15,      /* it decides the job's result; see spec_digest() */
+    IN_DIGEST = 1 << 15,      /* it decides the job's result; see digest_of() */
 };
 
 struct job_field {

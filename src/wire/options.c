@@ -35,6 +35,11 @@ json_t *option_directory(const char *text, char **why)
     return json_from_text(strcmp(text, ".") == 0 ? here : path);
 }
 
+json_t *option_paths(const char *text, char **why UNUSED)
+{
+    return *text ? json_pack("[o]", json_from_text(text)) : NULL;
+}
+
 json_t *option_variable(const char *text, char **why UNUSED)
 {
     AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));

@@ -8,5 +8,5 @@ typedef json_t *option_fn(const char *text, char **why);
 
 option_fn option_bytes, option_text, option_texts, option_words, option_duration, option_linger,
     option_integer, option_count, option_id, option_ids, option_time, option_json, option_cpus,
-    option_gpus, option_memory, option_size, option_variable, option_word, option_uses, option_past,
-    option_directory, option_warning;
+    option_gpus, option_memory, option_size, option_paths, option_variable, option_word,
+    option_uses, option_past, option_directory, option_warning;

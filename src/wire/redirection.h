@@ -1,7 +1,8 @@
 /*
  * Where an attempt's output goes, if the job names files of its own. A worker sends this with the
  * order. The runner fills in the rest, and keeps it in the attempt's STREAM_REDIRECTION file, so it
- * is a stored format. The daemon itself never touches the job's files.
+ * is a stored format. The daemon itself never touches the job's files: it tells a client which part
+ * to read.
  */
 #pragma once
 
@@ -27,9 +28,10 @@ struct redirection {
     struct redirection_header {
         uint64_t checksum;
         uint32_t version;
-        uint32_t uid, gid; /* with whose rights the files are written and read */
+        uint32_t uid, gid; /* with whose rights the files are written */
         uint32_t appends;
-        uint32_t is_shared; /* other jobs may be appending too */
+        uint32_t is_shared; /* other jobs may be appending too, so the output is also kept as any
+                               other's */
         uint32_t is_over;   /* the extents will not change again */
         struct extent extents[STREAM_COUNT];
         uint32_t sizes[REDIRECTION_PARTS];
@@ -53,19 +55,3 @@ uint64_t extent_checksum(int file, const struct extent *extent);
 FRESH char *redirection_old_path(const char *path, uint32_t attempt);
 /* Opens a path that a user named. It waits for no FIFO, and follows no link into /proc/PID. */
 int redirection_open(const char *path, int flags);
-
-/* What `tpoold-runner copy` is asked for. The packed redirection follows it in the input. */
-struct copy_request {
-    int64_t offsets[STREAM_COUNT]; /* within the extent; negative if the stream is not wanted */
-    int64_t from_tail;             /* the offsets are numbers of lines from the end */
-    int64_t attempt;
-};
-
-#define COPY_SIZE_MAX (256 * KIB)
-
-/* The program's output has one for each stream that is wanted, and after each its bytes. */
-struct copy_piece {
-    int64_t offset;
-    uint32_t size; /* COPY_SIZE_MAX if there may be more */
-    int32_t error; /* an errno; ESTALE if the file is no longer what the job wrote */
-};

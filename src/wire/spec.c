@@ -171,29 +171,6 @@ size_t spec_dependency_count(const struct spec *spec)
                     spec_number(spec, FIELD_AFTER_FAILURE));
 }
 
-/* The order of an object's members does not count, and an empty list is as good as none. */
-double spec_digest(const struct spec *spec)
-{
-    uint64_t digest = 0;
-
-    FOR_EACH_FIELD_OF(field, spec) {
-        const char *name = job_fields[field].name, *text = spec_text(spec, field);
-        size_t size = spec_text_size(spec, field);
-        if (!field_is(field, IN_DIGEST) || (field_is(field, WITH_COMMAND) && size <= strlen("[]")))
-            continue;
-        AUTO_JSON json_t *objects =
-            (field == FIELD_PAYLOAD || field == FIELD_SET_ENV) && strchr(text, '{')
-                ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
-                : NULL;
-        AUTO_FREE char *sorted =
-            objects ? json_dumps(objects, JSON_SORT_KEYS | JSON_ENCODE_ANY) : NULL;
-        uint64_t pair[] = {hash_bytes(name, strlen(name)),
-                           sorted ? hash_bytes(sorted, strlen(sorted)) : hash_bytes(text, size)};
-        digest += hash_bytes(pair, sizeof(pair));
-    }
-    return (double)(digest >> 12);
-}
-
 double spec_due_at(const struct spec *spec, double now)
 {
     return spec_number_or(spec, FIELD_AT, now + spec_number_or(spec, FIELD_DELAY, NAN));

@@ -14,6 +14,7 @@ struct shared_text {
     uint32_t blob_uid;
     int64_t blob;
     uint64_t generation;
+    uint64_t hash; /* for digest_of(), or 0 */
     size_t size;
     char data[];
 };
@@ -72,10 +73,7 @@ json_t *spec_json(const struct spec *spec, enum field field);
 
 #define DEPENDENCY_FIELDS (FIELD_BIT(AFTER) | FIELD_BIT(AFTER_ANY) | FIELD_BIT(AFTER_FAILURE))
 
-/* At most so many jobs are named by those fields. */
+/* At most so many jobs and labels are named by those fields. */
 size_t spec_dependency_count(const struct spec *spec);
-/* A number that differs for jobs whose fields IN_DIGEST do. The store holds it, so it cannot
- * change. */
-double spec_digest(const struct spec *spec);
 /* The time for which it asks, or NAN. */
 double spec_due_at(const struct spec *spec, double now);

@@ -10,6 +10,7 @@
 #include "wire/state.h"
 
 #define LABELS_MAX 64
+#define PARENT_LABELS_MAX 1000
 
 const char *const order_names[] = {"id", "newest", "finished", NULL};
 
@@ -110,6 +111,28 @@ static bool is_columns(const struct value_type *type, const json_t *value)
     json_object_foreach((json_t *)value, name, text)
         valid = valid && is_word(type, text);
     return valid;
+}
+
+/* An object stands for the jobs that have a label, up to an id. */
+static bool is_parents(const struct value_type *type UNUSED, const json_t *value)
+{
+    bool valid = json_is_array(value);
+    size_t labels = 0;
+
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *parent = json_array_get(value, i);
+        valid = valid && (json_is_object(parent)
+                              ? ++labels <= PARENT_LABELS_MAX && json_object_size(parent) == 2 &&
+                                    is_text(&value_text, json_get(parent, "label")) &&
+                                    json_get_integer(parent, "last_id") > 0
+                              : value_id.accepts(&value_id, parent));
+    }
+    return valid;
+}
+
+static bool is_names(const struct value_type *type UNUSED, const json_t *value)
+{
+    return is_list_of(&value_text, value);
 }
 
 static bool is_umask(const struct value_type *type UNUSED, const json_t *value)
@@ -246,6 +269,11 @@ const struct value_type
     value_ids = {option_ids, "job ids with commas between, or a label", true, is_ids,
                  "a list of job ids, which are whole numbers from 1", .whole = true,
                  .storage = STORED_AS_JSON},
+    value_parents = {option_ids, "job ids with commas between, or a label", true, is_parents,
+                     "a list of job ids, and of up to 1000 objects with \"label\" and \"last_id\"", .whole = true,
+                     .storage = STORED_AS_JSON},
+    value_paths = {option_paths, "a path", true, is_word_list, .must_be = "a path"},
+    value_names = {.accepts = is_names, .must_be = "a list of strings, each of 1 to 1024 bytes"},
     value_duration = {option_duration, DURATION, false, is_in_range,
                       "a number of seconds, from 0 to a hundred years", .max = DURATION_MAX},
     value_linger = {option_linger, DURATION ", or never", false, is_in_range,
@@ -300,5 +328,5 @@ const struct value_type
     value_signal = {option_warning, "SIGNAL@DURATION, such as USR1@5m", false, is_signal, "a signal's name, such as \"STOP\", or its number",
                     .whole = true, .storage = STORED_AS_JSON},
     value_fields = {.accepts = is_object, .must_be = "an object of job fields"},
-    value_settings = {.accepts = is_settings, .must_be = "an object of config keys and strings"};
+    value_settings = {.accepts = is_settings, .must_be = "an object of strings"};
 /* clang-format on */

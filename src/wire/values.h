@@ -43,13 +43,13 @@ struct flag {
     const char *field; /* its member in the request, or NULL if it is tpool's own */
 };
 
-extern const struct value_type value_bool, value_count, value_id, value_ids, value_offset,
-    value_priority, value_retries, value_duration, value_timeout, value_linger, value_time,
-    value_text, value_labels, value_bytes, value_input, value_word, value_words, value_word_list,
-    value_argv, value_directory, value_path, value_env, value_umask, value_json, value_states,
-    value_stream, value_order, value_signal, value_settings, value_fields, value_cpus, value_gpus,
-    value_gpu_memory, value_memory, value_uses, value_columns, value_size, value_variables,
-    value_extent;
+extern const struct value_type value_bool, value_count, value_id, value_ids, value_parents,
+    value_names, value_paths, value_offset, value_priority, value_retries, value_duration,
+    value_timeout, value_linger, value_time, value_text, value_labels, value_bytes, value_input,
+    value_word, value_words, value_word_list, value_argv, value_directory, value_path, value_env,
+    value_umask, value_json, value_states, value_stream, value_order, value_signal, value_settings,
+    value_fields, value_cpus, value_gpus, value_gpu_memory, value_memory, value_uses, value_columns,
+    value_size, value_variables, value_extent;
 
 /* The value in its usual form, for the caller to release; or NULL if the type does not accept it.
  */

@@ -319,7 +319,7 @@ def describe_machine():
 
 if __name__ == "__main__":
     describe_machine()
-    benchmarks = {f.__name__: f for f in (pipelined, batch, second_user, budget, grouped, calls, durable, handlers, slow_disk, output, own_file, confined, listing, backlog, graphs, workers, streaming, tune, pipelines.after_each, *scale.ROWS)}
+    benchmarks = {f.__name__: f for f in (pipelined, batch, second_user, budget, grouped, calls, durable, handlers, slow_disk, output, own_file, confined, listing, backlog, graphs, workers, streaming, tune, pipelines.after_each, pipelines.resuming, pipelines.batch_cost, *scale.ROWS)}
     benchmarks.update({f"adaptive-{name}": row for name, row in adaptive.ROWS.items()})
     for wanted in sys.argv[1:] or benchmarks:
         for name in [name for name in benchmarks if wanted in (name, name.split("-")[0])] or sys.exit(f"choose from: {' '.join(benchmarks)}"):

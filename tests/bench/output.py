@@ -15,3 +15,7 @@ def own_file():
     with daemon() as d:
         race("1 GiB to --output", lambda: fresh(f"tpool wait $(tpool submit --output {{}} {WRITE})", d),
              {"a shell's >": (lambda: fresh(f"{WRITE} > {{}}", d), 1.1)})
+        with scratch() as directory:
+            timed(f"tpool wait $(tpool submit --output {directory}/out head -c 1G /dev/urandom); sync", d.env)
+            race("tpool log of that file, into a pipe", lambda: timed("tpool log | cat", d.env),
+                 {"cat": (lambda: timed(f"cat {directory}/out | cat", d.env), 1.5)})

@@ -1,5 +1,8 @@
-"""--after-each takes a time in proportion to its items, and little memory."""
-from rig import daemon, timed, verdict
+"""Steps of a pipeline take a time in proportion to their items, and little memory."""
+import os
+import pathlib
+
+from rig import BUILD, cpu_seconds, daemon, kibibytes, latencies, probed, race, succeeded, timed, verdict
 from harness import stat_fields
 
 
@@ -25,3 +28,61 @@ def after_each():
     few, many = second_step(10_000), second_step(100_000)
     verdict("time for 100,000 items, over 10,000", many[0] / few[0], 13)
     verdict("tpool's memory", many[2], 100, "MB")
+
+
+def probed_time(d, script):
+    """Seconds for the script, and the longest that another client's submission waits meanwhile."""
+    with probed(d, {"op": "submit", "argv": ["true"], "hold": True}):
+        seconds = timed(script, d.env)
+    longest = max(latencies, default=0)
+    latencies.clear()
+    return seconds, longest
+
+
+def report_growth(title, few, many):
+    print(f"  {title}: {few[0]:.2f} s and {many[0]:.2f} s")
+    verdict("time for 100,000 items, over 10,000", many[0] / few[0], 13)
+    verdict("another client's longest wait", many[1] * 1e3, 100, "ms")
+
+
+def given_again(count):
+    """Two steps that are kept; and the same after the first has been cancelled, and the second skipped."""
+    with daemon() as d:
+        d.ok("pause")
+        sweep = f"tpool sweep --detach --csv {d.dir}/samples.csv 2>/dev/null"
+        steps = f"{sweep} --resume trim true; {sweep} --resume align --after-each trim true"
+        timed(f"(echo sample; seq {count}) > {d.dir}/samples.csv; {steps}", d.env)
+        kept = probed_time(d, steps)
+        d.ok("cancel", label="trim")
+        d.ok("wait", label="align")
+        return kept, probed_time(d, steps)
+
+
+def second_array(count, dependency):
+    with daemon() as d:
+        d.ok("pause")
+        sbatch = f"$(tpool slurm)/sbatch -a 1-{count} --wrap true"
+        timed(sbatch, d.env)
+        return *probed_time(d, f"{sbatch} {dependency}"), kibibytes(d.process.pid, "VmHWM")
+
+
+def resuming():
+    print("\nGiving two steps again, with the pool paused")
+    for title, few, many in zip(("all kept", "all replaced"), given_again(10_000), given_again(100_000)):
+        report_growth(title, few, many)
+    print("\nAn array after an array")
+    few, many = (second_array(count, "-d afterok:1") for count in (10_000, 100_000))
+    report_growth("submitting", few, many)
+    verdict("the daemon's memory, over that without", many[2] / second_array(100_000, "")[2], 1.1)
+
+
+def batch_cost():
+    def cost(build):
+        with daemon("max = 2", build=build) as d:
+            timed("seq 10000 | tpool map true", d.env)
+            seconds = cpu_seconds(d.process.pid)
+            succeeded(d, 10000)
+        return seconds / 10000
+    baseline = os.environ.get("BENCH_BASELINE")
+    race("The daemon's CPU time for a job of tpool map", lambda: cost(BUILD),
+         {"BENCH_BASELINE": (lambda: baseline and cost(pathlib.Path(baseline)), 0.8)})

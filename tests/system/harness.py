@@ -68,6 +68,9 @@ def fill(path, leaving):
 
 
 def data_of(event):
+    if place := event.get("file"):
+        with open(place["path"], "rb") as file:
+            return file.read(-1 if place["growing"] else place["end"])[place["start"] + event["offset"]:]
     data = event["data"]
     return data.encode() if isinstance(data, str) else base64.b64decode(data["base64"])
 

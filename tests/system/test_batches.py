@@ -61,16 +61,16 @@ def test_resume_runs_only_what_has_not_succeeded(d, first, mode):
     d.tpool("sweep", *mode, "--resume", "lr", train, ":::", "c", "b", "a", env={**d.env, "FIXED": "1"})
     d.tpool("wait", "--label", "lr")
     assert sorted((d.dir / "runs").read_text().split()) == ["a", "b", "b", "c"]
-    assert [job["attempt"] for job in d.jobs()] == [1, 2, 1]
+    assert [job["id"] for job in d.jobs(label="lr")] == [1, 3, 4]
 
 
 def test_results(d):
     train = d.program("train", """echo noise; case $1 in -1) echo '{"loss":-0.5,"state":"=1+1"}';; *) echo "$1"; exit 3;; esac""")
     d.start().tpool("sweep", "--label", "l", "--names", "lr", train, ":::", "-1", "=cmd()", " @x,y", status=1)
     rows = list(csv.reader(io.StringIO(d.tpool("results", "--label", "l", "--csv")[0])))
-    assert rows[0] == "lr state exit_code seconds peak_memory result loss result.state".split()
-    assert [row[:3] + row[6:] for row in rows[1:]] == [
-        ["-1", "succeeded", "0", "-0.5", "'=1+1"], ["'=cmd()", "failed", "3", "", ""], ["' @x,y", "failed", "3", "", ""]]
+    assert rows[0] == "lr state exit_code seconds peak_memory loss result.state result".split()
+    assert [row[:3] + row[5:] for row in rows[1:]] == [
+        ["-1", "succeeded", "0", "-0.5", "'=1+1", ""], ["'=cmd()", "failed", "3", "", "", "'=cmd()"], ["' @x,y", "failed", "3", "", "", "' @x,y"]]
     second = json.loads(d.tpool("results", "--json", 2)[0])
     assert (second["lr"], second["result"]) == ("=cmd()", "=cmd()") and second["peak_memory"] > 0
     assert "loss" in d.tpool("results", "--all")[0] and "1 succeeded, 2 failed" in d.tpool("batches")[0]

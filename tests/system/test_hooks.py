@@ -74,7 +74,7 @@ def test_after_a_label(d):
     d.tpool("submit", "--after", "first", "true")
     d.tpool("map", "--detach", "--after-any", "first", "true", input="a\n")
     assert "no job of yours" in d.tpool("submit", "--after", "frist", "true", status=1)[1]
-    assert d.show(3)["after"] == [1, 2] and d.show(4)["state"] == "waiting"
+    assert d.show(3)["after"] == [{"label": "first", "last_id": 2}] and d.show(4)["state"] == "waiting"
     gate.open()
     assert (d.wait(3)["state"], d.wait(4)["state"]) == ("skipped", "succeeded")
 

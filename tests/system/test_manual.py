@@ -24,9 +24,9 @@ def assert_named(words, *names):
 
 
 def provide(d, program, script):
-    (d.dir / program).write_text(f"#!/bin/sh\n{script}\n")
-    (d.dir / program).chmod(0o755)
-    d.env["PATH"] += f":{d.dir}"
+    (d.dir / "bin").mkdir(exist_ok=True)
+    d.program(f"bin/{program}", script)
+    d.env["PATH"] += f":{d.dir}/bin"
 
 
 def options_in(usage):
@@ -138,18 +138,16 @@ def recipe(containing):
 
 
 def test_the_pipeline_finishes_what_is_missing(d):
-    provide(d, "trim", "echo trim $1 | tee -a runs; [ ! -e $1.bad ]")
+    provide(d, "trim", "echo trim $2 >> runs; cp $1 trim/$2")
     provide(d, "align", "echo align $1 $OMP_NUM_THREADS >> runs")
     provide(d, "merge", "echo merge >> runs")
-    d.start("[machine]\ncpus = 2").shell("printf 'sample,threads\\na,1\\nb,2\\n' > samples.csv; touch b.bad")
-    d.shell("set -e\n" + recipe("--after-each"), status=1)
+    d.start("[machine]\ncpus = 2").shell("printf 'sample,fastq,threads\\na,a.fq,1\\nb,typo,2\\n' > samples.csv; mkdir trim; touch a.fq b.fq")
+    d.shell(recipe("--after-each"), status=1)
     d.tpool("wait", status=1)
     assert d.states() == ["succeeded", "failed", "succeeded", "skipped", "skipped"]
-    d.shell("set -e; rm b.bad\n" + "".join(recipe("--after-each").splitlines(True)[:2]) + "tpool wait")
-    d.shell("echo c,99 >> samples.csv\n" + recipe("--after-each"), status=1)
-    assert d.wait(6)["argv"] == ["trim", "c"] and len(d.jobs()) == 6
-    assert sorted((d.dir / "runs").read_text().splitlines()) == ["align a 1", "align b 2", "merge", "trim a", "trim b", "trim b", "trim c"]
-    assert (d.dir / "logs/a.trim").read_text() == "trim a\n"
+    d.shell("sed -i s/typo/b.fq/ samples.csv\n" + recipe("--after-each") * 2)
+    d.tpool("wait")
+    assert sorted((d.dir / "runs").read_text().splitlines()) == ["align a 1", "align b 2", "merge", "trim a", "trim b", "trim b"]
 
 
 @pytest.mark.parametrize("last, status", [("true", 0), ("exit 3", 3)])

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import ME, alive, is_awaited, output_of, until
+from harness import ME, alive, is_awaited, until
 from test_users import ONE, TWO, run, start
 
 needs_root = pytest.mark.skipif(ME != 0, reason="tests with other users need root")
@@ -16,17 +16,12 @@ def submit(d, text, path="out", **fields):
     return d.submit(text, cwd=str(d.dir), stdout_path=path, **fields)
 
 
+def log_of(d, id, attempt=None):
+    return d.tpool("log", id, *(["--attempt", attempt] if attempt else []))[0].encode()
+
+
 def last_line(d, id):
     return d.jobs(ids=[id], last_line=True)[0]["last_line"]
-
-
-def complaint(connection, id):
-    """Why a log is missing. Nothing of it may have been sent."""
-    connection.events.clear()
-    connection.ok("log", id=id)
-    event, = connection.events
-    assert "data" not in event
-    return event["error"]
 
 
 def test_both_streams_go_straight_to_the_file(d):
@@ -90,22 +85,22 @@ def test_a_retry_keeps_the_last_attempts_log_and_a_hook_has_its_own(d):
     (d.dir / "out").write_text("an older job's\n")
     id = submit(d, "echo try $TPOOL_ATTEMPT; false", retries=1, retry_delay=0, on_finish="echo hook")
     assert d.wait(id)["attempts"][0]["stdout_file"] == str(d.dir / "out")
-    assert [d.output(id, attempt=n) for n in (1, 2)] == [b"try 1\n", b"try 2\n"]
+    assert [log_of(d, id, attempt=n) for n in (1, 2)] == [b"try 1\n", b"try 2\n"]
     assert "stdout_file" not in d.wait(id + 1)
-    assert (d.output(id + 1), (d.dir / "out").read_text()) == (b"hook\n", "try 2\n")
+    assert (log_of(d, id + 1), (d.dir / "out").read_text()) == (b"hook\n", "try 2\n")
     assert (d.dir / "out.attempt-1").read_text() == "try 1\n"
 
 
 def test_jobs_that_share_a_file_keep_their_own_last_lines(d):
     gate = d.start("min = 2\nmax = 2").gate()
-    first = submit(d, f"echo first; {gate.shell}", append=True)
+    first = submit(d, f"echo first; {gate.shell}; echo last", append=True)
     until(lambda: d.output(first))
     second = d.wait(submit(d, "echo second", append=True))["id"]
     gate.open()
     d.wait(first)
-    assert (d.dir / "out").read_text() == "first\nsecond\n"
+    assert (d.dir / "out").read_text() == "first\nsecond\nlast\n"
     assert [(last_line(d, id), d.output(id)) for id in (first, second)] == [
-        ("first", b"first\n"), ("second", b"second\n")]
+        ("last", b"first\nlast\n"), ("second", b"second\n")]
 
 
 def test_a_file_that_has_gone_or_changed_is_not_shown(d):
@@ -161,13 +156,17 @@ def test_a_job_whose_file_does_not_open_can_be_cancelled(d, lease):
 
 def test_the_daemon_serves_others_while_a_file_does_not_open(d, lease):
     id = d.start().wait(submit(d, "echo late"))["id"]
-    with d.connect() as connection:
-        with lease(d.dir / "out") as leased:
-            connection.send({"op": "log", "id": id})
-            until(lambda: is_awaited(leased))
-            assert d.output(d.run("echo other")["id"]) == b"other\n"
-            assert last_line(d, id) == "late"
-        assert connection.reply()["ok"] and output_of(connection.events) == b"late\n"
+    with lease(d.dir / "out") as leased:
+        log = d.popen("log", id)
+        until(lambda: is_awaited(leased))
+        assert d.output(d.run("echo other")["id"]) == b"other\n"
+        assert last_line(d, id) == "late"
+    assert log.communicate()[0] == b"late\n"
+
+
+def test_a_line_of_standard_error_is_not_the_result(d):
+    id = d.start().wait(submit(d, "echo one >&2; echo result; echo warning >&2"))["id"]
+    assert (last_line(d, id), (d.dir / "out").read_text()) == ("result", "one\nresult\nwarning\n")
 
 
 def test_a_lost_jobs_log_is_still_shown(d):
@@ -192,14 +191,14 @@ def test_a_user_writes_and_reads_only_with_their_own_rights(d):
 
     path.unlink()
     subprocess.run(["ln", "-s", secret, path], user=ONE.pw_uid, check=True)
-    with d.connect() as root:
-        assert all("Permission denied" in complaint(c, job["id"]) for c in (one, root))
+    out, err = d.tpool("log", job["id"], status=1)
+    assert out == "" and "replaced" in err
     assert "Permission denied" in run(one, "echo mine", stdout_path=str(path))[0]["error"]
     assert secret.read_text() == "root's\n"
 
     path.unlink()
     os.mkfifo(path)
-    assert "replaced" in complaint(one, job["id"])
+    assert "replaced" in d.tpool("log", job["id"], status=1)[1]
 
 
 @needs_root
@@ -223,4 +222,4 @@ def test_a_retry_starts_its_file_afresh_and_a_requeue_adds_to_it(d):
     d.start().wait(submit(d, "echo $TPOOL_ATTEMPT; case $TPOOL_ATTEMPT in 1) false ;; 2) tpool requeue; sleep 600 ;; esac",
                           retries=1, retry_delay=0, env=d.env))
     assert ((d.dir / "out.attempt-1").read_text(), (d.dir / "out").read_text()) == ("1\n", "2\n3\n")
-    assert [d.output(1, attempt=n) for n in (1, 2, 3)] == [b"1\n", b"2\n", b"3\n"]
+    assert [log_of(d, 1, attempt=n) for n in (1, 2, 3)] == [b"1\n", b"2\n", b"3\n"]

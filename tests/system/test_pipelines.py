@@ -72,19 +72,19 @@ def test_resume_with_a_directory_and_a_number_for_each(d):
     for items in ("a\nb\n", "c\na\nb\n"):
         d.tpool("map", "--resume", "l", "--cwd", "{}", "--output", "{#}", "true", input=items)
     assert column(d, "stdout_path") == ["1", "2", "3"]
-    assert f"in {d.dir}/a, and this is {d.dir}/other/a" in d.tpool(
+    assert f"in {d.dir}, and this is {d.dir}/other;" in d.tpool(
         "map", "--resume", "l", "--cwd", "{}", "--output", "{#}", "true", input="a\n", cwd=d.dir / "other", status=1)[1]
 
 
-def test_a_failed_row_is_retried_with_its_new_cells(d):
+def test_a_failed_row_runs_again_with_its_new_cells(d):
     def sweep(label, table, *options, **status):
         d.tpool("sweep", "--resume", label, "--csv", "-", "--cpus", "{n}", *options, "-c", "[ $OMP_NUM_THREADS = 2 -o {s} = a ]", input=table, **status)
     d.start("[machine]\ncpus = 2")
     sweep("one", "s,n\na,1\nb,1\n", status=1)
     sweep("one", "s,n\na,2\nb,2\n")
-    assert [(job["attempt"], job["cpus"], job["columns"]["n"]) for job in d.jobs()] == [(1, 1, "1"), (2, 2, "2")]
+    assert column(d, "cpus", label="one") == [1, 2]
     sweep("two", "s,n\na,2\nb,2\n", "--after-each", "one")
-    assert column(d, "after", label="two") == [[1], [2]]
+    assert column(d, "after", label="two") == [[1], [3]]
 
 
 def test_partners(d):
@@ -100,16 +100,13 @@ def test_partners(d):
 def test_a_step_follows_a_partner_whose_command_was_mended(d):
     def steps(first, status):
         d.tpool("map", "--resume", "one", "-c", first, input="a\nb\n", status=status)
-        return d.tpool("map", "-k", "--resume", "two", "--after-each", "one", "-c", "echo {} | tee -a runs", input="a\nb\n", status=status)
+        return d.tpool("map", "-k", "--resume", "two", "--after-each", "one", "-c", "echo {} | tee -a runs", input="a\nb\n", status=status)[0]
     d.start()
-    assert steps("test {} = a", 1)[0] == "a\n"
-    out, err = steps("true {}", 0)
-    assert out == "a\nb\n" and "partner of job 3" in err and "2 old jobs moved" in err and steps("true {}", 0) == [out, ""]
+    assert (steps("test {} = a", 1), steps("true {}", 0), steps("true {}", 0)) == ("a\n", "a\nb\n", "a\nb\n")
     assert column(d, "after", label="two") == [[5], [6]] and sorted((d.dir / "runs").read_text().split()) == ["a", "a", "b"]
     d.tpool("retry", 6)
-    assert "partner of job 8" in steps("true {}", 0)[1] and column(d, "id", label="two") == [7, 9]
-    steps("test {} = a", 1)
-    assert column(d, "after", label="two") == [[1], [2]]
+    steps("true {}", 0)
+    assert column(d, "id", label="two") == [7, 9]
 
 
 def test_a_step_that_has_not_started_follows_a_new_partner(d):
@@ -118,8 +115,6 @@ def test_a_step_that_has_not_started_follows_a_new_partner(d):
         d.tpool("sweep", "--resume", "one", first, ":::", "a")
         d.tpool("sweep", "--detach", "--resume", "two", "--after-each", "one", "--delay", "1h", "true", ":::", "a")
     assert column(d, "after", label="two") == [[3]] and column(d, "state", label="two.replaced") == ["cancelled"]
-    shown = d.shell("script -qec 'tpool sweep --detach --resume two --priority 1 true ::: a b' /dev/null", stdin=subprocess.DEVNULL)
-    assert "job 4 is unfinished, so it does not get the new --priority" in shown and "1 submitted, 0 retried, and 1 skipped" in shown
 
 
 def test_a_column_that_no_command_uses_may_be_edited(d):
@@ -136,11 +131,11 @@ def test_a_column_that_no_command_uses_may_be_edited(d):
 
 def test_a_mended_row_replaces_its_failure(d):
     def sweep(table, **status):
-        return d.tpool("sweep", "--resume", "l", "--csv", "-", "test", "-e", "{path}", input="s,path\n" + table, **status)[1]
+        return d.tpool("sweep", "--resume", "l", "--id", "S", "--csv", "-", "test", "-e", "{path}", input="s,path\n" + table, **status)[1]
     d.start()
     sweep("a,/\nb,typo\nc,lost\n", status=1)
-    assert "drop them with: tpool clean 3\n" in sweep("a,/\nb,.\nd,..\n")
-    d.tpool("clean", 3)
+    assert "tpool clean 3\n" in sweep("a,/\nb,.\nd,..\n") and "row 2 (a .): an earlier row has the same --id" in sweep("a,/\na,.\n", status=2)
+    d.tpool("clean", "l", "--where", "s=c")
     assert d.ok("wait", label="l")["counts"] == {"succeeded": 3} and column(d, "id", label="l.replaced") == [2]
 
 
@@ -221,7 +216,7 @@ def test_each_step_of_each_sample_succeeds_exactly_once(d):
             d.kill()
             d.start()
         d.ok("wait", all=True)
-    assert d.states() == ["succeeded"] * 150
+    assert d.ok("wait", all=True)["counts"] == {"succeeded": 150}
     assert sorted((d.dir / "done").read_text().splitlines()) == sorted(f"{step[3]} {n}" for step in steps for n in range(50))
 
 
@@ -240,7 +235,7 @@ def test_edit_one_job(d):
     assert (d.show(1)["command"], d.show(1)["parameters"]) == ("x", ["5"])
     job = json.loads(d.tpool("edit", "--json", 1, "-p", "b", "--label", "x", "--label", "y")[0])
     assert (job["pool"], job["labels"]) == ("b", ["x", "y"])
-    for words, cause in ((["--label", "x", "--pool", "b"], "--set-pool"), (["--priority", 1], "give job ids"), (["x", "--priority", 1], "not a job id")):
+    for words, cause in ((["--label", "x", "--pool", "b"], "--set-pool"), (["--priority", 1], "give job ids"), (["x", "echo", "--priority", 1], "not a job id")):
         assert cause in d.tpool("edit", *words, status=2)[1]
 
 
@@ -301,18 +296,20 @@ def test_since_user_and_held_select(d):
 
 
 def test_jobs_that_have_expired_are_told_of(d):
-    sweep = ["sweep", "--resume", "l", "-j1", "-c", "[ {} != 1 -o -e fixed ]", ":::", *range(1, 7)]
-    d.start(max_finished=2).tpool(*sweep, status=1)
+    d.start(max_finished=2)
+    for n in range(6):
+        d.run(["test", "0", "!=", str(n)], labels=["l"])
     until(lambda: len(d.jobs()) == 2)
     for command, status in (("results", 1), ("list", 0), ("wait", 1)):
-        assert "have expired (4 succeeded)" in d.tpool(command, "--label", "l", status=status)[1]
+        assert "have expired (4 succeeded)" in d.tpool(command, "l", status=status)[1]
     assert "5 succeeded, 1 failed; of those, expired: 4 succeeded" in d.tpool("batches")[0]
-    (d.dir / "fixed").touch()
-    assert "run again" in d.tpool(*sweep)[1] and d.ok("wait", label="l")["counts"] == {"succeeded": 6}
 
 
 def test_a_label_waits_for_jobs_that_have_expired(d):
-    d.start(max_finished=1).tpool("sweep", "--label", "l", "-j1", "test", "1", "!=", ":::", 1, 2, 3, status=1)
+    d.start(max_finished=1)
+    for program in ("false", "true", "true"):
+        d.run([program], labels=["l"])
+    d.run(["false"])
     until(lambda: len(d.jobs()) == 1)
     assert "skipped" in d.tpool("run", "--after", "l", "true", status=125)[1]
 

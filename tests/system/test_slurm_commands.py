@@ -296,7 +296,7 @@ def test_a_dependency_counts_the_tasks_that_retention_has_deleted(s):
     s.shell("sbatch -W -d afterany:1 --wrap true")
 
 
-@pytest.mark.parametrize("after_reply", ["ids", "id"])
+@pytest.mark.parametrize("after_reply", ["batches", "id"])
 def test_a_parent_that_retention_deletes_during_sbatch_still_counts(s, after_reply):
     def expire_once(reply):
         if after_reply in reply and not expired:
@@ -313,7 +313,7 @@ def test_a_parent_that_retention_deletes_during_sbatch_still_counts(s, after_rep
 def test_a_task_without_a_counterpart_waits_for_the_whole_array(s):
     sbatch(s.start(), "-H -a 1-2 --wrap true")
     id = sbatch(s, "-a 2-3 -d aftercorr:1 --wrap true")
-    assert [sorted(s.show(task)["after"]) for task in (id, id + 1)] == [[2], [1, 2]]
+    assert [s.show(task)["after"] for task in (id, id + 1)] == [[2], [{"label": "slurm-array-1", "last_id": 2}]]
 
 
 def test_steps_append_if_their_job_does(s):
@@ -394,3 +394,23 @@ def test_an_array_past_the_quota_stores_no_job(s):
 def test_what_a_script_leaves_is_no_failure(s):
     s.start().shell("sbatch -W --wrap 'sleep 600 &'")
     assert s.states() == ["succeeded"]
+
+
+def test_no_job_waits_for_the_fragment_of_an_array(s):
+    def kill_once(reply):
+        if reply.get("id") == 3:
+            clients[0].kill()
+
+    s.start()
+    with relay(s, kill_once) as env:
+        clients = [subprocess.Popen(["sbatch", "-a", "1-5000", "--wrap", "true"], env=env, cwd=s.dir)]
+        clients[0].wait()
+    assert "lacks tasks" in s.shell("sbatch -d afterok:1 --wrap true 2>&1", status=1)
+
+
+def test_an_array_after_an_array_is_one_dependency(s):
+    sbatch(s.start(), "-H -a 1-2000 --wrap true")
+    id = sbatch(s, "-a 1-2000 -d afterok:1 --wrap true")
+    assert s.show(id + 1999)["after"] == [{"label": "slurm-array-1", "last_id": 2000}]
+    s.shell("scancel 1_7")
+    assert s.ok("wait", label=f"slurm-array-{id}")["counts"] == {"skipped": 2000}

@@ -231,7 +231,8 @@ def test_the_first_stored_format_opens_whole(d, killed):
     assert d.states() == ["succeeded", "failed", "skipped", "waiting", "waiting", "failed", "lost"]
     assert (d.output(1), d.output(2, "stderr", attempt=1)) == (b"kept\n", b"attempt 1\n")
     assert (d.show(6)["exit_code"], d.output(6)) == (6, b"only the journal knows\n")
-    assert (d.submit(["true"], key="first"), d.jobs(label="old")[0]["id"], d.pool("frozen")["paused"]) == (1, 1, True)
+    assert (d.jobs(label="old")[0]["id"], d.pool("frozen")["paused"]) == (1, True)
+    assert d.submit(key="first", **{name: d.show(1)[name] for name in ("argv", "command", "cwd")}) == 1
     d.ok("release", ids=[4])
     assert (d.wait(4)["state"], d.output(4), d.submit(["true"])) == ("succeeded", b"from env, from stdin", 9)
 

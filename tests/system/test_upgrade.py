@@ -79,3 +79,43 @@ def test_format_2_keeps_holdings_limits_hooks_and_what_was_learned(d):
     assert [d.wait(id)["exit_code"] for id in (running, limited, wide)] == [7, 0, 0]
     hooks = until(lambda: len(found := [job for job in d.jobs(state="succeeded") if job["subject"]]) == 3 and found)
     assert sorted(d.output(job["id"]) for job in hooks) == [b"deep\n", b"own\n", b'{"succeeded":1,"failed":1}\n']
+
+
+@pytest.mark.parametrize("commit", [RELEASES[2], RELEASES[3]])
+def test_batches_resume_without_running_their_successes_again(d, commit):
+    gate = d.gate()
+    batches = [["a", "--names", "x,y", "-c", "echo a {x/.} {#} | awk '{print $0}' >> runs", ":::", "p/q.r", "it's", ":::+", 1, 2],
+               ["b", "sh", "-c", "echo b {} >> runs", ":::", 1, 2], ["c", "-n2", "--env", "V=1", "-c", "echo c {} >> runs", ":::", 1, 2, 3],
+               ["d", "--shell", "bash", "--after", "a", "-c", "echo d $1 >> runs; test $1 = 1 -o -e mended", ":::", 1, 2],
+               ["e", "-c", f"{gate.shell}; echo e {{}} >> runs", ":::", 1, 2, 3]]
+    d.build = release(commit)
+    d.start("max = 2")
+    for batch in batches:
+        d.tpool("sweep", "--detach", "--resume", *batch)
+        batch[0] == "e" or d.ok("wait", label=batch[0])
+    d.stop()
+
+    d.build = BUILD
+    d.start().shell("touch mended; : > runs")
+    for batch in batches:
+        d.tpool("sweep", "--detach", "--resume", *batch)
+    gate.open()
+    d.tpool("wait")
+    assert sorted((d.dir / "runs").read_text().splitlines()) == ["d 2", "e 1", "e 2", "e 3"] and len(d.jobs()) == 12
+
+
+def test_an_array_goes_on_through_an_upgrade(d):
+    def sbatch(*words):
+        return d.shell(f"PATH=$({d.build}/tpool slurm):$PATH; sbatch --parsable " + " ".join(words)).strip()
+    d.build, gate = release(RELEASES[3]), d.gate()
+    d.start("max = 2")
+    first = sbatch(f"-a 1-4 --wrap '{gate.shell}; echo 1 >> runs'")
+    sbatch(f"-a 1-2 -d afterok:{first} --wrap 'echo 2 >> runs'")
+    d.stop()
+
+    d.build = BUILD
+    d.start()
+    sbatch(f"-a 1-2 -d afterok:{first} --wrap 'echo 2 >> runs'")
+    gate.open()
+    d.tpool("wait")
+    assert (d.dir / "runs").read_text().split() == list("11112222")

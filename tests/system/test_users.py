@@ -96,7 +96,8 @@ BY_SELECTOR = {**dict.fromkeys("wait cancel retry requeue clean hold release lis
                "edit": {"changes": {"name": "n"}}}
 FOR_ADMIN = {**dict.fromkeys("reload pause resume history restart drain undrain expedite".split(), {}), "set": {"values": {}}}
 HARMLESS = {**dict.fromkeys("hello status metrics usage events defaults batches".split(), {}), "forget": {"id": 2},
-            "limit": {"label": "l", "most": 1}, "hook": {"label": "l"}, "batch": {"label": "l"}, "submit": {"argv": ["true"], "key": "k", "unique": "u"}}
+            "limit": {"label": "l", "most": 1}, "hook": {"label": "l"}, "batch": {"label": "l"},
+            "recall": {"label": "secret", "id_columns": []}, "submit": {"argv": ["true"], "key": "k", "unique": "u"}}
 
 
 def test_every_op_keeps_users_apart(d):
@@ -137,7 +138,7 @@ def test_every_op_keeps_users_apart(d):
 WAYS_TO_RUN = {
     "submit": {"argv": ["true"]}, "edit": {"ids": [2], "changes": {"delay": 0}}, "release": {"ids": [2]}, "retry": {"ids": [1]},
     "cancel": {"ids": [3]},
-    **dict.fromkeys("batch batches limit input restart requeue usage".split()),
+    **dict.fromkeys("batch batches recall limit input restart requeue usage".split()),
     "hook": {"label": "l", "on_finish": "true"},
     **dict.fromkeys("defaults hello status metrics events show list log follow forget wait clean hold signal".split()),
     **dict.fromkeys("pause resume set reload history drain undrain expedite".split()),

@@ -118,7 +118,7 @@ def test_exit_codes(d):
     assert "systemctl" in d.tpool("status", status=69)[1]
     assert 'did you mean "status"' in d.tpool("stauts", status=2)[1]
     d.start().run(["false"])
-    for arguments, status in ((["cancel"], 2), (["show", "x"], 2), (["show", 9], 1), (["wait"], 1),
+    for arguments, status in ((["cancel"], 2), (["show", "0"], 2), (["show", "x"], 1), (["show", 9], 1), (["wait"], 1),
                               (["submit"], 2), (["submit", "--timeout", "soon", "true"], 2), (["clean", "-a"], 0)):
         d.tpool(*arguments, status=status)
 

@@ -1,6 +1,7 @@
 #include "cli/batch/batch.h"
 
 #include "base/text.h"
+#include "cli/programs.h"
 #include "cli/reason.h"
 #include "cli/record.h"
 #include "wire/state.h"
@@ -15,11 +16,8 @@ struct member {
     int64_t id;          /* 0 until it is accepted */
     json_t *request;     /* until then */
     struct buffer input; /* the same */
-    json_t *options;     /* its own, for a job that is there already and is retried */
     struct held_output output;
-    enum job_state
-        stale; /* if it is final: the job was there in that state, and is to be retried */
-    bool finished;
+    bool finished, is_kept;
 };
 
 /* A request that has not been answered. */
@@ -55,7 +53,6 @@ static void member_free(struct batch *batch, struct member *member)
     buffer_free(&member->input);
     held_output_free(&member->output);
     json_decref(member->request);
-    json_decref(member->options);
     free(member);
 }
 
@@ -80,6 +77,7 @@ static void finish(struct batch *batch, struct member *member)
     if (member->id) {
         RB_REMOVE(member_tree, &batch->by_id, member);
         batch->accepted--;
+        batch->borrowed -= member->is_kept;
     }
     batch->underway--;
     member->finished = true;
@@ -111,60 +109,6 @@ static void follow(struct batch *batch, struct member *member)
         (struct question){.take = member->finished ? NULL : followed, .member = member});
 }
 
-static void take_over(struct batch *batch, struct member *member)
-{
-    batch->tally.done++;
-    finish(batch, member);
-}
-
-static void retried(struct batch *batch, struct member *member, const json_t *reply)
-{
-    member->stale = JOB_WAITING;
-    batch->retried += json_get_bool(reply, "ok");
-    if (!json_get_bool(reply, "ok")) {
-        tally_add_refusal(&batch->tally, member->number, json_get_text(reply, "message"));
-        finish(batch, member);
-    } else if (batch->detached) {
-        take_over(batch, member);
-    } else {
-        follow(batch, member);
-    }
-}
-
-/* An edit of a job that is running by now is refused, and then so is the retry. */
-static void updated(struct batch *batch, struct member *member, const json_t *reply)
-{
-    if (!json_get_bool(reply, "ok") && !reply_has_error(reply, "wrong_state"))
-        say("warning: job %" PRId64 " is retried with its old options: %s", member->id,
-            json_get_text(reply, "message"));
-    progress_erase(&batch->tally.bar);
-}
-
-static void update(struct batch *batch, struct member *member)
-{
-    static const char *const kept[] = {"labels",        "after",  "after_any",    "after_failure",
-                                       "block",         "follow", "follow_limit", "follow_brief",
-                                       "transient_key", "op"};
-    json_t *edit = json_copy(batch->defaults);
-
-    json_object_update(edit, member->options);
-    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
-        json_object_del(edit, kept[i]);
-    ask(batch,
-        json_pack("{sss[I]so}", "op", "edit", "ids", (json_int_t)member->id, "changes", edit),
-        (struct question){.take = updated, .member = member});
-}
-
-static void retry(struct batch *batch, struct member *member)
-{
-    if (batch->updates_retried)
-        update(batch, member);
-    ask(batch,
-        json_pack("{sss[I]ss}", "op", "retry", "ids", (json_int_t)member->id, "state",
-                  job_state_names[member->stale]),
-        (struct question){.take = retried, .member = member});
-}
-
 static void refused(struct batch *batch, struct member *member, const json_t *reply)
 {
     if (reply_has_error(reply, "quota") && batch->accepted > 0) {
@@ -181,6 +125,18 @@ static void refused(struct batch *batch, struct member *member, const json_t *re
     finish(batch, member);
 }
 
+static void note_kept(struct batch *batch, json_t *job, const json_t *reply)
+{
+    json_object_set(job, "started_at", json_get(reply, "started_at"));
+    if (!json_get(job, "cwd"))
+        json_object_set(job, "cwd", json_get(batch->defaults, "cwd"));
+
+    AUTO_FREE char *changed = programs_find_changed(job, batch->program_times);
+    batch->kept++;
+    if (changed && batch->outdated++ == 0)
+        batch->changed_program = TAKE(changed);
+}
+
 static void submitted(struct batch *batch, struct member *member, const json_t *reply)
 {
     batch->unanswered_bytes -= member->input.size;
@@ -188,27 +144,24 @@ static void submitted(struct batch *batch, struct member *member, const json_t *
         refused(batch, member, reply);
         return;
     }
-    const json_t *job = json_get(reply, "job") ? json_get(reply, "job") : reply;
-    bool duplicate = json_get_bool(reply, "duplicate") || json_get(member->request, "id");
-    int state = text_find(job_state_names, json_get_text(job, "state"));
-    member->id = json_get_integer(job, "id");
+    bool is_kept = json_get_bool(reply, "kept");
+    if (is_kept)
+        note_kept(batch, member->request, reply);
+    member->id = json_get_integer(reply, "id");
     json_decref(TAKE(member->request));
     buffer_free(&member->input);
     RB_INSERT(member_tree, &batch->by_id, member);
     batch->accepted++;
-    batch->made += !duplicate;
-    if (batch->detached && !duplicate && !batch->told_reason)
+    batch->borrowed += member->is_kept = is_kept;
+    if (!is_kept && batch->made++ == 0)
+        batch->first_made = member->id;
+    batch->replaced += json_get(reply, "replaces") != NULL;
+    if (batch->detached && !batch->told_reason)
         batch->told_reason = reason_say(reply);
-    if (duplicate && state >= 0 && (batch->retried_states & 1U << state))
-        member->stale = (enum job_state)state;
-    else
-        batch->kept += duplicate;
-
-    /* A job that is followed is retried when its old result has come. */
-    if (batch->detached && job_state_is_final(member->stale))
-        retry(batch, member);
-    else if (batch->detached)
-        take_over(batch, member);
+    if (batch->detached) {
+        batch->tally.done++;
+        finish(batch, member);
+    }
 }
 
 static void submit(struct batch *batch, struct member *member)
@@ -276,6 +229,7 @@ void batch_start(struct batch *batch)
     TAILQ_INIT(&batch->all);
     TAILQ_INIT(&batch->unsent);
     STAILQ_INIT(&batch->asked);
+    batch->program_times = json_object();
     batch->printer = (struct printer){.client = batch->client, .tally = &batch->tally};
     send_settings(batch);
 }
@@ -287,36 +241,18 @@ bool batch_has_room(const struct batch *batch)
            batch->unanswered_bytes < 4 * MIB;
 }
 
-static json_t *own_options(const json_t *job)
-{
-    json_t *options = json_pack("{sO*}", "columns", json_get(job, "columns"));
-
-    FOR_EACH_FIELD(field)
-        if (job_fields[field].option.name && !field_is(field, NOT_FOR_BATCHES))
-            json_object_set(options, job_fields[field].name, json_get(job, job_fields[field].name));
-    return options;
-}
-
 void batch_add(struct batch *batch, int64_t number, json_t *job, struct buffer *input, char *tag)
 {
-    int64_t earlier = json_get_integer(job, "id");
     struct member *member = xmalloc(sizeof(*member));
     *member = (struct member){.number = number,
                               .request = job,
                               .input = *input,
-                              .options = batch->updates_retried ? own_options(job) : NULL,
                               .output.output = {tag, .whole_lines = batch->line_buffer}};
     *input = (struct buffer){0};
 
     json_object_set_new(job, "op", json_string("submit"));
     if (member->input.size > 0)
         json_object_set_new(job, "stdin_size", json_integer((json_int_t)member->input.size));
-    if (earlier) {
-        json_decref(job);
-        member->request = json_pack(
-            "{sssIsO*}", "op", batch->detached ? "show" : "follow", "id", (json_int_t)earlier,
-            "follow_limit", batch->detached ? NULL : json_get(batch->defaults, "follow_limit"));
-    }
     TAILQ_INSERT_TAIL(&batch->all, member, in_all);
     TAILQ_INSERT_TAIL(&batch->unsent, member, in_unsent);
     batch->count++;
@@ -338,17 +274,31 @@ static void take_reply(struct batch *batch, const json_t *reply)
 
 static void take_output(struct batch *batch, struct member *member, const json_t *event)
 {
-    if (!batch->line_buffer && !output_warn(&member->output.output, event))
-        json_to_bytes(json_get(event, "data"), &member->output.streams[event_stream(event)]);
-    else if (batch->line_buffer && !job_state_is_final(member->stale))
+    if (batch->line_buffer)
         printer_pass(&batch->printer, &member->output, event);
+    else if (!output_warn(&member->output.output, event))
+        json_to_bytes(json_get(event, "data"), &member->output.streams[event_stream(event)]);
+}
+
+/* A job that is kept may have outlasted its output. Tells whether its standard output is safe even
+ * so. */
+static bool take_saved_output(struct held_output *output, const json_t *job)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    size_t size = (size_t)json_get_integer(job, "stdout_bytes");
+
+    if (json_to_bytes(json_get(job, "last_line"), &line) < 0 || size > line.size + 1)
+        return json_get(job, "last_line") && json_get(job, "stdout_file");
+    buffer_add(&line, "\n", 1);
+    buffer_add(&output->streams[STREAM_STDOUT], line.data, size);
+    return true;
 }
 
 static void take_result(struct batch *batch, struct member *member, const json_t *job,
                         bool output_kept)
 {
     struct held_output *output = &member->output;
-    bool wants_output = !batch->as_json && !job_state_is_final(member->stale);
+    bool wants_output = !batch->as_json;
 
     if (!wants_output)
         held_output_free(output);
@@ -356,19 +306,13 @@ static void take_result(struct batch *batch, struct member *member, const json_t
         output->kept_attempt = json_get_integer(job, "attempt");
     else if (output_kept)
         let_output_go(batch, member);
-    if (job_state_is_final(member->stale) && !batch->halted) {
-        if (batch->line_buffer)
-            output->output.attempt =
-                json_get_integer(job, "attempt") + (json_get(job, "started_at") != NULL);
-        retry(batch, member);
-        return;
-    }
     if (batch->as_json || record_has_result(job)) {
         json_print(&output->streams[STREAM_STDOUT],
                    batch->as_json ? job : json_object_get(job, "result"));
         buffer_add_text(&output->streams[STREAM_STDOUT], "\n");
     }
-    if (wants_output && (json_get_bool(job, "output_deleted") || json_get_bool(job, "truncated"))) {
+    if (wants_output && !take_saved_output(output, job) &&
+        (json_get_bool(job, "output_deleted") || json_get_bool(job, "truncated"))) {
         progress_erase(&batch->tally.bar);
         output_check(&output->output, NULL, job);
     }
@@ -402,14 +346,15 @@ static void resume(struct batch *batch)
     client_reconnect(batch->client);
     send_settings(batch);
     TAILQ_FOREACH(member, &batch->all, in_all) {
-        if (!member->finished && job_state_is_final(member->stale))
-            retry(batch, member);
-        else if (member->id && (!member->finished || member->output.kept_attempt))
+        if (member->id && (!member->finished || member->output.kept_attempt))
             follow(batch, member);
     }
     STAILQ_FOREACH_SAFE(question, &before, link, next) {
-        if (question->take == submitted)
+        /* The daemon may have stored it, and then knows it by its item and its call. */
+        if (question->take == submitted) {
+            json_object_set_new(question->member->request, "resume", json_true());
             submit(batch, question->member);
+        }
         free(question);
     }
 }
@@ -433,6 +378,8 @@ void batch_free(struct batch *batch)
     STAILQ_FOREACH_SAFE(question, &batch->asked, link, later)
         free(question);
     printer_free(&batch->printer);
+    json_decref(batch->program_times);
+    free(batch->changed_program);
     json_decref(batch->hooks);
     json_decref(batch->opening);
 }

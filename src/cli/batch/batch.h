@@ -17,9 +17,6 @@ struct batch {
     json_t *hooks;   /* the `hook` request, or NULL */
     json_t *opening; /* the `batch` request */
     bool detached, keep_order, as_json, line_buffer;
-    /* A bit for each state in which a job that is there already is run again. */
-    unsigned retried_states;
-    bool updates_retried; /* such a job first gets this batch's options */
     size_t window;
     struct tally tally;
     struct printer printer;
@@ -28,11 +25,17 @@ struct batch {
     struct members unsent;
     STAILQ_HEAD(questions, question) asked;
     RB_HEAD(member_tree, member) by_id;
-    size_t count;                /* of all */
-    size_t underway;             /* sent, and not finished */
-    size_t accepted;             /* of those, how many have an id */
-    size_t unanswered_bytes;     /* of jobs' input */
-    int64_t made, retried, kept; /* items, by what became of them */
+    size_t count;                 /* of all */
+    size_t underway;              /* sent, and not finished */
+    size_t accepted;              /* of those, how many have an id */
+    size_t borrowed;              /* of those, how many are another call's, and kept */
+    size_t unanswered_bytes;      /* of jobs' input */
+    int64_t made, replaced, kept; /* items; those that replace a job count as made too */
+    int64_t first_made;           /* its id, or 0 */
+    int64_t
+        outdated; /* of those that are kept: a program of theirs has changed since they started */
+    char *changed_program;
+    json_t *program_times;
     bool has_refusals, told_reason;
     bool is_open, is_complete; /* as the daemon has been told */
     bool halted;               /* nothing more is sent */
@@ -47,8 +50,7 @@ void batch_complete(struct batch *batch);
 /* Whether each item that was added has been accepted. */
 bool batch_has_all_jobs(const struct batch *batch);
 bool batch_has_room(const struct batch *batch);
-/* Takes the job's fields, with a key or the id of a job that stands for it; its input; and its tag.
- */
+/* Takes the job's fields, its input and its tag. */
 void batch_add(struct batch *batch, int64_t number, json_t *job, struct buffer *input, char *tag);
 /* Handles all that the daemon has sent, and reconnects if it has gone. */
 void batch_receive(struct batch *batch);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/batch/batch.h"
-#include "cli/batch/keys.h"
+#include "cli/batch/naming.h"
 #include "cli/batch/rehearsal.h"
 #include "cli/flags.h"
 #include "cli/job.h"
@@ -26,6 +26,7 @@
 /* On a terminal so much input is read ahead, to know how many items there are. */
 #define READ_AHEAD MIB
 #define CANCEL_INTERVAL 0.2
+#define IDS_NAMED 100
 /* Submissions that are unanswered so long after the rest have ended are blocked. */
 #define BLOCKED_AFTER 1.0
 
@@ -36,29 +37,59 @@ struct driver {
     struct client client;
     struct batch batch;
     size_t top_up_at; /* nothing is submitted while more jobs than this are underway */
-    struct keys keys;
+    char *label;
+    bool is_named; /* by --resume or --key, so it may have been given before */
+    struct resumption resumption;
+    struct naming naming;
+    struct client second; /* to ask for items' numbers; it has no path unless they have some */
     struct partners *partners;
     struct reason reason;
     int64_t done_before; /* when the reason was last put off */
 };
 
-static void print_command(const json_t *job)
+/* The item's submission, or NULL and the reason. It may give the item another number. */
+static json_t *make_job(struct driver *driver, struct item *item, char **why)
 {
-    AUTO_FREE char *line = record_raw_command(job);
-    AUTO_FREE char *escaped = isatty(STDOUT_FILENO) ? text_escaped(line) : NULL;
-    puts(escaped ? escaped : line);
+    AUTO_FREE char *name = naming_name(&driver->naming, item, why);
+
+    if (name && driver->second.path)
+        item->number =
+            naming_number(&driver->naming, &driver->second, name, &driver->resumption.last_number);
+
+    AUTO_JSON json_t *job = name ? work_job(&driver->work, item, why) : NULL;
+    if (!job || !guards_pass(driver->work.guards, item, job, why) ||
+        (driver->partners &&
+         json_object_set_new(job, "after",
+                             partners_find(driver->partners, json_get(job, "columns"), why)) < 0))
+        return NULL;
+    json_object_set_new(job, "item", json_string(name));
+    json_object_set_new(job, "number", json_integer(item->number));
+    resumption_describe(&driver->resumption, job);
+    return TAKE(job);
+}
+
+static json_t *ask_for_verdict(struct driver *driver, json_t *job, const struct item *item)
+{
+    struct client *client = &driver->client;
+
+    json_object_update_new(job, json_pack("{sssbsI}", "op", "submit", "dry_run", true, "stdin_size",
+                                          (json_int_t)item->input.size));
+    client_send(client, job);
+    buffer_add(&client->output, item->input.data, item->input.size);
+
+    json_t *reply = client_receive(client);
+    if (!reply)
+        fail(driver->invocation, EXIT_NO_DAEMON, "the daemon has gone away");
+    client_check(client, reply);
+    return reply;
 }
 
 static int dry_run(struct driver *driver)
 {
-    const struct invocation *invocation = driver->invocation;
     int status = EXIT_SUCCESS;
 
-    if (wants(invocation, "resume") || wants(invocation, "key"))
-        say("warning: --dry-run does not ask the daemon, so it prints the items that --%s would skip too",
-            wants(invocation, "key") ? "key" : "resume");
-    if (wants(invocation, "after-each"))
-        say("warning: --dry-run does not ask the daemon, so it does not check --after-each");
+    if (driver->is_named)
+        json_decref(client_call(&driver->client, "defaults", driver->invocation->request, 0));
     while (!items_exhausted(&driver->items)) {
         AUTO_ITEM struct item item = {0};
         AUTO_FREE char *why = NULL;
@@ -66,11 +97,12 @@ static int dry_run(struct driver *driver)
             lines_read(&driver->items.lines);
             continue;
         }
-        AUTO_JSON json_t *job = work_job(&driver->work, &item, &why);
-        if (job && !guards_pass(driver->work.guards, &item, job, &why))
-            json_decref(TAKE(job));
+
+        AUTO_JSON json_t *job = make_job(driver, &item, &why);
+        AUTO_JSON json_t *verdict =
+            job && driver->is_named ? ask_for_verdict(driver, job, &item) : NULL;
         if (job)
-            print_command(job);
+            resumption_print(job, verdict);
         else
             say("item %" PRId64 " would not be run: %s", item.number, why);
         status = job ? status : EXIT_REFUSED;
@@ -86,12 +118,7 @@ static bool add_item(struct driver *driver)
 
     if (!items_next(&driver->items, &item))
         return false;
-    /* There may be something to say about the item's earlier job. */
-    if (driver->keys.given)
-        tally_hide(&driver->batch.tally);
-    json_t *job = keys_job(&driver->keys, &item, &why);
-    if (job && !guards_pass(driver->work.guards, &item, job, &why))
-        json_decref(TAKE(job));
+    json_t *job = make_job(driver, &item, &why);
     batch_open(&driver->batch);
     if (!job) {
         tally_add_refusal(&driver->batch.tally, item.number, why);
@@ -119,8 +146,9 @@ static void feed(struct driver *driver)
 static void cancel(struct driver *driver, bool running_too)
 {
     AUTO_CLIENT struct client second = client_beside(&driver->client);
-    json_decref(client_ask(&second, "cancel", "{sssbso*}", "label", driver->keys.label, "all", true,
-                           "state", running_too ? NULL : json_pack("[ss]", "waiting", "queued")));
+    json_decref(client_ask(&second, "cancel", "{sssOsbso*}", "label", driver->label, "call",
+                           json_get(driver->resumption.members, "call"), "all", true, "state",
+                           running_too ? NULL : json_pack("[ss]", "waiting", "queued")));
 }
 
 static bool interrupted(const struct driver *driver)
@@ -135,9 +163,10 @@ static void wind_down(struct driver *driver)
     double cancel_at = 0, leave_at = INFINITY;
 
     batch->halted = true;
-    while (batch->underway > 0 && driver->client.signal_count < 2) {
+    while (batch->underway > batch->borrowed && driver->client.signal_count < 2) {
         double now = clock_seconds(CLOCK_MONOTONIC);
-        leave_at = batch->accepted > 0 ? INFINITY : MIN(leave_at, now + BLOCKED_AFTER);
+        leave_at =
+            batch->accepted > batch->borrowed ? INFINITY : MIN(leave_at, now + BLOCKED_AFTER);
         if (now >= leave_at)
             break;
         if (now >= cancel_at) {
@@ -162,7 +191,7 @@ static double tell_reason(struct driver *driver)
     if (batch->underway == 0 || batch->tally.done > driver->done_before)
         *reason = reason_new();
     driver->done_before = batch->tally.done;
-    AUTO_JSON json_t *selector = json_pack("{sssb}", "label", driver->keys.label, "all", true);
+    AUTO_JSON json_t *selector = json_pack("{sssb}", "label", driver->label, "all", true);
     if (batch->accepted > 0)
         reason_tell(reason, &driver->client, selector, &batch->tally.bar);
     else
@@ -179,7 +208,7 @@ static void run_batch(struct driver *driver)
     driver->reason = reason_new();
     batch_start(batch);
     /* A batch that is given again stays as it was until an item has been taken. */
-    if (!driver->keys.given)
+    if (!driver->is_named)
         batch_open(batch);
     for (; feed(driver), !interrupted(driver) && !(halting && batch->halted);
          batch_receive(batch)) {
@@ -242,11 +271,10 @@ static void set_window(struct driver *driver, const json_t *pool)
     if (most > max)
         say("warning: pool %s runs at most %zu jobs at once (its max), so -j %zu is not reached",
             json_get_text(pool, "name"), max, most);
-    if (!wants(invocation, "jobs"))
+    if (wants(invocation, "dry-run") || (!wants(invocation, "jobs") && !driver->is_named))
         return;
-    json_decref(client_ask(&driver->client, "limit", "{ssso*sb}", "label", driver->keys.label,
-                           "most", most ? json_integer((json_int_t)most) : NULL, "for_batch",
-                           true));
+    json_decref(client_ask(&driver->client, "limit", "{ssso*sb}", "label", driver->label, "most",
+                           most ? json_integer((json_int_t)most) : NULL, "for_batch", true));
 }
 
 /* Move the hooks from the job defaults to one request for the batch. */
@@ -257,11 +285,11 @@ static void move_hooks(struct driver *driver)
     if (!json_get(job, "on_failure") && !json_get(job, "on_finish"))
         return;
     driver->batch.hooks =
-        json_pack("{sssssO*sO*sO*}", "op", "hook", "label", driver->keys.label, "on_failure",
+        json_pack("{sssssO*sO*sO*}", "op", "hook", "label", driver->label, "on_failure",
                   json_get(job, "on_failure"), "on_finish", json_get(job, "on_finish"), "set_env",
                   json_get(job, "set_env"));
     job_add_context(driver->invocation, driver->batch.hooks);
-    if (json_get(job, "labels") && !driver->keys.given)
+    if (json_get(job, "labels") && !driver->is_named)
         json_object_set(driver->batch.hooks, "name", json_array_get(json_get(job, "labels"), 0));
     json_object_del(job, "on_failure");
     json_object_del(job, "on_finish");
@@ -279,13 +307,11 @@ static void await_replies(struct driver *driver)
 static void close_batch(struct driver *driver)
 {
     struct batch *batch = &driver->batch;
-    bool is_void = !driver->keys.given && batch->made + batch->kept == 0 && batch->underway == 0,
+    bool is_void = !driver->is_named && batch->made + batch->kept == 0 && batch->underway == 0,
          is_whole = items_exhausted(&driver->items) && batch_has_all_jobs(batch);
 
     if (!batch->is_open || (!is_void && !is_whole))
         return;
-    if (wants(driver->invocation, "resume"))
-        earlier_complete_batches(driver->keys.earlier);
     batch_complete(batch);
     await_replies(driver);
     if (driver->client.fd >= 0)
@@ -299,7 +325,39 @@ static void release_hooks(struct driver *driver)
 {
     await_replies(driver);
     AUTO_CLIENT struct client second = client_beside(&driver->client);
-    json_decref(client_ask(&second, "hook", "{ss}", "label", driver->keys.label));
+    json_decref(client_ask(&second, "hook", "{ss}", "label", driver->label));
+}
+
+/* Their items are about to get new jobs, which would otherwise be counted beside them. */
+static void forget_deleted(struct driver *driver)
+{
+    AUTO_JSON json_t *reply = client_ask(&driver->client, "list", "{sbsssi}", "all", true, "label",
+                                         driver->label, "limit", 1);
+
+    if (tell_of_expired(driver->label, reply, "their items run again and count afresh") &&
+        !wants(driver->invocation, "dry-run"))
+        json_decref(client_ask(&driver->client, "clean", "{sbsssb}", "all", true, "label",
+                               driver->label, "expired_only", true));
+}
+
+/* Learns what the daemon has of this batch and of those that it waits for, and tries the items. */
+static void check_items(struct driver *driver)
+{
+    struct resumption *resumption = &driver->resumption;
+
+    if (wants(driver->invocation, "after-each"))
+        driver->partners = partners_new(&driver->client, &driver->work,
+                                        flag_text(driver->invocation, "after-each"));
+    rehearse(&driver->naming, &driver->items, driver->partners, &driver->client);
+    resumption_look(resumption, &driver->client,
+                    !options_have(&driver->work.options, FILL_DIRECTORY));
+    if (!driver->is_named)
+        return;
+    resumption_recall(resumption, &driver->client, driver->label, TAKE(resumption->id_columns));
+    driver->naming.id_columns = resumption->id_columns;
+    forget_deleted(driver);
+    if (driver->work.uses_number && resumption->last_number > 0)
+        driver->second = client_beside(&driver->client);
 }
 
 /* The batch always has a label of its own, so that cancelling it touches no other. */
@@ -319,23 +377,14 @@ static void describe_batch(struct driver *driver)
              json_get_text(pool, "name"));
 
     if (wants(invocation, "detach") && driver->items.sources.count && !driver->items.group_max &&
-        !wants(invocation, "resume") && !wants(invocation, "key"))
+        !driver->is_named)
         json_decref(client_ask(&driver->client, "submit", "{sbsIsO*ss}", "dry_run", true, "count",
                                (json_int_t)driver->items.sources.total, "pool",
                                json_get(defaults, "pool"),
                                driver->work.payloads ? "payload" : "command", ":"));
-    if (wants(invocation, "after-each"))
-        driver->partners =
-            partners_new(&driver->client, &driver->work, flag_text(invocation, "after-each"));
-    rehearse(&driver->work, &driver->items, driver->partners, &driver->client);
-    keys_init(&driver->keys, &driver->client, &driver->work, driver->partners);
     driver->batch = (struct batch){
         .client = &driver->client,
         .defaults = defaults,
-        .retried_states = wants(invocation, "resume") ? ~0U << JOB_FAILED
-                          : driver->keys.given        ? 1U << JOB_CANCELLED
-                                                      : 0,
-        .updates_retried = wants(invocation, "resume"),
         .line_buffer = wants(invocation, "line-buffer") && !wants(invocation, "keep-order") &&
                        !wants(invocation, "json"),
         .detached = wants(invocation, "detach"),
@@ -345,24 +394,59 @@ static void describe_batch(struct driver *driver)
                   .names_alike = json_get(defaults, "name"),
                   .started_at = clock_seconds(CLOCK_MONOTONIC)},
     };
-    set_window(driver, pool);
-    client_resolve_labels(&driver->client, defaults);
-    move_hooks(driver);
-
     if (!driver->work.payloads)
         job_add_context(invocation, defaults);
+    check_items(driver);
+    set_window(driver, pool);
+    move_hooks(driver);
     job_add_input(invocation);
-    json_object_set_new(defaults, "transient_key", json_true());
+
+    /* Nobody can ask for the rows of a batch whose label they have never seen. */
+    bool is_transient =
+        !driver->is_named && !driver->batch.detached && !json_get(defaults, "labels");
+    json_object_set_new(defaults, "transient", json_boolean(is_transient));
     json_object_set_new(defaults, "follow_brief", json_boolean(!driver->batch.as_json));
-    if (!json_get(defaults, "labels"))
-        json_object_set_new(defaults, "labels", json_array());
-    json_array_append_new(json_get(defaults, "labels"), json_string(driver->keys.label));
-    driver->batch.opening = json_pack("{sssssO}", "op", "batch", "label", driver->keys.label,
-                                      "labels", json_get(defaults, "labels"));
+    job_join_batch(defaults, driver->label);
+    driver->batch.opening =
+        json_pack("{sssssOsO*sO}", "op", "batch", "label", driver->label, "labels",
+                  json_get(defaults, "labels"), "directory", json_get(defaults, "cwd"),
+                  "id_columns", driver->resumption.id_columns);
     json_object_update_new(
         defaults, json_pack("{sssbsbso*}", "op", "defaults", "block", true, "follow",
                             !driver->batch.detached, "follow_limit",
                             driver->batch.line_buffer ? NULL : json_integer(OUTPUT_HELD_MAX)));
+}
+
+static void tell_of_kept(const struct batch *batch)
+{
+    if (batch->kept > 0)
+        say("%" PRId64 " kept, %" PRId64 " new, %" PRId64
+            " run again; --force runs the kept ones too",
+            batch->kept, batch->made - batch->replaced, batch->replaced);
+    if (batch->outdated > 0)
+        say("%s has changed since %" PRId64
+            " of those that are kept started; to run just these again, add --reads with its path",
+            batch->changed_program, batch->outdated);
+}
+
+/* The items that a call leaves out keep their jobs, and this call's are newer than those. */
+static void tell_of_old_failures(struct driver *driver)
+{
+    AUTO_CLIENT struct client second = client_beside(&driver->client);
+    AUTO_JSON json_t *failures =
+        client_ask(&second, "list", "{sbsssosb}", "all", true, "label", driver->label, "state",
+                   state_list(~0U << JOB_FAILED), "ids_only", true);
+    const json_t *ids = json_get(failures, "ids");
+    AUTO_BUFFER struct buffer old = {0};
+
+    for (size_t i = 0; i < MIN(json_array_size(ids), IDS_NAMED); i++) {
+        int64_t id = json_integer_value(json_array_get(ids, i));
+        if (!driver->batch.first_made || id < driver->batch.first_made)
+            buffer_printf(&old, " %" PRId64, id);
+    }
+    if (old.size > 0)
+        say("earlier jobs of \"%s\" have not succeeded, and still count; if their items are no longer wanted: tpool clean%s",
+            driver->label, old.data);
 }
 
 static int conclude(struct driver *driver)
@@ -371,25 +455,50 @@ static int conclude(struct driver *driver)
     int error = batch->printer.error;
     /* Jobs from an earlier run may lack the labels of this one. */
     const char *label =
-        batch->kept > 0 || batch->retried > 0 || wants(driver->invocation, "resume")
-            ? driver->keys.label
+        batch->kept > 0 || wants(driver->invocation, "resume")
+            ? driver->label
             : json_string_value(json_array_get(json_get(batch->defaults, "labels"), 0));
 
-    tally_finish(&batch->tally, driver->invocation, driver->keys.label);
+    tally_finish(&batch->tally, driver->invocation, driver->label);
     if (batch->halted && !items_exhausted(&driver->items) && error != -EPIPE)
         say("the input after item %" PRId64 " was not submitted", driver->items.taken);
     if (error && error != -EPIPE)
         say("cannot pass on the output: %s", strerror(-error));
-    if (batch->detached && driver->keys.given && isatty(STDERR_FILENO))
-        say("%" PRId64 " submitted, %" PRId64 " retried, and %" PRId64
-            " skipped because they have a job already",
-            batch->made, batch->retried, batch->kept);
+    tell_of_kept(batch);
+    if (wants(driver->invocation, "resume") && batch->is_complete)
+        tell_of_old_failures(driver);
     if (batch->detached)
         puts(label);
 
     if (driver->client.signal || error == -EPIPE)
         return EXIT_SIGNAL_BASE + (driver->client.signal ? driver->client.signal : SIGPIPE);
     return batch->tally.failed || batch->tally.output_lost || error ? EXIT_REFUSED : EXIT_SUCCESS;
+}
+
+static int run_and_conclude(struct driver *driver)
+{
+    client_catch_signals(&driver->client);
+    run_batch(driver);
+    progress_erase(&driver->batch.tally.bar);
+    close_batch(driver);
+    if (driver->batch.hooks && items_exhausted(&driver->items) && !driver->batch.has_refusals)
+        release_hooks(driver);
+    return conclude(driver);
+}
+
+static void driver_free(struct driver *driver)
+{
+    batch_free(&driver->batch);
+    naming_free(&driver->naming);
+    resumption_free(&driver->resumption);
+    partners_free(driver->partners);
+    if (driver->client.path)
+        client_close(&driver->client);
+    if (driver->second.path)
+        client_close(&driver->second);
+    work_free(&driver->work);
+    items_free(&driver->items);
+    free(driver->label);
 }
 
 static void check_map(const struct invocation *invocation)
@@ -426,10 +535,9 @@ int view_batch(struct invocation *invocation)
     if (wants(invocation, "detach") && wants(invocation, "halt-on-error"))
         fail(invocation, EXIT_USAGE,
              "--halt-on-error has to see the jobs, so it cannot go with --detach");
-    if (wants(invocation, "resume") && wants(invocation, "key"))
-        fail(invocation, EXIT_USAGE, "give --resume or --key, not both");
 
-    struct driver driver = {.invocation = invocation};
+    struct driver driver = {invocation,
+                            .is_named = wants(invocation, "resume") || wants(invocation, "key")};
     size_t most = parse_jobs(invocation);
     items_init(&driver.items, invocation, is_sweep);
     if (wants(invocation, "shell") && invocation->word_count > 0)
@@ -438,29 +546,20 @@ int view_batch(struct invocation *invocation)
     job_check_options(invocation);
     check_after_each(&driver);
 
-    int status;
-    if (wants(invocation, "dry-run")) {
-        driver.items.spread *= most ? most : usable_cpus();
-        status = dry_run(&driver);
-    } else {
+    driver.label = naming_label(invocation);
+    driver.resumption = resumption_new(invocation);
+    driver.resumption.id_columns = naming_id_columns(&driver.work);
+    driver.naming =
+        (struct naming){&driver.work, driver.label, .id_columns = driver.resumption.id_columns};
+    if (!wants(invocation, "dry-run") || driver.is_named || wants(invocation, "after-each")) {
         driver.client = client_open(invocation);
         client_greet(&driver.client);
         describe_batch(&driver);
-        client_catch_signals(&driver.client);
-        run_batch(&driver);
-        progress_erase(&driver.batch.tally.bar);
-        if (wants(invocation, "resume") && !driver.batch.halted && !driver.batch.has_refusals)
-            earlier_conclude(driver.keys.earlier, driver.keys.label);
-        close_batch(&driver);
-        if (driver.batch.hooks && items_exhausted(&driver.items) && !driver.batch.has_refusals)
-            release_hooks(&driver);
-        status = conclude(&driver);
-        batch_free(&driver.batch);
-        keys_free(&driver.keys);
-        partners_free(driver.partners);
-        client_close(&driver.client);
+    } else {
+        driver.items.spread *= most ? most : usable_cpus();
     }
-    work_free(&driver.work);
-    items_free(&driver.items);
+
+    int status = wants(invocation, "dry-run") ? dry_run(&driver) : run_and_conclude(&driver);
+    driver_free(&driver);
     return status;
 }

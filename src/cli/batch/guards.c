@@ -213,10 +213,15 @@ bool guards_pass(struct guards *guards, const struct item *item, const json_t *j
            check_file(guards, item, job, "stderr_path", why);
 }
 
+void guards_forget_files(struct guards *guards)
+{
+    if (guards->files)
+        scratch_free(TAKE(guards->files));
+}
+
 void guards_free(struct guards *guards)
 {
     for (size_t i = 0; i < ARRAY_SIZE(guards->placeholders); i++)
         buffer_free(&guards->placeholders[i]);
-    if (guards->files)
-        scratch_free(guards->files);
+    guards_forget_files(guards);
 }

@@ -31,4 +31,6 @@ void guards_add(struct guards *guards, const char *at, struct placeholder placeh
 void guards_add_word(struct guards *guards, const char *word, bool is_path, enum word_use use);
 /* `job` holds the item's own fields. Gives false, and the cause, if it must not run. */
 bool guards_pass(struct guards *guards, const struct item *item, const json_t *job, char **why);
+/* The items can then pass again, under other numbers. */
+void guards_forget_files(struct guards *guards);
 void guards_free(struct guards *guards);

@@ -23,7 +23,6 @@ static bool inspect(struct job_option *option, const struct invocation *invocati
             fail(invocation, EXIT_USAGE,
                  "in --env, {} could be the item or plain text; write %s for the item, or '\\{}'",
                  option->template.names ? "a column, such as {1}," : "{item}");
-        option->has_number |= next.modifier == PLACE_NUMBER;
         found = true;
     }
     return found;
@@ -133,24 +132,4 @@ json_t *options_fill(const struct options *options, const struct item *item, cha
         }
     }
     return TAKE(fields);
-}
-
-/* A record does not show its variables, so its values stand for them. Its {#} is only in its paths.
- */
-char *options_variant(const struct options *options, const json_t *job, const struct buffer *values)
-{
-    struct buffer variant = {0};
-
-    for (size_t i = 0; i < options->count; i++) {
-        const struct job_option *option = &options->all[i];
-        AUTO_FREE char *text = filled(option, values, 0);
-        if (option->is_setting)
-            continue;
-        buffer_add_text(&variant, "\n");
-        if (option->has_number && option->fill != FILL_AMOUNT)
-            json_to_bytes(json_get(job, option->flag->field), &variant);
-        else
-            text_quote(&variant, text);
-    }
-    return buffer_take(&variant);
 }

@@ -10,7 +10,6 @@ struct job_option {
     const char *text;
     enum fill fill;
     struct template template;
-    bool has_number; /* {#} */
     bool is_setting; /* it only says how to run an item, and may be changed for the next try */
 };
 
@@ -27,6 +26,3 @@ bool options_have(const struct options *options, enum fill fill);
 bool options_set_by(const struct options *options, size_t column);
 /* The item's own job fields. `why` is the cause of a NULL. */
 json_t *options_fill(const struct options *options, const struct item *item, char **why);
-/* What tells a request or a record with these values from others that have the same command. */
-FRESH char *options_variant(const struct options *options, const json_t *job,
-                            const struct buffer *values);

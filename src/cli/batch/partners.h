@@ -10,6 +10,4 @@ struct partners;
 struct partners *partners_new(struct client *client, const struct work *work, const char *label);
 /* The `after` of a job that has these columns; or NULL and the reason. */
 json_t *partners_find(struct partners *partners, const json_t *columns, char **why);
-/* When that job finished, or INFINITY if it has not; NAN if it is no one's partner. */
-double partners_finished_at(struct partners *partners, int64_t id);
 void partners_free(struct partners *partners);

@@ -25,6 +25,7 @@ static void spool_input(const struct invocation *invocation)
 
 struct rehearsal {
     const struct work *work;
+    struct naming *naming;
     struct partners *partners;
     struct client *client;
     struct scratch *asked; /* NULL if the daemon is not asked */
@@ -71,7 +72,11 @@ static void try_item(struct rehearsal *rehearsal, const struct item *item)
     AUTO_JSON json_t *columns = partners ? work_columns(work, item) : NULL;
     AUTO_JSON json_t *after = fields && partners ? partners_find(partners, columns, &why) : NULL;
 
-    if (!fields || (partners && !after) || !guards_pass(work->guards, item, fields, &why)) {
+    AUTO_FREE char *name =
+        wants(work->invocation, "id") ? naming_name(rehearsal->naming, item, &why) : NULL;
+
+    if (!fields || (partners && !after) || (wants(work->invocation, "id") && !name) ||
+        !guards_pass(work->guards, item, fields, &why)) {
         AUTO_FREE char *text = complaint(work, item, why);
         fail(work->invocation, EXIT_USAGE, "%s", text);
     }
@@ -80,10 +85,11 @@ static void try_item(struct rehearsal *rehearsal, const struct item *item)
 }
 
 /* The input of map may never end, so it is read first only where an item could well be bad. */
-void rehearse(const struct work *work, const struct items *items, struct partners *partners,
+void rehearse(struct naming *naming, const struct items *items, struct partners *partners,
               struct client *client)
 {
-    struct rehearsal rehearsal = {work, partners, .client = client};
+    const struct work *work = naming->work;
+    struct rehearsal rehearsal = {work, naming, partners, .client = client};
     bool is_map = items->sources.count == 0;
     struct items trial = *items;
 
@@ -110,4 +116,6 @@ void rehearse(const struct work *work, const struct items *items, struct partner
         scratch_free(rehearsal.asked);
     buffer_free(&trial.lines.input);
     buffer_free(&trial.gathered);
+    naming_free(naming);
+    guards_forget_files(work->guards);
 }

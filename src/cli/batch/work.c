@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "base/shell.h"
 #include "base/text.h"
 #include "cli/job.h"
 
@@ -48,15 +49,18 @@ static void guard_words(struct work *work)
 }
 
 /* Tells whether the text has a placeholder. */
-static bool note_columns(struct work *work, const struct template *template, const char *text)
+static bool note_columns(struct work *work, const struct template *template, const char *text,
+                         bool tells_item)
 {
     bool found = false;
     const char *at = text;
 
-    for (struct placeholder next; (next = template_next(template, text, &at)).size; found = true)
-        for (size_t i = 0; i < work->template.width; i++)
+    for (struct placeholder next; (next = template_next(template, text, &at)).size; found = true) {
+        work->uses_number |= next.modifier == PLACE_NUMBER;
+        for (size_t i = 0; i < work->template.width && tells_item; i++)
             work->placed[i] |=
                 next.modifier != PLACE_NUMBER && (next.column == i || next.column == ALL_COLUMNS);
+    }
     return found;
 }
 
@@ -64,13 +68,14 @@ static bool note_columns(struct work *work, const struct template *template, con
 static void place_values(struct work *work, const char *text)
 {
     const struct invocation *invocation = work->invocation;
-    bool placed = text && note_columns(work, &work->template, text);
+    bool placed = text && note_columns(work, &work->template, text, true);
 
     for (int i = 0; i < invocation->word_count; i++)
-        placed |= note_columns(work, &work->template, invocation->words[i]);
+        placed |= note_columns(work, &work->template, invocation->words[i], true);
     for (size_t i = 0; i < work->options.count; i++)
-        if (work->options.all[i].fill != FILL_TITLE)
-            note_columns(work, &work->options.all[i].template, work->options.all[i].text);
+        note_columns(work, &work->options.all[i].template, work->options.all[i].text,
+                     work->options.all[i].fill != FILL_TITLE &&
+                         work->options.all[i].fill != FILL_FILE);
     work->by_variables = !placed && (text || invocation->word_count > 0) &&
                          options_have(&work->options, FILL_VARIABLE);
     work->appends = work->appends && !work->by_variables;
@@ -192,13 +197,24 @@ static bool add_shell_text(const struct work *work, const struct item *item, str
     return parameters;
 }
 
+/* Such values mean the same wherever they stand in shell text. */
+static bool is_plain(const struct item *item)
+{
+    bool plain = true;
+
+    FOR_EACH_STRING(value, &item->values)
+        plain = plain && *value && !value[strspn(value, SHELL_NAME_CHARACTERS "./-")];
+    return plain;
+}
+
 static json_t *filled_argv(const struct work *work, const struct item *item, char **why)
 {
     AUTO_BUFFER struct buffer words = {0};
     bool placed = work->shell_word;
 
     for (int i = 0; i < work->invocation->word_count; i++)
-        if (i == 0 || i != work->shell_word)
+        if (i == 0 || i != work->shell_word ||
+            (is_plain(item) && !work->template.grouped && work->script.arithmetic.size == 0))
             placed |= template_fill(&work->template, work->invocation->words[i], &item->values,
                                     item->number, &words);
         else if (!add_shell_text(work, item, &words, why))
@@ -248,18 +264,6 @@ const struct buffer *work_names(const struct work *work)
     return work->template.names ? work->template.names : &of_map;
 }
 
-json_t *work_values(const struct work *work, const json_t *columns, struct buffer *values)
-{
-    json_t *shared = json_array();
-
-    FOR_EACH_STRING(name, work_names(work)) {
-        if (json_to_bytes(json_get(columns, name), values) == 0)
-            json_array_append_new(shared, json_string(name));
-        buffer_add(values, "", 1);
-    }
-    return shared;
-}
-
 static json_t *command_of(const struct work *work, const struct item *item, char **why)
 {
     json_t *payload = NULL;
@@ -278,15 +282,6 @@ static json_t *command_of(const struct work *work, const struct item *item, char
 
     AUTO_FREE char *text = item_tag(item);
     return json_pack("{sosO}", "command", json_from_text(text), "shell", work->shell);
-}
-
-char *work_variant(const struct work *work, const json_t *job)
-{
-    AUTO_BUFFER struct buffer values = {0};
-
-    if (work->options.count > 0)
-        json_decref(work_values(work, json_get(job, "columns"), &values));
-    return options_variant(&work->options, job, &values);
 }
 
 json_t *work_job(const struct work *work, const struct item *item, char **why)

@@ -16,6 +16,7 @@ struct work {
     bool payloads;     /* the pool has a handler */
     bool by_variables; /* the job gets its values only through --env */
     bool *placed;      /* for each column, whether a placeholder names it */
+    bool uses_number;  /* {#} */
     bool uses_all;     /* the command gets the whole row */
 };
 
@@ -30,11 +31,6 @@ const struct buffer *work_names(const struct work *work);
 bool work_uses(const struct work *work, size_t column);
 /* The item's values by those names, or NULL if its job keeps none. */
 json_t *work_columns(const struct work *work, const struct item *item);
-/* What tells a request or a record from others that have the same command; usually "". */
-FRESH char *work_variant(const struct work *work, const json_t *job);
-/* Adds the values that a job's columns give this batch, with "" for those that it lacks. Gives the
- * names that both have. */
-json_t *work_values(const struct work *work, const json_t *columns, struct buffer *values);
 /* Its values with spaces between, or else its number. */
 FRESH char *item_tag(const struct item *item);
 /* The columns that have these names, as text. */

@@ -3,6 +3,7 @@
 #include "cli/client.h"
 #include "cli/flags.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 
 static int ask(struct invocation *invocation)
 {

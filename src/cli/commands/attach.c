@@ -1,5 +1,6 @@
 #include "cli/attach.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 
 static int attach(struct invocation *invocation)
 {

@@ -2,6 +2,7 @@
 #include "cli/changes.h"
 #include "cli/commands/select.h"
 #include "cli/flags.h"
+#include "cli/selector.h"
 
 static bool is_number(const char *word)
 {
@@ -15,6 +16,9 @@ static int count_ids(const struct invocation *invocation)
 
     if (undashed == 0)
         return invocation->word_count > 0 && is_number(invocation->words[0]);
+    /* Among other words, a label could be the start of the new command. */
+    if (undashed == 1 && !is_number(invocation->words[0]))
+        return 1;
     parse_job_id(invocation, invocation->words[0]);
     while (count < undashed && is_number(invocation->words[count]))
         count++;
@@ -49,7 +53,7 @@ static int edit(struct invocation *invocation)
             invocation, EXIT_USAGE, "give something to change%s",
             ids ? ""
                 : "; without ids, --pool and --label select, and --set-pool and --set-label change");
-    bool single = ids == 1 && json_object_size(request) == 1;
+    bool single = ids == 1 && json_get(request, "ids") && json_object_size(request) == 1;
     AUTO_CLIENT struct client client = client_open(invocation);
 
     changes_check(&client, changes);
@@ -73,7 +77,7 @@ static int retry(struct invocation *invocation)
 const struct command command_edit = {
     "edit",
     "Change jobs that are not running, or a running job's timeout",
-    "[OPTIONS] [ID...] [-- CMD [ARG...]]",
+    "[OPTIONS] [ID|LABEL...] [-- CMD [ARG...]]",
     "  tpool edit 7 --timeout 24h\n  tpool edit 7 -- make -j4 && tpool retry 7\n"
     "  tpool edit --label nightly --state queued --set-pool slow\n"
     "  tpool edit 7 --pool slow    # with ids, this is --set-pool; and so for --label\n",
@@ -86,7 +90,7 @@ const struct command command_edit = {
 const struct command command_retry = {
     "retry",
     "Run finished jobs again, under the same ids",
-    "[OPTIONS] [ID...]",
+    "[OPTIONS] [ID|LABEL...]",
     "  tpool retry 7\n  tpool retry --label nightly --state failed --memory 16G\n",
     {revision_flags, job_flags, json_flag},
     .job_options = NOT_EDITABLE,

@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 #include "cli/output.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 
 struct followed {
     int64_t id;
@@ -108,20 +109,21 @@ static int show_log(struct invocation *invocation)
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)
         if (wants(invocation, names[i]))
             json_object_set(options, names[i], json_get(invocation->own, names[i]));
-    bool many = invocation->word_count > 1 || json_object_size(invocation->request) > 0;
+    bool selects = parse_selector(invocation);
+    const json_t *ids = json_get(invocation->request, "ids");
+    bool many = selects && (json_array_size(ids) != 1 || json_object_size(invocation->request) > 1);
     bool together = many && wants(invocation, "follow");
     if (together && (wants(invocation, "tail") || wants(invocation, "attempt")))
         fail(invocation, EXIT_USAGE, "with -f, --tail and --attempt are for a single job");
 
     AUTO_CLIENT struct client client = client_open(invocation);
     client_greet(&client);
+    int64_t id = selects ? json_integer_value(json_array_get(ids, 0)) : client_choose_job(&client);
     if (!many && !wants(invocation, "tag"))
-        return print_log(&client, options, client_choose_job(&client), output_for(invocation, NULL))
-                   ? EXIT_SUCCESS
-                   : EXIT_REFUSED;
-    if (!parse_selector(invocation))
-        json_object_set_new(invocation->request, "ids",
-                            json_pack("[I]", (json_int_t)client_choose_job(&client)));
+        return print_log(&client, options, id, output_for(invocation, NULL)) ? EXIT_SUCCESS
+                                                                             : EXIT_REFUSED;
+    if (!selects)
+        json_object_set_new(invocation->request, "ids", json_pack("[I]", (json_int_t)id));
     return print_selected(&client, options, together) ? EXIT_SUCCESS : EXIT_REFUSED;
 }
 
@@ -137,7 +139,7 @@ static const struct flag flags[] = {
 const struct command command_log = {
     "log",
     "Print jobs' output; without an id, your latest job's",
-    "[OPTIONS] [ID...]",
+    "[OPTIONS] [ID|LABEL...]",
     "  tpool log -f\n  tpool log --tail 20 --attempt 1 7\n  tpool log --label nightly --tag\n",
     {flags, selector_flags, json_flag},
     .run = show_log,

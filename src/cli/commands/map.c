@@ -1,6 +1,7 @@
 /* map and sweep, which differ only in where their items come from. */
 #include "cli/fillable.h"
 #include "cli/flags.h"
+#include "cli/resumption.h"
 #include "cli/views.h"
 
 static const struct flag batch_flags[] = {
@@ -16,9 +17,7 @@ static const struct flag batch_flags[] = {
     {"tag", 0, NULL, "put the item and a tab before each line", NULL, NULL},
     {"line-buffer", 0, NULL, "print whole lines as they come", NULL, NULL},
     {"halt-on-error", 0, NULL, "start no more after the first failure", NULL, NULL},
-    {"dry-run", 0, NULL, "print the commands, and run none", NULL, NULL},
     {"detach", 0, NULL, "submit all, print the batch's label, and return", NULL, NULL},
-    {"resume", 0, "LABEL", "run only what has not succeeded under this label", &value_text, NULL},
     {"key", 0, "TEXT", "a batch repeated with this key makes no new jobs", &value_text, NULL},
     {0},
 };
@@ -32,6 +31,7 @@ static const struct flag map_flags[] = {
 static const struct flag sweep_flags[] = {
     {"csv", 0, "FILE|-", "a job for each row, with columns named by the header", &value_bytes,
      NULL},
+    {"id", 0, "COLUMNS", "the columns that tell which item a row is", &value_words, NULL},
     {"names", 0, "A,B", "names for the sources", &value_words, NULL},
     {0},
 };
@@ -43,7 +43,7 @@ const struct command command_map = {
     "  find . -name '*.wav' -print0 | tpool map -0 flac {}\n"
     "  ls *.png | tpool map -c 'convert {} thumbs/{/.}.jpg'\n"
     "  tpool map --pipe -k gzip < big > big.gz\n",
-    {batch_flags, map_flags, job_flags, json_flag},
+    {batch_flags, resume_flags, map_flags, job_flags, json_flag},
     .job_options = NOT_FOR_BATCHES,
     .takes_command = true,
     .starts_daemon = true,
@@ -59,7 +59,7 @@ const struct command command_sweep = {
     "  tpool sweep --resume lr --names lr,size train --lr {lr} --size {size} ::: .1 .01 ::: 32 64\n"
     "  tpool sweep --csv grid.csv --output '{name}.txt' train --lr {lr}\n"
     "  tpool sweep --csv samples.csv --after-each trim --cpus '{threads}' align {sample}\n",
-    {batch_flags, sweep_flags, job_flags, json_flag},
+    {batch_flags, resume_flags, sweep_flags, job_flags, json_flag},
     .job_options = NOT_FOR_BATCHES,
     .takes_command = true,
     .starts_daemon = true,

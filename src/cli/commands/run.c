@@ -10,6 +10,7 @@
 #include "cli/output.h"
 #include "cli/reason.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 
 /* A submission that is unanswered so long after Ctrl-C is blocked, and leaving withdraws it. */
 #define REPLY_PATIENCE 1.0

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/flags.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 
 /* What each command does to a job. */
 static const struct change {
@@ -148,7 +149,7 @@ static int send_signal(struct invocation *invocation)
     return change_jobs(invocation);
 }
 
-#define USAGE "[OPTIONS] [ID...]"
+#define USAGE "[OPTIONS] [ID|LABEL...]"
 
 const struct command command_cancel = {
     "cancel",

@@ -3,6 +3,7 @@
 #include "cli/client.h"
 #include "cli/flags.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 
 static char *as_unless_zero(const json_t *value)
 {
@@ -35,6 +36,17 @@ static char *as_killed(const json_t *value)
                                      : xstrdup("");
 }
 
+static char *as_parents(const json_t *value)
+{
+    AUTO_JSON json_t *names = json_array();
+
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        json_t *parent = json_array_get(value, i);
+        json_array_append(names, json_is_object(parent) ? json_get(parent, "label") : parent);
+    }
+    return format_list(names);
+}
+
 static char *as_yes(const json_t *value)
 {
     return xstrdup(json_is_true(value) ? "yes" : "");
@@ -48,6 +60,7 @@ static const struct {
     {"name", "name", format_list},
     {"hook for", "subject", format_list},
     {"labels", "labels", format_list},
+    {"replaced by", "replaced", format_list},
     {"pool", "pool", format_list},
     {"user", "user", format_list},
     {"directory", "cwd", format_list},
@@ -60,8 +73,8 @@ static const struct {
     {"preemptible", "preemptible", as_yes},
     {"preempted", "preempted", as_unless_zero},
     {"priority", "priority", as_unless_zero},
-    {"after", "after", format_list},
-    {"after any", "after_any", format_list},
+    {"after", "after", as_parents},
+    {"after any", "after_any", as_parents},
     {"after failed", "after_failure", format_list},
     {"granted", "granted", format_amounts},
     {"GPUs", "devices", format_list},

@@ -8,6 +8,7 @@
 #include "cli/flags.h"
 #include "cli/reason.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 #include "wire/state.h"
 
 #define DRAW_INTERVAL 0.5
@@ -29,7 +30,7 @@ static void name_failures(struct client *client, double began_at)
     json_object_update_new(request, json_pack("{siso}", "limit", FAILURES_NAMED, "state",
                                               state_list(~0U << JOB_FAILED)));
     for (int named = 0; named < FAILURES_NAMED && (job = pages_next(&pages));) {
-        if (json_get(job, "subject"))
+        if (json_get(job, "subject") || (json_get(job, "replaced") && !json_get(request, "label")))
             continue;
         AUTO_FREE char *time = format_time(json_get_number(job, "finished_at"));
         AUTO_FREE char *summary = record_summary(job, false);
@@ -171,8 +172,9 @@ static bool has_unfinished(struct client *client)
     json_object_set_new(request, "limit", json_integer(FAILURES_NAMED));
     if (!json_get(request, "state"))
         json_object_set_new(request, "state", state_list(~FINAL_STATES));
-    while ((job = pages_next(&pages)) && (json_get(job, "finished_at") ||
-                                          (json_get(job, "subject") && !json_get(request, "ids"))))
+    while ((job = pages_next(&pages)) &&
+           (json_get(job, "finished_at") ||
+            ((json_get(job, "subject") || json_get(job, "replaced")) && !json_get(request, "ids"))))
         continue;
     json_decref(pages.page);
     return job;
@@ -241,8 +243,8 @@ static const struct flag flags[] = {
 const struct command command_wait = {
     "wait",
     "Wait for jobs to finish; by default, for all of yours",
-    "[OPTIONS] [ID...]",
-    "  tpool wait 7 8\n  tpool wait --label nightly && echo all well\n",
+    "[OPTIONS] [ID|LABEL...]",
+    "  tpool wait 7 8\n  tpool wait nightly && echo all well\n",
     {selector_flags, flags, json_flag},
     .run = wait_for_jobs,
 };

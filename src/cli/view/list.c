@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/client.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 #include "cli/view/table.h"
 #include "cli/views.h"
 
@@ -143,9 +144,8 @@ static bool add_overview(struct client *client, struct table *table)
 
 int view_list(struct invocation *invocation)
 {
-    expect_no_words(invocation);
+    bool filtered = parse_selector(invocation);
     AUTO_CLIENT struct client client = client_open(invocation);
-    bool filtered = json_object_size(invocation->request) > 0;
     /* Here --all lifts the limits. It does not narrow root's view to root's own jobs. */
     json_object_del(invocation->request, "all");
     json_object_set_new(invocation->request, "shared", json_true());

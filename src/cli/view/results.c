@@ -1,12 +1,13 @@
-/* tpool results. A table's heading needs every row, so the rows wait in a file and not in memory.
- */
+/* tpool results. */
 #include <math.h>
 
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/client.h"
 #include "cli/flags.h"
+#include "cli/programs.h"
 #include "cli/record.h"
+#include "cli/selector.h"
 #include "cli/view/sort.h"
 #include "cli/view/spreadsheet.h"
 #include "cli/view/table.h"
@@ -15,12 +16,15 @@
 #define CELL_BYTES_MAX 200
 #define NAMES_MAX 1000
 
-static const char *const own_names[] = {"state",       "exit_code", "seconds",
-                                        "peak_memory", "result",    NULL};
+static const char *const own_names[] = {"state",  "exit_code", "seconds", "peak_memory",
+                                        "result", "error",     "changed", NULL};
 
 /* Each is a set of names, in the order in which they first came. */
 struct heading {
+    const struct invocation *invocation;
     json_t *columns, *members;
+    json_t *used; /* of tpool's own */
+    json_t *program_times;
     bool overflowed;
     int64_t unreadable; /* last lines that only look like a JSON object */
 };
@@ -88,11 +92,40 @@ static json_t *parse_last_line(struct heading *heading, const json_t *job)
     return object;
 }
 
+/* In a table, each member of a member has a column such as val.acc. */
+static void add_members(struct heading *heading, json_t *row, const char *prefix, json_t *object)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(object, name, value) {
+        AUTO_FREE char *path = xasprintf("%s%s%s", prefix, *prefix ? "." : "", name);
+        if (json_object_size(value) > 0 && !wants(heading->invocation, "json") &&
+            strlen(path) < CELL_BYTES_MAX)
+            add_members(heading, row, path, value);
+        else
+            add_cell(heading, heading->members, row, "result.", path, json_incref(value));
+    }
+}
+
+static void add_notes(struct heading *heading, const json_t *job, json_t *row)
+{
+    AUTO_FREE char *changed = programs_find_changed(job, heading->program_times);
+    AUTO_JSON json_t *notes =
+        json_pack("{so*so*}", "error",
+                  as_text(json_get(job, json_get(job, "error") ? "error" : "last_error")),
+                  "changed", changed ? json_message(changed) : NULL);
+
+    json_object_update(row, notes);
+    json_object_update(heading->used, notes);
+}
+
 static json_t *row_of(struct heading *heading, const json_t *job)
 {
     json_t *row = json_pack("{sO}", "id", json_get(job, "id")), *value;
     const json_t *line = json_get(job, "last_line");
     AUTO_JSON json_t *parsed = parse_last_line(heading, job);
+    json_t *members = record_has_result(job) ? json_get(job, "result") : parsed;
     double seconds = json_get_number(job, "finished_at") - json_get_number(job, "started_at");
     const char *name;
 
@@ -113,16 +146,20 @@ static json_t *row_of(struct heading *heading, const json_t *job)
                   json_get(job, json_get(job, "peak_memory") ? "peak_memory" : "max_rss"), "result",
                   record_has_result(job) ? json_incref(json_object_get(job, "result"))
                                          : as_text(line)));
-    json_object_foreach(record_has_result(job) ? json_get(job, "result") : parsed, name, value)
-        add_cell(heading, heading->members, row, "result.", name, json_incref(value));
+    add_notes(heading, job, row);
+    add_members(heading, row, "", members);
+    /* A table shows an object by its members alone. */
+    if (json_get(row, "result") && json_object_size(members) == 0)
+        json_object_set_new(heading->used, "result", json_null());
+    else if (!wants(heading->invocation, "json"))
+        json_object_del(row, "result");
     return row;
 }
 
-static void print_csv(const json_t *names, FILE *rows)
+static void print_csv(const json_t *names, struct sorter *rows)
 {
     print_csv_row(names, NULL);
-    for (json_t *row; (row = json_loadf(rows, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));
-         json_decref(row))
+    for (json_t *row; (row = sorter_next(rows)); json_decref(row))
         print_csv_row(names, row);
 }
 
@@ -136,7 +173,7 @@ static void add_table_cell(struct table *table, const char *name, const json_t *
     table_add(table, "%.*s%s", (int)size, escaped, escaped[size] ? "..." : "");
 }
 
-static void print_table(const json_t *names, FILE *rows)
+static void print_table(const json_t *names, struct sorter *rows)
 {
     AUTO_FREE struct column *columns = xcalloc(json_object_size(names) + 1, sizeof(*columns));
     const char *name;
@@ -144,13 +181,13 @@ static void print_table(const json_t *names, FILE *rows)
     size_t count = 0;
 
     json_object_foreach((json_t *)names, name, unused)
-        columns[count++] = (struct column){text_escaped(name),
-                                           strcmp(name, "result") == 0 ? COLUMN_LONG : COLUMN_TEXT};
+        columns[count++] = (struct column){
+            text_escaped(name),
+            strcmp(name, "result") == 0 || strcmp(name, "error") == 0 ? COLUMN_LONG : COLUMN_TEXT};
     struct table table = table_new(columns);
     while (count > 0)
         free((char *)columns[--count].heading);
-    for (json_t *row; (row = json_loadf(rows, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));
-         json_decref(row)) {
+    for (json_t *row; (row = sorter_next(rows)); json_decref(row)) {
         if (++count % ROWS_PER_TABLE == 0)
             table_flush(&table);
         json_object_foreach((json_t *)names, name, unused)
@@ -159,28 +196,23 @@ static void print_table(const json_t *names, FILE *rows)
     table_print(&table);
 }
 
-static void rewind_rows(const struct invocation *invocation, FILE *rows)
-{
-    if (fflush(rows) != 0 || ferror(rows) || fseek(rows, 0, SEEK_SET) != 0)
-        fail(invocation, EXIT_REFUSED, "cannot write a temporary file: %s", strerror(errno));
-}
-
 static void print_rows(const struct invocation *invocation, const struct heading *heading,
-                       FILE *rows)
+                       struct sorter *rows)
 {
     AUTO_JSON json_t *names = wants(invocation, "csv") ? json_object() : json_pack("{sn}", "id");
 
-    rewind_rows(invocation, rows);
     json_object_update(names, heading->columns);
-    for (const char *const *name = own_names; *name; name++)
-        json_object_set_new(names, *name, json_null());
+    json_object_update_new(names,
+                           json_pack("{snsnsnsn}", "state", "exit_code", "seconds", "peak_memory"));
+    if (json_object_size(heading->members) == 0)
+        json_object_set_new(names, "result", json_null());
     json_object_update(names, heading->members);
+    json_object_update(names, heading->used);
     /* Without a byte order mark, Excel does not read the file as UTF-8. */
     fputs(wants(invocation, "excel") ? "\ufeff" : "", stdout);
     (wants(invocation, "csv") ? print_csv : print_table)(names, rows);
     if (heading->overflowed)
         say("there are more than %d columns, and the rest are left out; --json has all", NAMES_MAX);
-    fclose(rows);
 }
 
 int view_results(struct invocation *invocation)
@@ -193,33 +225,31 @@ int view_results(struct invocation *invocation)
 
     AUTO_CLIENT struct client client = client_open(invocation);
     struct pages pages = {&client, invocation->request, .more = true};
-    struct heading heading = {json_object(), .members = json_object()};
-    FILE *rows = wants(invocation, "json") ? stdout : open_spool(invocation);
-    FILE *unsorted = wants(invocation, "sort") ? open_spool(invocation) : NULL;
+    struct heading heading = {invocation, json_object(), json_object(), json_object(),
+                              .program_times = json_object()};
+    struct sorter rows = sorter_new(invocation);
     int64_t missing = 0, first_missing = 0;
 
     json_object_set_new(invocation->request, "last_line", json_true());
     for (json_t *job; (job = pages_next(&pages));) {
         bool is_missing = !record_has_result(job) &&
-                          (json_get_bool(job, "output_deleted") ||
+                          ((json_get_bool(job, "output_deleted") && !json_get(job, "last_line")) ||
                            json_get_bool(job, "truncated") || json_get_bool(job, "output_missing"));
         if (is_missing && missing++ == 0)
             first_missing = json_get_integer(job, "id");
         if (is_missing)
             json_object_del(job, "last_line");
         AUTO_JSON json_t *row = row_of(&heading, job);
-        AUTO_FREE char *line = cell_text(row);
-        fprintf(unsorted ? unsorted : rows, "%s\n", line);
+        sorter_add(&rows, job, row);
     }
     if (!json_get(invocation->request, "after_id"))
         client_expect_label(&client);
-    if (unsorted) {
-        rewind_rows(invocation, unsorted);
-        sort_rows(invocation, flag_text(invocation, "sort"), unsorted, rows);
-        fclose(unsorted);
-    }
+    sorter_sort(&rows);
     if (!wants(invocation, "json"))
-        print_rows(invocation, &heading, rows);
+        print_rows(invocation, &heading, &rows);
+    for (json_t *row; (row = sorter_next(&rows)); json_decref(row))
+        print_json(row);
+    sorter_free(&rows);
     bool is_whole = client_check_label(&client, "they have no rows") && missing == 0 &&
                     (!heading.overflowed || wants(invocation, "json"));
     if (heading.unreadable > 1)
@@ -230,5 +260,7 @@ int view_results(struct invocation *invocation)
             missing, first_missing);
     json_decref(heading.columns);
     json_decref(heading.members);
+    json_decref(heading.used);
+    json_decref(heading.program_times);
     return is_whole ? EXIT_SUCCESS : EXIT_REFUSED;
 }

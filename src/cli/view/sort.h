@@ -1,10 +1,23 @@
-/* Sorting rows, which are JSON objects on the lines of a file, by one of their members. */
+/* The rows of `results`, in the order of --sort and then of their items. They wait in a file. */
 #pragma once
 
 #include "cli/command.h"
 
-/*
- * Copies the rows in order: numbers, then text, then empty cells. `-COLUMN` reverses the numbers
- * and the text. Exits if there are rows and none has the column.
- */
-void sort_rows(const struct invocation *invocation, const char *column, FILE *rows, FILE *out);
+struct sorter {
+    const struct invocation *invocation;
+    const char *column; /* or NULL */
+    int direction;
+    FILE *rows;
+    json_t *batches, *last_row;
+    struct sort_key *keys;
+    size_t count, taken;
+    bool has_column;
+};
+
+struct sorter sorter_new(const struct invocation *invocation);
+void sorter_add(struct sorter *sorter, const json_t *job, json_t *row);
+/* Call once all are added. Exits if no row has the column. */
+void sorter_sort(struct sorter *sorter);
+/* NULL after the last. */
+json_t *sorter_next(struct sorter *sorter);
+void sorter_free(struct sorter *sorter);

@@ -3,12 +3,14 @@
 
 #include "jobs/life.h"
 #include "jobs/revision.h"
+#include "store/items.h"
 
 enum submit_result {
     SUBMIT_REFUSED,
     SUBMIT_BLOCKED,   /* until there is room, which may never be; it can be withdrawn */
     SUBMIT_ASKING,    /* until a lookup is answered; it cannot */
     SUBMIT_DUPLICATE, /* `id` may have its key; see submission_disown() */
+    SUBMIT_KEPT,      /* its item keeps the job of the `verdict` */
     SUBMIT_STORING,
     SUBMIT_CHECKED, /* it was a dry run */
 };
@@ -17,6 +19,7 @@ enum submit_result {
 struct submission {
     const struct caller *caller;
     struct spec spec;
+    struct item item;
     bool dry_run;   /* it is only checked, as far as that takes neither the store nor the queue */
     int64_t others; /* a dry run stands for so many more jobs like it */
     /* Call admission_submit() again, or drop it. */
@@ -29,17 +32,19 @@ struct submission {
     enum job_state state;
     int64_t evicted; /* the job that had to make room, or 0 */
     bool duplicate_of_unique;
+    struct verdict verdict; /* if its item is resumed */
 
     /* The rest is this module's. */
     TAILQ_ENTRY(submission) link; /* among those that are blocked, or that wait for a lookup */
     struct claim *claims[2];      /* of its `key` and its `unique` */
+    struct judgement *judgement;  /* while the store is asked about its item */
     struct admission *blocked_in;
 };
 
 int admission_new(struct jobs *jobs, struct loop *loop, struct admission **result);
 void admission_load(struct admission *admission, struct db *db);
 
-/* Asks the store about its keys, ahead of its turn. */
+/* Asks the store about its keys and its item, ahead of its turn. Call once its spec is whole. */
 void admission_prepare(struct admission *admission, struct submission *submission);
 /* Decides now, and reserves the job's worker or its place in the queue while the store commits. */
 enum submit_result admission_submit(struct admission *admission, struct submission *submission);

@@ -109,12 +109,18 @@ static bool check_ulimits(const struct config *config UNUSED, struct candidate *
                letter);
 }
 
-static bool check_expiry(const struct config *config UNUSED, struct candidate *job,
-                         struct refusal *refusal)
+static bool check_current(const struct config *config UNUSED, struct candidate *job,
+                          struct refusal *refusal)
 {
+    if (spec_has(job->spec, FIELD_REPLACED))
+        return refuse(refusal, ERROR_WRONG_STATE,
+                      "job %" PRId64 " was replaced when its batch was given again", job->id);
     return !spec_has(job->spec, FIELD_EXPIRED) ||
-           refuse(refusal, ERROR_WRONG_STATE,
-                  "job %" PRId64 " has expired, and only its record is left", job->id);
+           refuse(
+               refusal, ERROR_WRONG_STATE,
+               "job %" PRId64
+               " has expired, and only its record is left; give it again, with --resume if it has a batch",
+               job->id);
 }
 
 static bool check_timeout(const struct config *config UNUSED, struct candidate *job,
@@ -270,7 +276,7 @@ static const struct {
     {check_pool, ANY_CHANGE | IN(START), 0},
     {check_group, IN(SUBMIT), 0},
     {check_ulimits, IN(SUBMIT), 0},
-    {check_expiry, IN(EDIT) | IN(RETRY), 0},
+    {check_current, IN(EDIT) | IN(RETRY), 0},
     {check_admins_acts, IN(EDIT) | IN(RETRY), 0},
     {check_admins_limits, 0, FIELD_BIT(LABELS)},
     {check_kind, 0,

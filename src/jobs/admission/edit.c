@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "jobs/admission/revise.h"
+#include "jobs/graph/gates.h"
 
 struct edit {
     struct write write;
@@ -58,6 +59,8 @@ static void take_edit(const struct edit *edit, const struct job_row *row)
             row->uid);
     if (!job || job_state_is_final(row->state))
         return;
+    if (spec_has(edit->changes, FIELD_LABELS))
+        gates_note_change(job);
     registry_update(
         jobs->registry, job,
         &dispatch_pool_for(jobs->dispatch, &row->spec, edit->reviser.config, NULL)->queue, row);

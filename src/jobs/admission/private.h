@@ -41,6 +41,12 @@ void claim_put(struct claim *claim);
 /* Unblocks each, and empties the list. */
 void submissions_unblock(struct submissions *waiting);
 
+/* judgement.c: whether the submission's item keeps its job. */
+void judgement_begin(struct admission *admission, struct submission *submission);
+/* Whether it has its verdict, or a refusal. If not, it is unblocked once it has. */
+bool judgement_is_in(struct submission *submission);
+void judgement_abandon(struct submission *submission);
+
 /* names.c */
 void names_load(struct admission *admission, struct db *db);
 /* Whether the store has the user's name. If not, the submission is unblocked once it has.

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "jobs/admission/private.h"
+#include "jobs/jobs.h"
 #include "store/records.h"
+#include "wire/digest.h"
 
 #define LONG_BACKLOG 64
 
@@ -90,14 +92,26 @@ static void apply_insert(struct write *write, struct db *db)
 {
     struct insertion *insertion = CONTAINER_OF(write, struct insertion, write);
 
+    const struct item *item = insertion->job.item;
+    struct verdict *verdict = &insertion->submission->verdict;
+
     rows_free(&insertion->rows);
     buffer_resize(&insertion->record, 0);
     refusal_clear(&insertion->submission->refusal);
     insertion->candidate.db = db;
     insertion->candidate.rows = &insertion->rows;
-    if (!admission_check(insertion->config, &insertion->candidate, &insertion->submission->refusal))
+    if (item->resumes)
+        *verdict = items_judge(db, insertion->job.uid, item, insertion->job.spec);
+    if (item->resumes && !verdict->cause)
+        refuse(&insertion->submission->refusal, ERROR_WRONG_STATE, "its item has a job");
+    if (insertion->submission->refusal.error ||
+        !admission_check(insertion->config, &insertion->candidate, &insertion->submission->refusal))
         return;
     change_insert(db, &insertion->job);
+    if (verdict->id) {
+        items_replace(db, verdict, item, insertion->job.id);
+        rows_add_predecessors(db, insertion->job.id, &insertion->rows);
+    }
     store_note_insert(insertion->candidate.store, insertion->job.id);
     hooks_insert_for_job(db, insertion->job.id, &insertion->hooks, &insertion->rows);
     if (insertion->wants_record)
@@ -139,6 +153,11 @@ static void set_claims(struct submission *submission, int64_t from, int64_t to)
             submission->claims[i]->job = to;
 }
 
+static bool is_kept(const struct submission *submission)
+{
+    return submission->item.resumes && !submission->verdict.cause;
+}
+
 static void inserted(struct write *write, const char *failure)
 {
     AUTO_FREE struct insertion *insertion = CONTAINER_OF(write, struct insertion, write);
@@ -150,7 +169,11 @@ static void inserted(struct write *write, const char *failure)
     if (failure)
         refuse_for_storage(&submission->refusal, failure);
     settle_evicted(jobs, submission);
+    job_template(job)->user->dependencies -= spec_dependency_count(&submission->spec);
     if (!submission->refusal.error) {
+        struct job *replaced = registry_find_open(jobs->registry, submission->verdict.id);
+        if (replaced)
+            job_cancel(jobs, replaced, NULL, NULL);
         job_pool(job)->stats->submitted++;
         job_pool(job)->stats->finished[JOB_DISCARDED] += discarded;
         job_announce(jobs, job, &insertion->record);
@@ -169,13 +192,15 @@ static void inserted(struct write *write, const char *failure)
     buffer_free(&insertion->record);
     config_unref(&insertion->config);
     insertion->admission->last_answered_id = submission->id;
-    if (failure || !insertion->candidate.duplicate) {
+    if (failure || !(insertion->candidate.duplicate || is_kept(submission))) {
         submission->stored(submission);
         return;
     }
-    /* A retry has brought back a job with the same `unique` since the store was asked. */
+    /* Since the store was asked, its item has got a job, or a retry has brought back one with the
+     * same `unique`. */
     set_claims(submission, submission->id, 0);
-    submission->claims[1]->job = insertion->candidate.duplicate;
+    if (insertion->candidate.duplicate)
+        submission->claims[1]->job = insertion->candidate.duplicate;
     refusal_clear(&submission->refusal);
     submission->unblocked(submission);
 }
@@ -190,7 +215,7 @@ static enum submit_result store_job(struct admission *admission, struct submissi
         .submission = submission,
         .loaded = job,
         .job = {row->id, row->uid, submission->caller->gid, row->state, row->queued_at, row->due_at,
-                .spec = spec},
+                .spec = spec, .item = &submission->item},
         .config = config_ref(dispatch_config(jobs->dispatch)),
         .candidate = candidate_for(jobs, submission, job_pool(job)),
         .wants_record = jobs_are_observed(jobs),
@@ -203,6 +228,8 @@ static enum submit_result store_job(struct admission *admission, struct submissi
     if (!job_template(job)->first_id)
         job_template(job)->first_id = row->id;
     insertion->job.template = job_template(job)->first_id;
+    /* Until they are linked, the quota has to count them this way. */
+    job_template(job)->user->dependencies += spec_dependency_count(spec);
     insertion->candidate.id = submission->id = row->id;
     submission->state = row->state;
     set_claims(submission, 0, row->id);
@@ -315,8 +342,6 @@ static enum submit_result accept_job(struct admission *admission, struct submiss
     bool waits = held || spec_dependency_count(spec) > 0 || due_at > now;
 
     spec_set_text(spec, FIELD_POOL, pool->settings->name);
-    if (spec_has(spec, FIELD_KEY) && spec_number(spec, FIELD_TRANSIENT_KEY) == 0)
-        spec_set_number(spec, FIELD_DIGEST, spec_digest(spec));
     dispatch_settle(jobs->dispatch);
     struct job_row row = {++jobs->last_id,
                           submission->caller->uid,
@@ -348,6 +373,16 @@ static enum submit_result decide(struct admission *admission, struct submission 
 {
     struct jobs *jobs = admission->jobs;
 
+    if (!judgement_is_in(submission))
+        return SUBMIT_ASKING;
+    if (submission->refusal.error)
+        return SUBMIT_REFUSED;
+    if (is_kept(submission)) {
+        submission->id = submission->verdict.id;
+        if (submission->verdict.has_moved && !submission->dry_run)
+            items_move(jobs->store, submission->id, &submission->item, &submission->spec);
+        return SUBMIT_KEPT;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(submission->claims); i++) {
         struct claim *claim = submission->claims[i];
         if (claim && !claim->known) {
@@ -427,6 +462,11 @@ void admission_prepare(struct admission *admission, struct submission *submissio
         spec_set_text(spec, FIELD_POOL, DEFAULT_POOL);
     owner_store(submission->caller, spec);
     spec_set_number(spec, FIELD_PROGRAM, spec_program(spec));
+    if (spec_has(spec, FIELD_BATCH) ||
+        (spec_has(spec, FIELD_KEY) && spec_number(spec, FIELD_TRANSIENT) == 0))
+        spec_set_number(spec, FIELD_DIGEST, digest_of(spec));
+    if (submission->item.resumes)
+        judgement_begin(admission, submission);
     for (int unique = 0; unique < 2; unique++) {
         const char *key = spec_text(spec, unique ? FIELD_UNIQUE : FIELD_KEY);
         if (key && !submission->dry_run)
@@ -446,6 +486,8 @@ void submission_free(struct submission *submission)
     if (submission->blocked_in)
         dispatch_wake(submission->blocked_in->jobs->dispatch);
     unblock(submission);
+    judgement_abandon(submission);
+    free(submission->item.name);
     spec_free(&submission->spec);
     refusal_clear(&submission->refusal);
     for (size_t i = 0; i < ARRAY_SIZE(submission->claims); i++)

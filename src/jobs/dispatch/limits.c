@@ -90,7 +90,9 @@ bool dispatch_limit(struct dispatch *dispatch, const struct caller *caller, cons
                       name);
 
     struct job_label *label = label_get(dispatch->registry, user ? user->uid : caller->uid, text);
-    set_for(dispatch, caller, label, most, for_batch, refusal);
+    /* A batch without -j lifts only a limit that it has set itself. */
+    if (most || !for_batch || label->for_batch)
+        set_for(dispatch, caller, label, most, for_batch, refusal);
     label_put(dispatch->registry, label);
     return !refusal->error;
 }

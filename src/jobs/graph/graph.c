@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "jobs/graph/gates.h"
 #include "loop/alarm.h"
 
 /* After so many, other clients' writes have their turn. */
@@ -29,6 +30,7 @@ struct graph {
     const struct graph_hooks *hooks;
     void *data;
     struct alarms *by_wall_clock, *by_boot_clock;
+    struct gates *gates;
     LIST_HEAD(, dependency) outcomes;
     struct write barrier;
     bool busy;
@@ -45,7 +47,8 @@ static void ring(struct alarm *alarm)
 int graph_new(struct registry *registry, struct loop *loop, struct store *store,
               const struct graph_hooks *hooks, void *data, struct graph **result)
 {
-    struct graph *graph = *result = CLONE((struct graph){registry, store, hooks, .data = data});
+    struct graph *graph = *result = CLONE((struct graph){
+        registry, store, hooks, data, .gates = gates_new(registry, store, hooks, data)});
     int r = alarms_new(loop, CLOCK_REALTIME, ring, &graph->by_wall_clock);
     return r < 0 ? r : alarms_new(loop, CLOCK_BOOTTIME, ring, &graph->by_boot_clock);
 }
@@ -92,7 +95,9 @@ void graph_link(struct graph *graph, const struct rows *rows)
         const struct dependency_row *row = &rows->dependencies[i];
         struct job *job = registry_find_open(graph->registry, row->job);
         struct job *parent = registry_find(graph->registry, row->parent);
-        if (!job)
+        if (job && row->label)
+            gates_add(graph->gates, job, row);
+        if (!job || row->label)
             continue;
 
         struct dependency *dependency = CLONE((struct dependency){.job = job,
@@ -113,21 +118,26 @@ void graph_unlink(struct graph *graph, struct job *job)
     struct dependency *dependency, *next;
 
     graph_set_due(graph, job, NAN, false);
+    gates_remove(job);
     LIST_FOREACH_SAFE(dependency, &job->dependencies, of_job, next)
         forget(dependency);
 }
 
 bool graph_blocks(const struct job *job)
 {
-    return job->due || !LIST_EMPTY(&job->dependencies);
+    return job->due || !LIST_EMPTY(&job->dependencies) ||
+           (job->gate && gates_awaited(job, &(int64_t){0}));
 }
 
 void graph_parents(const struct job *job, struct ids *parents)
 {
     const struct dependency *dependency;
+    int64_t labelled;
 
     LIST_FOREACH(dependency, &job->dependencies, of_job)
         ids_add(parents, dependency->parent);
+    if (gates_awaited(job, &labelled) && labelled)
+        ids_add(parents, labelled);
 }
 
 struct ranked {
@@ -197,14 +207,14 @@ void graph_carry_out(struct graph *graph)
 {
     if (graph->busy)
         return;
-    for (int i = 0; graph_has_outcomes(graph) && i < OUTCOMES_PER_COMMIT; i++)
+    for (int i = 0; !LIST_EMPTY(&graph->outcomes) && i < OUTCOMES_PER_COMMIT; i++)
         carry_out(graph, LIST_FIRST(&graph->outcomes));
-    graph->busy = graph_has_outcomes(graph);
+    graph->busy = !LIST_EMPTY(&graph->outcomes);
     if (graph->busy)
         store_write(graph->store, &graph->barrier, 0, NULL, outcomes_stored);
 }
 
 bool graph_has_outcomes(const struct graph *graph)
 {
-    return !LIST_EMPTY(&graph->outcomes);
+    return !LIST_EMPTY(&graph->outcomes) || gates_are_moving(graph->gates);
 }

@@ -29,6 +29,7 @@ struct job_label {
     size_t references; /* one for each template */
     size_t unfinished;
     struct batch *batch; /* if it has hooks */
+    LIST_HEAD(, gate) gates;
     struct user *user;
     char text[];
 };
@@ -62,6 +63,7 @@ struct job {
     RB_ENTRY(job) by_id;
     LIST_HEAD(, watcher) watchers;
     LIST_HEAD(, dependency) dependencies, dependents;
+    struct gate *gate;         /* if it waits for a label */
     struct due *due;           /* while it waits for a time */
     struct write *start_write; /* the write that says that it has started, until that is stored */
     uint32_t attempt, retried;

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "server/ops/ops.h"
 #include "server/selection.h"
-#include "store/open_batches.h"
+#include "store/batches.h"
 
 #define JOBS_PER_STEP 1000
 
@@ -202,7 +202,7 @@ static void cleaned(struct revision *revision)
     const struct selection *selection = &CONTAINER_OF(revision, struct act, revision)->selection;
 
     if (selection->query.filter.after_id == 0)
-        open_batches_clean(selection->request->connection->server->store, &selection->query.filter);
+        batches_clean(selection->request->connection->server->store, &selection->query.filter);
     reply(revision);
 }
 

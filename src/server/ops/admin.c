@@ -1,7 +1,6 @@
-/* The ops that change the settings of the daemon, a pool or a batch. */
+/* The ops that change the settings of the daemon or a pool. */
 
 #include "server/ops/ops.h"
-#include "store/open_batches.h"
 
 static const char *pool_name(const struct request *request)
 {
@@ -37,7 +36,7 @@ static void stored(struct write *barrier, const char *failure)
         request_reply(request);
 }
 
-static void request_reply_when_stored(struct request *request)
+void request_reply_when_stored(struct request *request)
 {
     struct pending_reply *pending = request_state(request, sizeof(*pending), NULL);
     pending->request = request;
@@ -51,71 +50,6 @@ static void set_paused(struct request *request, bool paused)
         request_reply_when_stored(request);
     else
         refuse_pool(request);
-}
-
-void op_limit(struct request *request)
-{
-    const json_t *json = request->json;
-    struct connection *connection = request->connection;
-
-    if (dispatch_limit(connection->server->jobs->dispatch, &connection->caller,
-                       json_string_value(json_get(json, "user")), json_get_text(json, "label"),
-                       (size_t)MIN(json_get_integer(json, "most"), INT32_MAX),
-                       json_get_bool(json, "for_batch"), &request->refusal))
-        request_reply_when_stored(request);
-    else
-        request_refuse(request, &request->refusal);
-}
-
-/* That a batch is open is stored with its first job, at the latest. */
-void op_batch(struct request *request)
-{
-    const struct connection *connection = request->connection;
-    const char *label = json_get_text(request->json, "label");
-    AUTO_BUFFER struct buffer labels = {0};
-
-    if (json_get_bool(request->json, "complete")) {
-        open_batches_remove(connection->server->store, connection->caller.uid, label);
-        request_reply_when_stored(request);
-        return;
-    }
-    if (json_get(request->json, "labels"))
-        json_print(&labels, json_get(request->json, "labels"));
-    open_batches_add(connection->server->store, connection->caller.uid, label, labels.data);
-    request_reply(request);
-}
-
-struct hooks_request {
-    struct revision revision;
-    struct request *request;
-};
-
-static void hooked(struct revision *revision)
-{
-    struct request *request = CONTAINER_OF(revision, struct hooks_request, revision)->request;
-
-    if (revision->refusal.error)
-        request_refuse(request, &revision->refusal);
-    else
-        request_reply(request);
-    refusal_clear(&revision->refusal);
-}
-
-void op_hook(struct request *request)
-{
-    struct connection *connection = request->connection;
-    struct admission *admission = connection->server->jobs->admission;
-    const char *label = json_get_text(request->json, "label");
-
-    if (!json_get(request->json, "on_failure") && !json_get(request->json, "on_finish")) {
-        admission_complete_batch(admission, connection->caller.uid, label);
-        request_reply_when_stored(request);
-        return;
-    }
-    struct hooks_request *hooks = request_state(request, sizeof(*hooks), NULL);
-    *hooks = (struct hooks_request){.revision.done = hooked, .request = request};
-    admission_hook_batch(admission, &hooks->revision, &connection->caller, connection, label,
-                         request->json);
 }
 
 void op_restart(struct request *request)

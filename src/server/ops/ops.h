@@ -10,6 +10,7 @@ enum op_flag {
     OP_JOB_FIELDS = 2,
     OP_FILTERS = 4,
     OP_SELECTOR = 8,
+    OP_CURRENT = 16, /* it is not for jobs that have been replaced */
 };
 
 struct param {
@@ -24,7 +25,7 @@ struct op {
     const char *name;
     op_fn *start;
     unsigned flags;
-    struct param params[10]; /* ends with an empty one */
+    struct param params[12]; /* ends with an empty one */
 };
 
 op_fn op_hello, op_status, op_metrics, op_events, op_history, op_usage;
@@ -32,7 +33,7 @@ op_fn op_submit, op_defaults, op_edit;
 op_fn op_show, op_list, op_log, op_follow, op_forget, op_wait;
 op_fn op_cancel, op_hold, op_release, op_signal, op_requeue, op_retry, op_clean;
 op_fn op_expedite, op_drain, op_undrain;
-op_fn op_batch, op_batches, op_limit, op_hook, op_input, op_restart;
+op_fn op_batch, op_recall, op_batches, op_limit, op_hook, op_input, op_restart;
 op_fn op_pause, op_resume, op_set, op_reload;
 
 /* Gives the request its op, or a refusal. */
@@ -42,6 +43,8 @@ bool op_is_pipelined(const struct op *op);
 /* A submission's work that can begin as soon as it is read. */
 void submit_prepare(struct request *request);
 
+/* Replies once all earlier writes are stored. It takes the request's state. */
+void request_reply_when_stored(struct request *request);
 /* The configured pool that the request names. If there is none, the request is refused. */
 const struct pool_config *request_pool(struct request *request);
 /* Adds to the record that was written last why its job is not running yet. */

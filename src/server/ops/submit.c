@@ -3,6 +3,7 @@
 
 #include "server/follow.h"
 #include "server/ops/ops.h"
+#include "wire/digest.h"
 
 struct submit {
     struct submission submission;
@@ -24,7 +25,7 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
     const struct spec *spec = &submit->submission.spec;
 
     request_reply(submit->request);
-    if (spec_number(spec, FIELD_FOLLOW) > 0)
+    if (spec_number(spec, FIELD_FOLLOW) > 0 && !submit->submission.dry_run)
         follow_start(submit->request->connection,
                      &(struct follow){
                          .position = {.id = submit->submission.id, .attempt = 1},
@@ -60,6 +61,8 @@ static void stored(struct submission *submission)
     }
     struct buffer *out =
         begin_reply(submit, submission->state, spec_text(&submission->spec, FIELD_POOL));
+    if (submission->verdict.id)
+        json_put_integer(out, "replaces", submission->verdict.id);
     if (submission->evicted)
         json_put_integer(out, "discarded", submission->evicted);
     put_reason(out, submit->request->connection->server->jobs, submission->id);
@@ -74,7 +77,7 @@ static void duplicate_fetched(struct request *request, const struct job_summary 
     const struct spec *spec = &submit->submission.spec;
 
     if (job && !submit->submission.duplicate_of_unique && !isnan(job->digest) &&
-        job->digest != spec_digest(spec)) {
+        job->digest != digest_of(spec)) {
         request_fail(
             request, ERROR_BAD_REQUEST,
             "job %" PRId64
@@ -89,13 +92,42 @@ static void duplicate_fetched(struct request *request, const struct job_summary 
     }
 }
 
+static void reply_as_kept(struct request *request, const struct job_summary *job,
+                          const char *record UNUSED)
+{
+    struct submit *submit = request->state;
+    const struct verdict *verdict = &submit->submission.verdict;
+    struct buffer *out = begin_reply(submit, job ? job->state : verdict->state, verdict->pool);
+
+    json_put_bool(out, "duplicate", true);
+    json_put_bool(out, "kept", !verdict->is_own);
+    json_put_integer(out, "number", verdict->number);
+    json_put_number(out, "started_at", verdict->started_at);
+    reply_and_follow(submit, job ? job->attempt : verdict->attempt, false);
+}
+
+static void reply_as_checked(struct request *request, const struct verdict *verdict)
+{
+    struct buffer *out = request_begin_reply(request);
+
+    if (verdict->cause)
+        json_put_word(out, "cause", verdict->cause);
+    if (verdict->id) {
+        json_put_integer(out, "replaces", verdict->id);
+        json_put_integer(out, "number", verdict->number);
+    }
+    request_reply(request);
+}
+
 void op_submit(struct request *request)
 {
     struct submit *submit = request->state;
 
-    if (request->input.size > 0)
+    if (request->input.size > 0) {
         spec_set_bytes(&submit->submission.spec, FIELD_STDIN, request->input.data,
                        request->input.size);
+        admission_prepare(request->connection->server->jobs->admission, &submit->submission);
+    }
     buffer_free(&request->input);
     request->parked = request->connection->server->frozen;
     if (request->parked)
@@ -112,8 +144,18 @@ void op_submit(struct request *request)
     case SUBMIT_DUPLICATE:
         request_try_fetch(request, submit->submission.id, duplicate_fetched);
         break;
+    case SUBMIT_KEPT:
+        /* A job that is followed has to be at its right attempt, and its events must not pass
+         * earlier replies. */
+        if (spec_number(&submit->submission.spec, FIELD_FOLLOW) > 0 &&
+            (!job_state_is_final(submit->submission.verdict.state) ||
+             !TAILQ_EMPTY(&request->connection->underway)))
+            request_fetch(request, submit->submission.id, reply_as_kept);
+        else
+            reply_as_kept(request, NULL, NULL);
+        break;
     case SUBMIT_CHECKED:
-        request_reply(request);
+        reply_as_checked(request, &submit->submission.verdict);
         break;
     case SUBMIT_STORING:
         request_proceed(request);
@@ -138,6 +180,18 @@ static void take_parent(struct spec *spec, const struct job *parent, int64_t id)
     if (parent && parent->task.shape->preemptible && !spec_has(spec, FIELD_PREEMPTIBLE) &&
         !spec_has(spec, FIELD_PAYLOAD))
         spec_set_number(spec, FIELD_PREEMPTIBLE, 1);
+}
+
+static struct item read_item(const json_t *request)
+{
+    return (struct item){json_get(request, "item") ? xstrdup(json_get_text(request, "item")) : NULL,
+                         json_get_integer(request, "number"),
+                         json_get_integer(request, "call"),
+                         json_get_bool(request, "resume"),
+                         json_get_bool(request, "force"),
+                         json_get_bool(request, "keep_failure"),
+                         json_get_number(request, "changed_at"),
+                         json_get_number(request, "missing_at")};
 }
 
 void submit_prepare(struct request *request)
@@ -165,6 +219,14 @@ void submit_prepare(struct request *request)
                "submit needs one of \"argv\", \"command\" and \"payload\"");
         return;
     }
+    submit->submission.item = read_item(request->json);
+    if (submit->submission.item.name
+            ? !spec_has(spec, FIELD_BATCH)
+            : spec_has(spec, FIELD_BATCH) || submit->submission.item.resumes) {
+        refuse(&request->refusal, ERROR_BAD_REQUEST,
+               "\"batch\" and \"item\" go together, and \"resume\" needs both");
+        return;
+    }
     /* A handler never sees the environment, so its secrets are not stored. */
     if (spec_has(spec, FIELD_PAYLOAD))
         spec_unset(spec, FIELD_ENV);
@@ -174,7 +236,8 @@ void submit_prepare(struct request *request)
         take_parent(spec,
                     registry_find_open(connection->server->jobs->registry, connection->within),
                     connection->within);
-    admission_prepare(connection->server->jobs->admission, &submit->submission);
+    if (request->missing == 0)
+        admission_prepare(connection->server->jobs->admission, &submit->submission);
 }
 
 void op_defaults(struct request *request)

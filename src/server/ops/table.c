@@ -14,9 +14,17 @@
 #define SELECTS (OP_FILTERS | OP_SELECTOR)
 
 static const struct param filter_params[] = {
-    OPTIONAL("pool", &value_text), OPTIONAL("state", &value_states), OPTIONAL("label", &value_text),
-    OPTIONAL("ids", &value_ids),   OPTIONAL("user", &value_text),    OPTIONAL("since", &value_time),
-    OPTIONAL("all", &value_bool),  OPTIONAL("except", &value_id),    {0},
+    OPTIONAL("pool", &value_text),
+    OPTIONAL("state", &value_states),
+    OPTIONAL("label", &value_text),
+    OPTIONAL("ids", &value_ids),
+    OPTIONAL("user", &value_text),
+    OPTIONAL("since", &value_time),
+    OPTIONAL("all", &value_bool),
+    OPTIONAL("except", &value_id),
+    OPTIONAL("where", &value_settings),
+    OPTIONAL("call", &value_id),
+    {0},
 };
 
 static const struct op ops[] = {
@@ -24,9 +32,12 @@ static const struct op ops[] = {
      op_submit,
      OP_JOB_FIELDS,
      {OPTIONAL("stdin_size", &value_count), OPTIONAL("dry_run", &value_bool),
-      OPTIONAL("count", &value_id)}},
+      OPTIONAL("count", &value_id), OPTIONAL("item", &value_text), OPTIONAL("number", &value_id),
+      OPTIONAL("call", &value_id), OPTIONAL("resume", &value_bool), OPTIONAL("force", &value_bool),
+      OPTIONAL("keep_failure", &value_bool), OPTIONAL("changed_at", &value_time),
+      OPTIONAL("missing_at", &value_time)}},
     {"defaults", op_defaults, .flags = OP_JOB_FIELDS},
-    {"edit", op_edit, SELECTS, {REQUIRED("changes", &value_fields)}},
+    {"edit", op_edit, SELECTS | OP_CURRENT, {REQUIRED("changes", &value_fields)}},
     {"hello", op_hello, 0, {OPTIONAL("descriptors", &value_bool)}},
     {"status", op_status, .flags = 0},
     {"metrics", op_metrics, .flags = 0},
@@ -45,12 +56,18 @@ static const struct op ops[] = {
       OPTIONAL("last_line", &value_bool), OPTIONAL("ids_only", &value_bool),
       OPTIONAL("as_lines", &value_bool), OPTIONAL("only", &value_labels),
       OPTIONAL("shared", &value_bool)}},
-    {"batches", op_batches, 0, {OPTIONAL("label", &value_text)}},
+    {"batches", op_batches, 0, {OPTIONAL("label", &value_text), OPTIONAL("all", &value_bool)}},
+    {"recall",
+     op_recall,
+     0,
+     {REQUIRED("label", &value_text), REQUIRED("id_columns", &value_names),
+      OPTIONAL("directory", &value_directory), OPTIONAL("key", &value_text)}},
     {"batch",
      op_batch,
      0,
      {REQUIRED("label", &value_text), OPTIONAL("labels", &value_labels),
-      OPTIONAL("complete", &value_bool)}},
+      OPTIONAL("complete", &value_bool), OPTIONAL("directory", &value_directory),
+      OPTIONAL("id_columns", &value_names)}},
     {"limit",
      op_limit,
      0,
@@ -81,9 +98,9 @@ static const struct op ops[] = {
       OPTIONAL("env", &value_env), OPTIONAL("set_env", &value_variables),
       OPTIONAL("umask", &value_umask), OPTIONAL("name", &value_text)}},
     {"forget", op_forget, 0, {REQUIRED("id", &value_id)}},
-    {"wait", op_wait, SELECTS, {OPTIONAL("timeout", &value_duration)}},
+    {"wait", op_wait, SELECTS | OP_CURRENT, {OPTIONAL("timeout", &value_duration)}},
     {"cancel", op_cancel, .flags = SELECTS},
-    {"retry", op_retry, SELECTS, {OPTIONAL("changes", &value_fields)}},
+    {"retry", op_retry, SELECTS | OP_CURRENT, {OPTIONAL("changes", &value_fields)}},
     {"requeue", op_requeue, .flags = SELECTS},
     {"clean", op_clean, SELECTS, {OPTIONAL("expired_only", &value_bool)}},
     {"hold", op_hold, .flags = SELECTS},
@@ -163,7 +180,7 @@ static bool has_selector(const json_t *json)
 {
     return json_get(json, "ids") || json_get(json, "pool") || json_get(json, "state") ||
            json_get(json, "label") || json_get(json, "user") || json_get(json, "since") ||
-           json_get_bool(json, "all");
+           json_get(json, "where") || json_get_bool(json, "all");
 }
 
 static bool check_members(const struct op *op, json_t *json, struct refusal *refusal)

@@ -1,6 +1,10 @@
 #include "slurm/submit/dependency.h"
 
+#include "base/units.h"
 #include "slurm/report/jobs.h"
+
+#define INCOMPLETE                                                                                 \
+    "Job dependency problem: array %s lacks tasks, since its sbatch was stopped or is still submitting"
 
 static json_t *list_under(json_t *object, const char *key)
 {
@@ -12,6 +16,27 @@ static json_t *list_under(json_t *object, const char *key)
 static void append_under(json_t *object, const char *key, const json_t *job)
 {
     json_array_append(list_under(object, key), json_get(job, "id"));
+}
+
+/* What stands for all the tasks of the caller's array in `after`; or NULL if the text names none.
+ */
+static json_t *find_array(struct call *call, const char *text)
+{
+    int64_t id;
+
+    if (parse_integer(text, 1, INT64_MAX, &id) < 0)
+        return NULL;
+
+    json_t *request = array_selector(id);
+    json_object_set_new(request, "all", json_true());
+
+    AUTO_JSON json_t *reply = call_ask(call, "batches", request);
+    const json_t *row = json_array_get(json_get(reply, "batches"), 0);
+    if (json_get_bool(row, "incomplete"))
+        die(INCOMPLETE, text);
+    return row ? json_pack("{sOsO}", "label", json_get(row, "label"), "last_id",
+                           json_get(row, "last_id"))
+               : NULL;
 }
 
 /* The ids that stand for an array's tasks that retention has deleted, or NULL. Without these, a
@@ -33,7 +58,7 @@ static json_t *find_expired(struct call *call, const char *text, const json_t *j
 
 /* A task that has no counterpart waits for all the parents, or else it would wait for nothing. */
 static void add_counterparts(struct dependency *dependency, const struct indexes *tasks,
-                             const json_t *jobs, const json_t *expired)
+                             const json_t *jobs, const json_t *expired, json_t *array)
 {
     AUTO_JSON json_t *by_index = json_object();
     AUTO_JSON json_t *all = json_array();
@@ -47,6 +72,10 @@ static void add_counterparts(struct dependency *dependency, const struct indexes
     }
     json_array_foreach(expired, i, job)
         json_array_append(all, job);
+    if (array) {
+        json_array_clear(all);
+        json_array_append(all, array);
+    }
     for (i = 0; i < tasks->count; i++) {
         AUTO_FREE char *index = xasprintf("%" PRId64, (int64_t)tasks->items[i]);
         json_t *own = json_get(by_index, index);
@@ -76,6 +105,13 @@ static void add_parents(struct call *call, struct dependency *dependency, const 
         die("--dependency %s:%s cannot be honoured: a job cannot wait for a time after another's start",
             type, id);
 
+    AUTO_JSON json_t *array = find_array(call, id);
+    bool is_by_index = tasks->count && strcasecmp(type, "aftercorr") == 0;
+    if (array && types[kind].field && !is_by_index && strcasecmp(type, "afternotok") != 0) {
+        json_array_append(list_under(dependency->fields, types[kind].field), array);
+        return;
+    }
+
     AUTO_JSON json_t *jobs = jobs_named(call, id, "");
     AUTO_JSON json_t *expired = find_expired(call, id, jobs);
     size_t count = json_array_size(jobs) + json_array_size(expired);
@@ -85,11 +121,15 @@ static void add_parents(struct call *call, struct dependency *dependency, const 
     if (types[kind].field && json_get_bool(first, "shared"))
         die("--dependency %s:%s cannot be honoured: that job is %s's, and a job can wait only for its own user's",
             type, id, json_get_text(first, "user"));
+    /* An array's first task gets the label only once it has its id. */
+    if (!array && !strchr(id, '_') && job_array_index(first) >= 0 && !job_note(first, "array_id") &&
+        !json_get_bool(first, "shared"))
+        die(INCOMPLETE, id);
     if (count > 1 && strcasecmp(type, "afternotok") == 0)
         die("--dependency afternotok:%s cannot be honoured: a job cannot wait for just any task of an array to fail; use afterany",
             id);
-    if (tasks->count && strcasecmp(type, "aftercorr") == 0) {
-        add_counterparts(dependency, tasks, jobs, expired);
+    if (is_by_index) {
+        add_counterparts(dependency, tasks, jobs, expired, array);
         return;
     }
     json_array_foreach(jobs, i, job) {
@@ -139,9 +179,23 @@ void dependency_add_namesakes(struct call *call, struct dependency *dependency, 
     AUTO_SEARCH struct search search = search_begin(
         call, json_pack("{sbso}", "all", true, "state", slurm_states_list(SLURM_UNFINISHED)), "");
 
-    for (json_t *job; (job = search_next(&search));)
-        if (json_get_integer(job, "id") < before && strcmp(json_get_text(job, "name"), name) == 0)
+    AUTO_JSON json_t *arrays = json_object();
+    const char *id;
+    json_t *array;
+
+    for (json_t *job; (job = search_next(&search));) {
+        if (json_get_integer(job, "id") >= before || strcmp(json_get_text(job, "name"), name) != 0)
+            continue;
+        if (!job_note(job, "array_id")) {
             append_under(dependency->fields, "after_any", job);
+            continue;
+        }
+        array = array_selector(job_array_id(job));
+        json_object_set(array, "last_id", json_get(job, "id"));
+        json_object_set_new(arrays, job_note(job, "array_id"), array);
+    }
+    json_object_foreach(arrays, id, array)
+        json_array_append(list_under(dependency->fields, "after_any"), array);
 }
 
 void dependency_free(struct dependency *dependency)

@@ -1,4 +1,4 @@
-/* --dependency, as the ids of the jobs to wait for. What cannot be honoured exits. */
+/* --dependency, as the jobs and the arrays to wait for. What cannot be honoured exits. */
 #pragma once
 
 #include "slurm/call.h"

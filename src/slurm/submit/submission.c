@@ -106,7 +106,7 @@ static json_t *task_fields(const struct submission *submission, size_t task)
     if (task == 0)
         json_object_update(variables, json_get(submission->mail, "set_env"));
     else
-        json_object_update_new(fields, json_pack("{sssbso}", "op", "submit", "transient_key", true,
+        json_object_update_new(fields, json_pack("{sssbso}", "op", "submit", "transient", true,
                                                  "key", array_task_key(submission->id, index)));
     return fields;
 }
@@ -245,6 +245,7 @@ static void complete_array(struct submission *submission)
     AUTO_JSON json_t *array = array_selector(submission->id);
     json_t *label = json_get(array, "label"), *request = submission->request;
 
+    json_decref(demand(submission, "batch", json_pack("{sO}", "label", label)));
     json_object_set_new(request, "labels", json_pack("[O]", label));
     edit_task(submission, 0, json_pack("{s[O]}", "labels", label));
     submit_rest(submission);
@@ -278,6 +279,11 @@ static void complete(struct submission *submission, bool paths_are_final)
     client_take_signal(&submission->call->client);
     if (submission->call->client.signal)
         give_up(submission, "it was interrupted");
+    if (submission->tasks->count) {
+        json_t *batch = whole(submission);
+        json_object_set_new(batch, "complete", json_true());
+        json_decref(demand(submission, "batch", batch));
+    }
     if (!call_option(submission->call, "hold"))
         json_decref(demand(submission, "release", whole(submission)));
 }
