@@ -180,35 +180,49 @@ void change_progress(struct db *db, int64_t id, const struct progress *progress)
            SQL_REAL(progress->started_at), SQL_TEXT(progress->holding));
 }
 
+/* The first values of the statement below. */
+#define FINISH_VALUES 7
+
 /*
  * Any failure rolls the whole transaction back. With OR FAIL, and no function that could fail,
  * SQLite saves itself copying each page to undo this statement alone.
  */
+static void write_finish(struct buffer *sql)
+{
+    const struct outcome *o = &(struct outcome){0};
+    int count = FINISH_VALUES;
+
+    buffer_add_text(
+        sql,
+        "UPDATE OR FAIL jobs SET state = ?2, finished_at = ?5, started_at = iif(?3, coalesce(?4, started_at, ?5), NULL),"
+        " output_size = output_size + ?6, input_size = input_size + ?7");
+#define ATTEMPT(column, unset, json, value)                                                        \
+    if ((value).type)                                                                              \
+        buffer_printf(sql, ", " column " = ?%d", ++count);
+#include "store/attempts.def"
+    buffer_add_text(sql, " WHERE id = ?1 AND state <= 2");
+}
+
 bool change_finish(struct db *db, int64_t id, const struct outcome *o)
 {
     const char *text = o->error ? o->error : o->result;
+    struct bound values[FINISH_VALUES + 32] = {
+        SQL_INT(id),
+        SQL_INT(o->state),
+        SQL_INT(o->ran),
+        SQL_REAL(o->started_at),
+        SQL_REAL(o->finished_at),
+        SQL_INT(o->bytes[STREAM_STDOUT] + o->bytes[STREAM_STDERR] + o->kept_beyond_bytes),
+        SQL_INT(text ? (int64_t)strlen(text) : 0)};
+    size_t count = FINISH_VALUES;
 
-    db_run(db,
-           "UPDATE OR FAIL jobs SET state = ?2, finished_at = ?5,"
-           " started_at = iif(?3, coalesce(?4, started_at, ?5), NULL), exit_code = ?6, signal = ?7,"
-           " cpu_user = ?8, cpu_system = ?9, max_rss = ?10, stdout_bytes = ?11, stderr_bytes = ?12,"
-           " output_size = output_size + ?11 + ?12, truncated = ?13, error = ?14, result = ?15,"
-           " leftovers = ?16, peak_memory = ?17, out_of_memory = ?18,"
-           " input_size = input_size + ?19 WHERE id = ?1 AND state <= 2",
-           SQL_INT(id), SQL_INT(o->state), SQL_INT(o->ran), SQL_REAL(o->started_at),
-           SQL_REAL(o->finished_at), SQL_INT_IF(o->exit_code >= 0, o->exit_code),
-           SQL_INT_IF(o->signal > 0, o->signal), SQL_REAL(o->cpu_user), SQL_REAL(o->cpu_system),
-           SQL_INT_IF(o->max_rss >= 0, o->max_rss), SQL_INT(o->bytes[STREAM_STDOUT]),
-           SQL_INT(o->bytes[STREAM_STDERR]), SQL_INT(o->truncated), SQL_TEXT(o->error),
-           SQL_TEXT(o->result), SQL_INT(o->leftovers), SQL_INT_IF(o->peak_memory, o->peak_memory),
-           SQL_INT(o->out_of_memory), SQL_INT(text ? (int64_t)strlen(text) : 0));
+#define ATTEMPT(column, unset, json, value)                                                        \
+    if ((value).type)                                                                              \
+        values[count++] = (value);
+#include "store/attempts.def"
+    db_finish(db, db_prepare_written(db, write_finish, values));
+
     bool changed = sqlite3_changes(db_handle(db)) > 0;
-    if (changed && (o->kept_beyond_bytes || o->files[STREAM_STDERR]))
-        db_run(
-            db,
-            "UPDATE jobs SET stdout_file = ?, stderr_file = ?, output_size = output_size + ? WHERE id = ?",
-            SQL_TEXT(o->files[STREAM_STDOUT]), SQL_TEXT(o->files[STREAM_STDERR]),
-            SQL_INT(o->kept_beyond_bytes), SQL_INT(id));
     if (changed && o->ran)
         ledger_enter(db, id);
     return changed;
@@ -218,21 +232,17 @@ void change_reopen(struct db *db, int64_t id, const struct reopening *how)
 {
     AUTO_BUFFER struct buffer attempt = {0};
     bool ran = record_add_attempt(db, id, &attempt);
+    static const char reopen[] =
+        "UPDATE jobs SET state = 0, attempt = attempt + ?2, retried = ?3, due_at = ?4, requeued = ?9, frozen = NULL, edited = NULL,"
+        " preempted = ifnull(preempted, 0) + ?8, cancelling = 0, queued_at = ?7, started_at = NULL, finished_at = NULL, holding = NULL,"
+        " gpu_read_at = NULL, output_deleted = 0, input_size = input_size + ?5, memory_floor = iif(?6 > 0, ?6, memory_floor)"
+#define ATTEMPT(column, unset, json, value) ", " column " = " unset
+#include "store/attempts.def"
+        " WHERE id = ?1";
     if (ran)
         db_run(db, "INSERT OR REPLACE INTO attempts SELECT id, attempt, ? FROM jobs WHERE id = ?",
                SQL_TEXT(attempt.data), SQL_INT(id));
-    db_run(db,
-           "UPDATE jobs SET state = 0, attempt = attempt + ?2, retried = ?3, due_at = ?4,"
-           " gpu_busy = NULL, gpu_busy_mean = NULL, gpu_read_at = NULL, gpu_memory_used = NULL,"
-           " requeued = ?9, frozen = NULL, edited = NULL, preempted = ifnull(preempted, 0) + ?8,"
-           " cancelling = 0, queued_at = ?7, started_at = NULL, finished_at = NULL,"
-           " exit_code = NULL, signal = NULL, cpu_user = NULL, cpu_system = NULL, max_rss = NULL,"
-           " stdout_bytes = NULL, stderr_bytes = NULL, truncated = 0, output_deleted = 0,"
-           " stdout_file = NULL, stderr_file = NULL, last_line = NULL,"
-           " leftovers = 0, peak_memory = NULL, out_of_memory = 0, holding = NULL,"
-           " error = NULL, result = NULL, input_size = input_size + ?5,"
-           " memory_floor = iif(?6 > 0, ?6, memory_floor) WHERE id = ?1",
-           SQL_INT(id), SQL_INT(ran), SQL_INT(how->retried), SQL_REAL(how->due_at),
+    db_run(db, reopen, SQL_INT(id), SQL_INT(ran), SQL_INT(how->retried), SQL_REAL(how->due_at),
            SQL_INT(ran ? ROW_OVERHEAD : 0), SQL_REAL(how->memory_floor), SQL_REAL(how->queued_at),
            SQL_INT(how->preempted), SQL_INT(how->requeued));
     if (how->ends_expedite)

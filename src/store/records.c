@@ -9,16 +9,11 @@
     "state, attempt, queued_at, started_at, finished_at,"                                          \
     " ifnull(json_extract(holding, '$.devices'), '[]') AS devices,"                                \
     " ifnull(json_extract(holding, '$.granted'), '{}') AS granted"
-#define ATTEMPT_COLUMNS                                                                            \
-    SHARED_ATTEMPT_COLUMNS                                                                         \
-    ", exit_code, signal, stdout_file, stderr_file,"                                               \
-    " json_quote(error) AS error, result, cpu_user, cpu_system, max_rss, stdout_bytes,"            \
-    " peak_memory, iif(out_of_memory, 'true', 'false') AS out_of_memory,"                          \
-    " json_quote(act) AS act, json_quote(coalesce((SELECT name FROM usage WHERE uid = acted_by),"  \
-    "   iif(acted_by = 0, 'root', acted_by || ''))) AS acted_by,"                                  \
-    " round(gpu_busy_mean, 1) AS gpu_busy_mean, gpu_busy, gpu_memory_used,"                        \
-    " ifnull(json_extract(holding, '$.cores'), '[]') AS cores,"                                    \
-    " stderr_bytes, leftovers, iif(truncated, 'true', 'false') AS truncated"
+static const char attempt_columns[] = SHARED_ATTEMPT_COLUMNS
+#define ATTEMPT(column, unset, json, value) ", " json " AS " column
+#include "store/attempts.def"
+    ", json_quote(act) AS act, json_quote(coalesce((SELECT name FROM usage WHERE uid = acted_by),"
+    "   iif(acted_by = 0, 'root', acted_by || ''))) AS acted_by, ifnull(json_extract(holding, '$.cores'), '[]') AS cores";
 #define SHARED_JOB_COLUMNS                                                                         \
     "json_quote(ifnull((SELECT name FROM usage WHERE usage.uid = jobs.uid), uid || '')) AS user,"  \
     " iif(held AND state = 0, 'true', 'false') AS hold, submitted_at,"                             \
@@ -41,12 +36,12 @@ static void write_field(struct buffer *sql, enum field field)
 
 static void write_record_query(struct buffer *sql)
 {
+    buffer_printf(sql, "SELECT %s, ", attempt_columns);
     buffer_add_text(
-        sql,
-        "SELECT " ATTEMPT_COLUMNS ", " SHARED_JOB_COLUMNS
+        sql, SHARED_JOB_COLUMNS
         ", iif(output_deleted, 'true', 'false') AS output_deleted, deleted_attempts,"
         " iif(frozen AND state = 2, 'true', 'false') AS frozen, iif(edited, 'true', 'false') AS edited,"
-        " ifnull(preempted, 0) AS preempted, number, last_line,"
+        " ifnull(preempted, 0) AS preempted, number,"
         " (SELECT id_columns FROM batches WHERE batches.uid = jobs.uid AND label = batch) AS id_columns");
     FOR_EACH_FIELD(field)
         if (!field_is(field, NOT_STORED | NOT_SHOWN))
@@ -191,13 +186,16 @@ void record_put_counts(struct buffer *out, const char *key, const int64_t counts
     json_close_object(out);
 }
 
+static void write_attempt_query(struct buffer *sql)
+{
+    buffer_printf(sql, "SELECT %s FROM jobs WHERE id = ? AND started_at IS NOT NULL",
+                  attempt_columns);
+}
+
 bool record_add_attempt(struct db *db, int64_t id, struct buffer *out)
 {
-    return add_row(
-        db,
-        db_query(db, "SELECT " ATTEMPT_COLUMNS " FROM jobs WHERE id = ? AND started_at IS NOT NULL",
-                 SQL_INT(id)),
-        0, out);
+    return add_row(db, db_prepare_written(db, write_attempt_query, SQL_VALUES(SQL_INT(id))), 0,
+                   out);
 }
 
 /* Times are whole microseconds, which are quicker to write and to read than fractions. */
