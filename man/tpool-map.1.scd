@@ -192,7 +192,7 @@ inherited environment do not count, and files only under *--reads* and *--makes*
 Any other item gets a new job, with this call's options alone. Its old job is cancelled
 first, moves to _LABEL_.replaced, and never comes back.
 
-Items that you leave out keep their jobs, until you *clean* them. An item keeps its {#}.
+Items that you leave out keep their jobs, until you *clean* them. An item keeps a {#} that it uses.
 A line that comes twice is two items, and a group of *-n*, *-X* or *--pipe* is one.
 
 A batch belongs to its directory; if that has moved, leave a symbolic link.

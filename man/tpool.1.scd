@@ -78,7 +78,8 @@ These four, *edit* and *retry* take the following options.
 	Write to these files, or add to them. With *--output* alone both streams go
 	there. A relative path starts at the job's directory, and missing directories
 	are made. %j is the job's id, %x its name, and %% a percent sign. *log* and *run*
-	read these files, with your rights. A retry starts the files afresh, and keeps
+	read these files, with your rights. Under *--append* they read a copy of the job's own
+	lines instead, which counts against *max_output*, and has both streams as one if they share a file. A retry starts the files afresh, and keeps
 	the old ones as _PATH_.attempt-_N_. After a requeue, the job adds to them.
 
 *--timeout* _DURATION_

@@ -140,7 +140,7 @@ known is null. Ids and attempts count from 1, and an id is never used again.
 It also has *parent* (the job that submitted it), *expired* (only the record is
 left, for its key or its batch), *replaced* (by that job), its batch's *id_columns* and its *number* there,
 *last_line* (if its output has been deleted), *expedited*, *preempted* (how
-often), *frozen* (by SIGSTOP), and *edited* (its command has changed since it
+often), *frozen* (by SIGSTOP), and *edited* (what it runs has changed since it
 ended). *acted_by* and *act* tell of the last thing that someone other than its
 owner did to it. An attempt that was requeued is *cancelled*, and its *error*
 says why.

@@ -84,9 +84,25 @@ static double change_time(const struct stat *status)
     return (double)status->st_ctim.tv_sec + (double)status->st_ctim.tv_nsec / 1e9;
 }
 
+/* A link anywhere in the path may have been pointed at other files. */
+static double last_link_change(const char *path)
+{
+    AUTO_FREE char *start = xstrdup(path);
+    struct stat link;
+    double last = 0;
+
+    for (char *end = start + strlen(start); end > start; end = strrchr(start, '/')) {
+        *end = '\0';
+        if (lstat(start, &link) == 0 && S_ISLNK(link.st_mode))
+            last = fmax(last, change_time(&link));
+    }
+    return last;
+}
+
 /*
  * The time of the last change to any of the files, or below a directory among them. That of the
- * inode counts, since `mv` and `cp -p` keep the other. What is missing has changed now.
+ * inode counts, since `mv` and `cp -p` keep the other. What is missing has changed now,
+ * unless the job has files to make, and so may have used it up.
  */
 static double last_change(const struct resumption *resumption, const json_t *job,
                           const json_t *paths)
@@ -95,10 +111,9 @@ static double last_change(const struct resumption *resumption, const json_t *job
 
     for (size_t i = 0; i < json_array_size(paths); i++) {
         AUTO_FREE char *path = full_path(resumption, job, json_array_get(paths, i));
-        struct stat link;
-        if (access(path, F_OK) < 0 || lstat(path, &link) < 0)
+        if (access(path, F_OK) < 0 && !json_get(job, "makes") && !resumption->makes)
             return clock_seconds(CLOCK_REALTIME);
-        last = fmax(last, change_time(&link));
+        last = fmax(last, last_link_change(path));
 
         FTS *tree = fts_open((char *[]){path, NULL}, FTS_LOGICAL, NULL);
         for (const FTSENT *entry; tree && (entry = fts_read(tree));)
@@ -159,9 +174,30 @@ void resumption_recall(struct resumption *resumption, struct client *client, con
     resumption->last_number = json_get_integer(reply, "last_number");
 }
 
+static void check_awaited(const struct invocation *invocation, const json_t *label)
+{
+    const json_t *labels = json_get(invocation->request, "labels");
+    bool is_own = json_equal(label, json_get(invocation->own, "resume"));
+
+    for (size_t i = 0; i < json_array_size(labels); i++)
+        is_own |= json_equal(label, json_array_get(labels, i));
+    if (is_own)
+        fail(
+            invocation, EXIT_USAGE,
+            "given again, this batch would wait for itself, since it has the label \"%s\"; wait for the label of the step before",
+            json_string_value(label));
+}
+
 void resumption_look(struct resumption *resumption, struct client *client, bool shares_directory)
 {
-    double finished_at = client_resolve_labels(client, resumption->invocation->request);
+    json_t *request = resumption->invocation->request;
+    double finished_at = client_resolve_labels(client, request);
+
+    for (const char *const *field = (const char *const[]){"after", "after_any", NULL};
+         *field && wants(resumption->invocation, "resume"); field++)
+        for (size_t i = 0; i < json_array_size(json_get(request, *field)); i++)
+            check_awaited(resumption->invocation,
+                          json_get(json_array_get(json_get(request, *field), i), "label"));
 
     if (json_get(resumption->members, "resume"))
         resumption->changed_at = fmax(
@@ -171,12 +207,13 @@ void resumption_look(struct resumption *resumption, struct client *client, bool 
 void resumption_describe(const struct resumption *resumption, json_t *job)
 {
     AUTO_JSON json_t *reads = take_member(job, "reads");
-    AUTO_JSON json_t *makes = take_member(job, "makes");
     double now = clock_seconds(CLOCK_REALTIME);
     /* With a directory of its own, a job has other files under the same names. */
     double changed_at =
         fmax(fmax(resumption->changed_at, last_change(resumption, job, reads)),
              json_get(job, "cwd") ? last_change(resumption, job, resumption->reads) : 0);
+
+    AUTO_JSON json_t *makes = take_member(job, "makes");
 
     json_object_update(job, resumption->members);
     if (changed_at > 0)

@@ -91,6 +91,7 @@ void jobs_tick(struct jobs *jobs)
     if (jobs->stopping)
         return;
     dispatch_tick(jobs->dispatch);
+    graph_tick(jobs->graph);
     admission_check_batches(jobs->admission);
     if (jobs->recovered)
         retention_expire(jobs->retention, &dispatch_config(jobs->dispatch)->daemon, &jobs->sched,

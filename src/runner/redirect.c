@@ -17,6 +17,8 @@
 #define PAUSE_MIN 10
 #define PAUSE_GROWING 50
 #define PAUSE_MAX 500
+/* A longer line goes to a shared file in parts. */
+#define LINE_BYTES_MAX (4 * MIB)
 /* In the helper: the socket to the runner, and that to the job's process. */
 #define TO_RUNNER STDIN_FILENO
 #define TO_JOB STDOUT_FILENO
@@ -166,27 +168,45 @@ static int divert(struct own_files *files, int given[STREAM_COUNT],
 
 /* All that waits in a pipe is one write to the file, so other jobs cannot come between its lines.
  */
+static void write_out(struct own_files *files, enum stream stream, struct buffer *bytes,
+                      size_t size, struct helper_report *report)
+{
+    int r = write_all(files->writing[stream], bytes->data, size);
+
+    write_all(TO_CAPTURE + (int)stream, bytes->data, size);
+    buffer_drop(bytes, size);
+    if (r < 0) {
+        report->write_error = -r;
+        report->unwritten = stream;
+        close_fd(&files->piped[stream]);
+    }
+}
+
+/* A line waits a moment for its end, so that other jobs' lines cannot come inside it. */
 static void pass_on(struct own_files *files, struct helper_report *report)
 {
-    for (bool over = false; !over;) {
+    struct buffer waiting[STREAM_COUNT] = {0};
+
+    while (!report->is_over) {
         struct pollfd fds[] = {{files->piped[STREAM_STDOUT], POLLIN, 0},
                                {files->piped[STREAM_STDERR], POLLIN, 0},
                                {TO_RUNNER, POLLIN, 0}};
-        over = poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[STREAM_COUNT].revents;
+        bool is_quiet =
+            poll(fds, ARRAY_SIZE(fds),
+                 waiting[STREAM_STDOUT].size + waiting[STREAM_STDERR].size ? PAUSE_MAX : -1) == 0;
+        bool over = fds[STREAM_COUNT].revents;
         for (enum stream s = 0; s < STREAM_COUNT; s++) {
-            AUTO_BUFFER struct buffer bytes = {0};
-            if (files->piped[s] < 0 || buffer_read(&bytes, files->piped[s], MIB) <= 0)
-                continue;
-            int r = write_all(files->writing[s], bytes.data, bytes.size);
-            write_all(TO_CAPTURE + (int)s, bytes.data, bytes.size);
-            if (r < 0) {
-                report->write_error = -r;
-                report->unwritten = s;
-                close_fd(&files->piped[s]);
-            }
+            struct buffer *bytes = &waiting[s];
+            buffer_read(bytes, files->piped[s], MIB);
+            const char *newline = memrchr(buffer_text(bytes), '\n', bytes->size);
+            write_out(files, s, bytes,
+                      over || is_quiet || (!newline && bytes->size > LINE_BYTES_MAX) ? bytes->size
+                      : newline ? (size_t)(newline + 1 - bytes->data)
+                                : 0,
+                      report);
         }
+        report->is_over = over;
     }
-    report->is_over = true;
 }
 
 static bool measure(int file, struct extent *extent)

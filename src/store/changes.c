@@ -125,7 +125,7 @@ void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spe
     if (spec_has(spec, FIELD_LABELS))
         parts_remove_labels(db, id);
     buffer_add_text(&sql, "UPDATE jobs SET template = NULL, due_at = ifnull(?2, due_at)");
-    if (spec_count(spec, IS_WORK) > 0)
+    if (spec_count(spec, IN_DIGEST) > 0)
         buffer_add_text(&sql, ", edited = state > 2");
     FOR_EACH_FIELD(field) {
         enum storage storage = job_fields[field].type->storage;

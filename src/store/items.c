@@ -14,6 +14,10 @@
 /* A job that joins a batch without a row of cells is named for its digest, after this. */
 #define BY_DIGEST "char(29) || "
 
+#define LACKS_LABELS(list)                                                                         \
+    "EXISTS (SELECT 1 FROM json_each(" list                                                        \
+    ") WHERE value NOT IN (SELECT value FROM json_each(labels)))"
+
 enum {
     COLUMN_IS_OWN = 9,
     COLUMN_IS_SAME,
@@ -70,13 +74,15 @@ struct verdict items_judge(struct db *db, uint32_t uid, const struct item *item,
         job, db,
         "SELECT id, number, state, attempt, started_at, pool, finished_at, queued_at, cancelling * (state = 2),"
         " call = ?5, digest = ?4 AND NOT ifnull(edited, 0), (after, after_any, after_failure) IS (?6, ?7, ?8),"
-        " (item, number, columns) IS NOT (?3, ?9, ?10)" OF_BATCH " AND item IN (?3, " BY_DIGEST
-        "?4 || ?11) AND (replaced IS NULL OR call = ?5) ORDER BY call IS ?5 DESC, id DESC LIMIT 1",
+        " (item, number, columns) IS NOT (?3, ?9, ?10) OR (labels IS NOT ?12 AND " LACKS_LABELS(
+            "?12") ")" OF_BATCH " AND item IN (?3, " BY_DIGEST
+                   "?4 || ?11) AND (replaced IS NULL OR call = ?5) ORDER BY call IS ?5 DESC, id DESC LIMIT 1",
         SQL_INT(uid), SQL_TEXT(spec_text(spec, FIELD_BATCH)), SQL_TEXT(item->name),
         SQL_INT((int64_t)spec_number(spec, FIELD_DIGEST)), SQL_INT(item->call ? item->call : -1),
         SQL_TEXT(spec_text(spec, FIELD_AFTER)), SQL_TEXT(spec_text(spec, FIELD_AFTER_ANY)),
         SQL_TEXT(spec_text(spec, FIELD_AFTER_FAILURE)), SQL_INT(item->number),
-        SQL_TEXT(spec_text(spec, FIELD_COLUMNS)), SQL_TEXT(strchrnul(item->name, '\n'))) {
+        SQL_TEXT(spec_text(spec, FIELD_COLUMNS)), SQL_TEXT(strchrnul(item->name, '\n')),
+        SQL_TEXT(spec_text(spec, FIELD_LABELS))) {
         verdict = (struct verdict){find_cause(db, job, item, spec),
                                    sqlite3_column_int64(job, 0),
                                    sqlite3_column_int64(job, 1),
@@ -94,22 +100,27 @@ void items_move(struct store *store, int64_t id, const struct item *item, const 
 {
     store_run(
         store, WRITE_LAZY,
-        "UPDATE jobs SET item = ?2, number = ?3, columns = ?4,"
-        " input_size = input_size + ifnull(length(?4), 0) - ifnull(length(columns), 0) WHERE id = ?1",
+        "UPDATE jobs SET item = ?2, number = ?3, columns = ?4, template = NULL, labels = iif(" LACKS_LABELS(
+            "?5") ","
+                  " (SELECT json_group_array(value) FROM (SELECT value FROM json_each(labels) UNION SELECT value FROM json_each(?5))), labels),"
+                  " input_size = input_size + ifnull(length(?4), 0) - ifnull(length(columns), 0) WHERE id = ?1 AND replaced IS NULL",
         SQL_INT(id), SQL_TEXT(item->name), SQL_INT(item->number),
-        SQL_TEXT(spec_text(spec, FIELD_COLUMNS)));
+        SQL_TEXT(spec_text(spec, FIELD_COLUMNS)), SQL_TEXT(spec_text(spec, FIELD_LABELS)));
+    store_run(
+        store, WRITE_LAZY,
+        "INSERT OR IGNORE INTO labels SELECT value, jobs.id FROM jobs, json_each(labels) WHERE jobs.id = ?",
+        SQL_INT(id));
 }
 
-void items_replace(struct db *db, const struct verdict *verdict, const struct item *item,
-                   int64_t id)
+void items_replace(struct db *db, int64_t old_id, const char *name, int64_t id)
 {
-    parts_remove_labels(db, verdict->id);
+    parts_remove_labels(db, old_id);
     FOR_EACH_ROW(row, db,
                  "UPDATE jobs SET replaced = ?2, item = ?3, template = NULL,"
                  " labels = (SELECT json_group_array(value || '" REPLACED_SUFFIX
                  "') FROM json_each(labels)) WHERE id = ?1 RETURNING labels",
-                 SQL_INT(verdict->id), SQL_INT(id), SQL_TEXT(item->name))
-        parts_add_labels(db, verdict->id, db_text(row, 0));
+                 SQL_INT(old_id), SQL_INT(id), SQL_TEXT(name))
+        parts_add_labels(db, old_id, db_text(row, 0));
 }
 
 #define BATCH_VALUES(batch) SQL_INT((batch)->uid), SQL_TEXT((batch)->label)
@@ -123,6 +134,11 @@ static void gather(struct db *db, const struct recollection *recollection)
 {
     const struct batch_row *batch = &recollection->batch;
 
+    db_run(db,
+           "INSERT INTO batches VALUES (?1, ?2, NULL, NULL, NULL, NOT " IS_INCOMPLETE(
+               "?2", "?1") ", ?3)"
+                           " ON CONFLICT DO UPDATE SET complete = excluded.complete",
+           BATCH_VALUES(batch), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
     db_run(
         db,
         "UPDATE batches SET complete = 1 WHERE uid = ?1 AND label != ?2 AND label GLOB " MADE_UP_LABEL
@@ -136,6 +152,15 @@ static void gather(struct db *db, const struct recollection *recollection)
         ")) WHERE id = stray",
         BATCH_VALUES(batch), SQL_TEXT(recollection->key));
     db_run(db, "INSERT OR IGNORE INTO labels SELECT ?2, id" CURRENT, BATCH_VALUES(batch));
+
+    /* Of the jobs that several batches had for one item, the last has left its files. */
+    FOR_EACH_ROW(
+        row, db,
+        "SELECT id, item, last FROM (SELECT id, item, state, max(id) OVER (PARTITION BY item) AS last" CURRENT
+        " AND item IS NOT NULL) WHERE id < last AND state > 2 ORDER BY id",
+        BATCH_VALUES(batch))
+        items_replace(db, sqlite3_column_int64(row, 0), db_text(row, 1),
+                      sqlite3_column_int64(row, 2));
 }
 
 /* Items that come out alike are counted in the order of their numbers, as a client counts them. */
@@ -215,11 +240,10 @@ bool items_recall(struct db *db, struct recollection *recollection, bool may_wri
         rename_items(db, batch, shared);
         if (strcmp(shared, "[]") != 0)
             explain(&recollection->id_columns, 0, "%s", shared);
-        db_run(
-            db,
-            "INSERT INTO batches VALUES (?1, ?2, NULL, NULL, ?3, 1, ?4) ON CONFLICT DO UPDATE SET id_columns = ?3",
-            BATCH_VALUES(batch), SQL_TEXT(recollection->id_columns),
-            SQL_REAL(clock_seconds(CLOCK_REALTIME)));
+        db_run(db,
+               "UPDATE batches SET id_columns = ?3, directory = ?4 WHERE uid = ?1 AND label = ?2",
+               BATCH_VALUES(batch), SQL_TEXT(recollection->id_columns),
+               SQL_TEXT(recollection->directory));
     }
     recollection->last_number = db_run(db, "SELECT max(number)" CURRENT, BATCH_VALUES(batch));
     return true;

@@ -29,16 +29,15 @@ struct verdict {
     double started_at;
     char pool[33];
     bool is_own;    /* the same call has submitted it */
-    bool has_moved; /* it has another number, or other cells that it does not use */
+    bool has_moved; /* it has another number, other cells that it does not use, or other labels */
 };
 
 struct verdict items_judge(struct db *db, uint32_t uid, const struct item *item,
                            const struct spec *spec);
-/* For the loop: gives a job that is kept the item's number and cells. */
+/* For the loop: gives a job that is kept the item's number, cells and labels. */
 void items_move(struct store *store, int64_t id, const struct item *item, const struct spec *spec);
-/* Makes job `id` the current one, in place of the verdict's. */
-void items_replace(struct db *db, const struct verdict *verdict, const struct item *item,
-                   int64_t id);
+/* Makes job `id` the current one of the item with that name. */
+void items_replace(struct db *db, int64_t old_id, const char *name, int64_t id);
 
 /* What a client has to know of a batch before it gives that again. */
 struct recollection {

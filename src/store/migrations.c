@@ -282,6 +282,8 @@ static const char format_4_batches[] =
     "UPDATE jobs SET batch = 'key ' || substr(key, 1, length(key) - 10), number = 0 + substr(key, -9)"
     "  WHERE key GLOB '*-0[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]' AND json_extract(labels, '$[#-1]') GLOB 'map-*'"
     "  AND key NOT GLOB json_extract(labels, '$[#-1]') || '*';"
+    "INSERT INTO batches SELECT uid, batch, NULL, cwd, NULL, 1, max(submitted_at) FROM jobs WHERE batch NOT GLOB 'key *'"
+    "  GROUP BY uid, batch HAVING count(DISTINCT cwd) = 1 ON CONFLICT DO UPDATE SET directory = excluded.directory;"
     "CREATE INDEX jobs_by_item ON jobs (uid, batch, item) WHERE batch IS NOT NULL;"
     "CREATE INDEX replaced_jobs ON jobs (uid, batch, item) WHERE replaced IS NOT NULL AND finished_at IS NULL;";
 
@@ -405,7 +407,8 @@ static void convert_to_4(struct db *db)
         unwrap_shell_text(&spec);
         db_run(
             db,
-            "UPDATE jobs SET digest = ?, transient = batch IS NULL AND ifnull(key GLOB 'tpool-*' OR key GLOB '[ms]*p-*-0*', 1) WHERE id = ?",
+            "UPDATE jobs SET digest = ?, transient = batch IS NULL AND ifnull(key GLOB 'tpool-*' OR key GLOB " MADE_UP_LABEL
+            " || '-0*', 1) WHERE id = ?",
             SQL_INT((int64_t)digest_of(&spec)), SQL_INT(sqlite3_column_int64(row, 0)));
     }
 }

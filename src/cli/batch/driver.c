@@ -445,7 +445,7 @@ static void tell_of_old_failures(struct driver *driver)
             buffer_printf(&old, " %" PRId64, id);
     }
     if (old.size > 0)
-        say("earlier jobs of \"%s\" have not succeeded, and still count; if their items are no longer wanted: tpool clean%s",
+        say("jobs that earlier calls gave \"%s\" have not succeeded, and still count; if their items are no longer wanted: tpool clean%s",
             driver->label, old.data);
 }
 

@@ -64,12 +64,6 @@ double tally_draw(struct tally *tally, int64_t total, bool total_is_final)
     return now + DRAW_INTERVAL;
 }
 
-void tally_hide(struct tally *tally)
-{
-    progress_erase(&tally->bar);
-    tally->drawn_at = 0;
-}
-
 static void print_retry(const struct tally *tally, const struct invocation *invocation,
                         const char *label)
 {

@@ -24,7 +24,5 @@ void tally_add_unknown(struct tally *tally, int64_t number, int64_t id);
 
 /* Draws the bar if it is due, and gives the time at which it next is. */
 double tally_draw(struct tally *tally, int64_t total, bool total_is_final);
-/* Erases the bar until the next call of tally_draw(). */
-void tally_hide(struct tally *tally);
 /* Prints the failures and how to retry them, and frees the tally. */
 void tally_finish(struct tally *tally, const struct invocation *invocation, const char *label);

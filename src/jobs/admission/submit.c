@@ -47,6 +47,12 @@ int64_t admission_last_answered(const struct admission *admission)
     return admission->last_answered_id;
 }
 
+/* Such a job takes the place of the other, in the queue and under the quota. */
+static bool replaces_unfinished(const struct submission *submission)
+{
+    return submission->verdict.id && !job_state_is_final(submission->verdict.state);
+}
+
 static struct candidate candidate_for(struct jobs *jobs, const struct submission *submission,
                                       const struct pool_state *pool)
 {
@@ -58,6 +64,8 @@ static struct candidate candidate_for(struct jobs *jobs, const struct submission
                               &submission->spec,
                               &submission->spec,
                               pool ? pool->settings : NULL,
+                              replaces_unfinished(submission) ||
+                                  (submission->dry_run && submission->item.resumes),
                               .dependencies = user->dependencies,
                               .totals.unfinished = (int64_t)user->unfinished + submission->others,
                               .store = jobs->store};
@@ -109,7 +117,7 @@ static void apply_insert(struct write *write, struct db *db)
         return;
     change_insert(db, &insertion->job);
     if (verdict->id) {
-        items_replace(db, verdict, item, insertion->job.id);
+        items_replace(db, verdict->id, item->name, insertion->job.id);
         rows_add_predecessors(db, insertion->job.id, &insertion->rows);
     }
     store_note_insert(insertion->candidate.store, insertion->job.id);
@@ -339,7 +347,8 @@ static enum submit_result accept_job(struct admission *admission, struct submiss
     struct spec *spec = &submission->spec;
     double now = clock_seconds(CLOCK_REALTIME), due_at = spec_due_at(spec, now);
     bool held = spec_number(spec, FIELD_HOLD) > 0;
-    bool waits = held || spec_dependency_count(spec) > 0 || due_at > now;
+    bool waits =
+        held || spec_dependency_count(spec) > 0 || due_at > now || replaces_unfinished(submission);
 
     spec_set_text(spec, FIELD_POOL, pool->settings->name);
     dispatch_settle(jobs->dispatch);

@@ -13,11 +13,12 @@ struct gates {
     struct store *store;
     const struct graph_hooks *hooks;
     void *data;
-    size_t moving;
+    LIST_HEAD(, gate) all;
+    size_t moving; /* so many are asking the store, or telling their jobs */
 };
 
 struct gate {
-    LIST_ENTRY(gate) link; /* among those of its label */
+    LIST_ENTRY(gate) in_all, link; /* the second is among those of its label */
     struct gates *gates;
     size_t references;
     struct job_label *label;
@@ -50,6 +51,7 @@ static void gate_put(struct gate *gate)
 {
     for (struct gate *next; gate && --gate->references == 0; gate = next) {
         next = gate->next;
+        LIST_REMOVE(gate, in_all);
         LIST_REMOVE(gate, link);
         label_put(gate->gates->registry, gate->label);
         free(gate);
@@ -119,18 +121,26 @@ static void read_progress(struct read *read, struct db *db)
 
 static void ask(struct gate *gate);
 
+static bool awaits_no_job(const struct gate *gate)
+{
+    const struct job *awaited =
+        registry_find(gate->gates->registry, gate->progress.last_unfinished);
+
+    return !awaited || awaited->phase >= PHASE_FINISHED;
+}
+
 static void answered(struct read *read, const char *failure)
 {
     struct gate *gate = CONTAINER_OF(read, struct gate, read);
-    const struct job *awaited = registry_find(gate->gates->registry, gate->answer.last_unfinished);
     bool has_failed = gate->needs_success && gate->answer.failure.id;
 
     gate->is_asking = false;
-    if (gate->state == GATE_WAITING && gate->references > 1) {
-        gate->progress = gate->answer;
-        if (!failure && !gate->is_stale && (has_failed || !gate->progress.last_unfinished))
+    gate->gates->moving--;
+    gate->progress = failure ? (struct label_progress){0} : gate->answer;
+    if (!failure && gate->references > 1) {
+        if (!gate->is_stale && (has_failed || !gate->progress.last_unfinished))
             settle(gate);
-        else if (failure || gate->is_stale || !awaited || awaited->phase >= PHASE_FINISHED)
+        else if (gate->is_stale || awaits_no_job(gate))
             ask(gate);
     }
     gate_put(gate);
@@ -142,6 +152,7 @@ static void ask(struct gate *gate)
     if (gate->is_asking)
         return;
     gate->is_asking = true;
+    gate->gates->moving++;
     gate->references++;
     store_read(gate->gates->store, &gate->read, READ_SLOW | READ_FRESH | READ_SNAPSHOT,
                read_progress, answered);
@@ -169,6 +180,7 @@ void gates_add(struct gates *gates, struct job *job, const struct dependency_row
                                    .needs_success = needs_success,
                                    .next = job->gate,
                                    .first_job = INT64_MAX});
+        LIST_INSERT_HEAD(&gates->all, gate, in_all);
         LIST_INSERT_HEAD(&label->gates, gate, link);
         ask(gate);
     }
@@ -189,17 +201,11 @@ void gates_note_end(const struct job *job)
     struct gate *gate;
 
     for (size_t i = 0; i < template->label_count; i++)
-        LIST_FOREACH(gate, &template_label(template, i)->gates, link) {
-            if (gate->state != GATE_WAITING || job->task.id > gate->last_id)
-                continue;
-            if (gate->needs_success && job->final_state != JOB_SUCCEEDED) {
-                gate->progress =
-                    (struct label_progress){.failure = {job->task.id, .state = job->final_state}};
-                settle(gate);
-            } else if (job->task.id == gate->progress.last_unfinished) {
+        LIST_FOREACH(gate, &template_label(template, i)->gates, link)
+            if (gate->state == GATE_WAITING && job->task.id <= gate->last_id &&
+                (job->task.id == gate->progress.last_unfinished ||
+                 (gate->needs_success && job->final_state != JOB_SUCCEEDED)))
                 ask(gate);
-            }
-        }
 }
 
 void gates_note_change(const struct job *job)
@@ -216,6 +222,15 @@ void gates_note_change(const struct job *job)
             else
                 gate->is_stale = true;
         }
+}
+
+void gates_tick(struct gates *gates)
+{
+    struct gate *gate;
+
+    LIST_FOREACH(gate, &gates->all, in_all)
+        if (gate->state == GATE_WAITING && !gate->is_asking && awaits_no_job(gate))
+            ask(gate);
 }
 
 bool gates_are_moving(const struct gates *gates)

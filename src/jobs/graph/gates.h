@@ -18,7 +18,9 @@ void gates_remove(struct job *job);
 void gates_note_end(const struct job *job);
 /* Call once a finished job has come back, and before one is given other labels. */
 void gates_note_change(const struct job *job);
-/* Whether a gate is shutting or opening, and has jobs left to tell. */
+/* Asks again after a read that failed, and after the end of a job that got the label as it ran. */
+void gates_tick(struct gates *gates);
+/* Whether a gate may be about to open or to shut. */
 bool gates_are_moving(const struct gates *gates);
 
 /* The label that it waits for, or NULL; and then one of its unfinished jobs, or 0. */

@@ -218,3 +218,8 @@ bool graph_has_outcomes(const struct graph *graph)
 {
     return !LIST_EMPTY(&graph->outcomes) || gates_are_moving(graph->gates);
 }
+
+void graph_tick(struct graph *graph)
+{
+    gates_tick(graph->gates);
+}

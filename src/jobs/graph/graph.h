@@ -25,6 +25,7 @@ void graph_note_end(struct graph *graph, struct job *parent);
 /* Calls the hooks for the outcomes: for many, a few with each commit. */
 void graph_carry_out(struct graph *graph);
 bool graph_has_outcomes(const struct graph *graph);
+void graph_tick(struct graph *graph);
 
 /* NAN, or a time that has passed, only clears it. */
 void graph_set_due(struct graph *graph, struct job *job, double due_at, bool by_wall_clock);
