@@ -173,7 +173,8 @@ and one of *tpool*'s among the values is refused.
 
 *--reads* _PATH_, *--makes* _PATH_
 	Run the item again if this file, or one in this directory, has changed since its job
-	started; or if that one is missing. Both may be repeated.
+	started; or if that one is missing. Both may be repeated, and neither takes a pattern.
+	A file to read that is missing has changed, unless *--makes* is given too.
 
 *--force*
 	Run these items again in any case.
@@ -186,8 +187,8 @@ and one of *tpool*'s among the values is refused.
 
 A batch has one current job for each item. That job is kept if it has succeeded or is
 unfinished, and would be the same today: its command, shell, directory, *--env*,
-*--stdin*, output files, and the runs that it waited for. Resources, timeouts and the
-inherited environment do not count, and files only under *--reads* and *--makes*.
+*--stdin*, output files, and the runs that it waited for. Resources and timeouts count
+until it starts, the inherited environment never, and files only under *--reads* and *--makes*.
 
 Any other item gets a new job, with this call's options alone. Its old job is cancelled
 first, moves to _LABEL_.replaced, and never comes back.

@@ -79,7 +79,8 @@ These four, *edit* and *retry* take the following options.
 	there. A relative path starts at the job's directory, and missing directories
 	are made. %j is the job's id, %x its name, and %% a percent sign. *log* and *run*
 	read these files, with your rights. Under *--append* they read a copy of the job's own
-	lines instead, which counts against *max_output*, and has both streams as one if they share a file. A retry starts the files afresh, and keeps
+	lines instead, which counts against *max_output*, and has both streams as one if they share a file.
+	In a batch they stay apart, so lines that come to both at one moment may change places. A retry starts the files afresh, and keeps
 	the old ones as _PATH_.attempt-_N_. After a requeue, the job adds to them.
 
 *--timeout* _DURATION_

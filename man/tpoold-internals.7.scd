@@ -42,10 +42,12 @@ jobs/life.c moves a job on, by way of five modules:
 
 *admission*
 	The ways in: submissions, edits, retries and batches' hooks. One table in
-	check.c says which checks each way has to pass.
+	check.c says which checks each way has to pass. The one rule by which a batch's
+	item keeps its job is in store/items.c.
 
 *graph*
-	What a job waits for before it is queued: other jobs, and times.
+	What a job waits for before it is queued: other jobs, and times. Jobs that wait
+	for a label share a gate, which asks the store, so they cost no edges.
 
 *dispatch*
 	Pools and workers. An event only changes state and makes the dispatcher due. It
@@ -243,10 +245,9 @@ executes the program. It then watches them grow. The runner keeps what the helpe
 sees in output/ID.ATTEMPT.files: the paths, the user, the part of each file that
 the attempt wrote, and the last line, which is all that *results* needs.
 
-For a *log*, server/copier.c starts *tpoold-runner copy*. That takes on the same
-user, checks that the file is still the one that the job wrote, and copies up to
-256 KiB. Each user has one such process at a time, and it is killed after 10
-seconds.
+For a *log*, *tpool* opens the file itself, and checks that it is still the one that
+the job wrote. Under *--append* other jobs may be writing too, so the job gets pipes,
+and the helper passes whole lines to the file and to the runner.
 
 # THE LEDGER
 

@@ -189,7 +189,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	of the labels that it waits for, and *missing_at* is when a file that it makes was
 	missing. *force* replaces any job, and *keep_failure* keeps one that failed. A job of
 	the same call always stands. The reply has *duplicate*, and *kept* unless it is that
-	call's own; or the id that it *replaces*, and in a dry run the *cause*.
+	call's own; or the id that it *replaces*, and the *cause*.
 
 *defaults*
 	Takes job fields for this connection's later submissions, in place of any
@@ -218,6 +218,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 *batches*
 	Takes an optional *label*, and *all* for only the caller's own. Gives *more* and *batches*, newest first, each with
 	*label*, *user*, *counts* by state, *limit*, *time_left*, *last_id* and *finished_at*.
+	With *label* and *all*, *cleaned_at* is when an item was last cleaned.
 
 *batch*
 	Takes a batch's own *label*, the other *labels* of its jobs, its *directory* and its *id_columns*. Send it before

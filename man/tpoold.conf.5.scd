@@ -63,7 +63,8 @@ have commas or spaces between them. A ; right after one is refused.
 *keep_finished* = 7d, *max_finished* = 100000
 	Finished jobs that are older, or past this count for their user, are deleted
 	with their output. Past the count, successes go first, and a job that has a *key*
-	keeps its record until it is old. A job stays for as long as a client is waiting for it, and
+	keeps its record until it is old. A job of a labelled batch keeps its record and its
+	result until it is cleaned or replaced. A job stays for as long as a client is waiting for it, and
 	for two minutes after a restart so that the client can come back.
 	*keep_finished* may be *never*, which sets no age.
 

@@ -120,7 +120,7 @@ json_t *client_awaited_label(struct client *client, const char *label)
     return json_incref(row);
 }
 
-/* A job that is edited cannot wait for itself. Gives when the label's jobs finished. */
+/* A job that is edited cannot wait for itself. Gives when the label's jobs last changed. */
 static double add_label(struct client *client, const char *label, json_t *parents)
 {
     const json_t *edited = json_get(client->invocation->request, "ids");
@@ -132,8 +132,9 @@ static double add_label(struct client *client, const char *label, json_t *parent
     if (last_id > 0)
         json_array_append_new(parents,
                               json_pack("{sssI}", "label", label, "last_id", (json_int_t)last_id));
-    return row && !json_get(row, "finished_at") ? clock_seconds(CLOCK_REALTIME)
-                                                : json_get_number(row, "finished_at");
+    return row && !json_get(row, "finished_at")
+               ? clock_seconds(CLOCK_REALTIME)
+               : fmax(json_get_number(row, "finished_at"), json_get_number(row, "cleaned_at"));
 }
 
 static void add_only_job(struct client *client, const char *label, json_t *parents)

@@ -148,9 +148,13 @@ static struct handover open_files(const struct redirection *redirection, uint32_
 }
 
 /* Gives the job a pipe in place of each regular file. Two streams keep their order in one pipe. */
-static int divert(struct own_files *files, int given[STREAM_COUNT],
+static int divert(struct own_files *files, bool keeps_apart, int given[STREAM_COUNT],
                   struct extent extents[STREAM_COUNT])
 {
+    bool is_one_pipe = files->is_joined && !keeps_apart;
+
+    if (files->is_joined && keeps_apart)
+        extents[STREAM_STDERR] = extents[STREAM_STDOUT];
     for (enum stream s = 0; s < STREAM_COUNT; s++) {
         int ends[2];
         if (!extents[s].inode)
@@ -161,7 +165,7 @@ static int divert(struct own_files *files, int given[STREAM_COUNT],
         extents[s] = (struct extent){0};
         files->piped[s] = ends[0];
         given[s] = ends[1];
-        given[STREAM_STDERR] = files->is_joined ? ends[1] : given[STREAM_STDERR];
+        given[STREAM_STDERR] = is_one_pipe ? ends[1] : given[STREAM_STDERR];
     }
     return 0;
 }
@@ -261,9 +265,17 @@ static bool keep_captures(const int captures[STREAM_COUNT])
            dup2(captures[STREAM_STDERR], TO_CAPTURE + STREAM_STDERR) >= 0;
 }
 
+/* What it writes for the job is bound by the job's limit. */
+static void limit_file_size(const struct ulimits *ulimits)
+{
+    signal(SIGXFSZ, SIG_IGN);
+    if (ulimits->count > RLIMIT_FSIZE)
+        setrlimit(RLIMIT_FSIZE, &ulimits->limits[RLIMIT_FSIZE]);
+}
+
 /* It touches nothing until the job's process says that it is about to execute the program. */
-static _Noreturn void serve(const struct redirect *redirect, const struct order_header *order,
-                            int job, const int captures[STREAM_COUNT])
+static _Noreturn void serve(const struct redirect *redirect, const struct order *order, int job,
+                            const int captures[STREAM_COUNT])
 {
     const struct redirection *redirection = &redirect->redirection;
     const struct redirection_header *header = &redirection->header;
@@ -271,7 +283,8 @@ static _Noreturn void serve(const struct redirect *redirect, const struct order_
     struct descriptors passed = {0};
     char word;
 
-    umask(order->process.umask);
+    umask(order->header.process.umask);
+    limit_file_size(&order_options(order)->ulimits);
     if (dup2(job, TO_JOB) < 0 || !keep_captures(captures) ||
         !rights_drop(header->uid, header->gid, &redirection->parts[REDIRECTION_GROUPS],
                      TO_CAPTURE + STREAM_COUNT) ||
@@ -279,10 +292,10 @@ static _Noreturn void serve(const struct redirect *redirect, const struct order_
         _exit(EXIT_FAILURE);
 
     struct handover handover =
-        open_files(redirection, order->attempt, &files, redirect->report->extents);
+        open_files(redirection, order->header.attempt, &files, redirect->report->extents);
     int given[] = {files.writing[STREAM_STDOUT], files.writing[STREAM_STDERR]};
     if (!handover.error && header->is_shared)
-        handover.error = divert(&files, given, redirect->report->extents);
+        handover.error = divert(&files, header->has_result, given, redirect->report->extents);
     for (enum stream s = 0; s < STREAM_COUNT && !handover.error; s++)
         if (given[s] >= 0)
             passed.fds[passed.count++] = dup(given[s]);
@@ -316,7 +329,7 @@ int redirect_begin(struct redirect *redirect, const struct order *order, struct 
 
     pid_t pid = tree_fork_helper(tree);
     if (pid == 0)
-        serve(redirect, &order->header, pair[0], captures);
+        serve(redirect, order, pair[0], captures);
     close_fd(&pair[0]);
     if (pid < 0)
         close_fd(&pair[1]);

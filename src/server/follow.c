@@ -89,7 +89,8 @@ static void advance(struct follower *follower)
     if (follow->limit)
         follow->position.attempt = follow->last_attempt;
     bool behind = follower->unread || follow->position.attempt < follow->last_attempt;
-    if (follower->read || follower->ready || (follow->limit && !follower->finished))
+    if (follow->after || follower->read || follower->ready ||
+        (follow->limit && !follower->finished))
         return;
     if (!behind && follower->record) {
         finish(follower, follower->record, false);
@@ -217,6 +218,18 @@ static void free_sent(struct connection *connection)
         TAILQ_REMOVE(&connection->unsent_followers, first, done_link);
         follower_free(first);
     }
+}
+
+void followers_release(struct connection *connection, const struct request *request)
+{
+    struct follower *follower;
+
+    LIST_FOREACH(follower, &connection->followers, link)
+        if (follower->follow.after == request) {
+            follower->follow.after = NULL;
+            advance(follower);
+            return;
+        }
 }
 
 void followers_pump(struct connection *connection)

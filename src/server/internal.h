@@ -91,7 +91,8 @@ struct request {
     size_t bytes;
     struct buffer input; /* the bytes that followed its line */
     size_t missing;      /* how many of those have yet to come */
-    bool started, proceeded, answered;
+    bool started, proceeded, answered, is_sent;
+    bool holds_follower;
     json_t *tag;
     struct buffer reply;
     struct buffer trailer; /* bytes that follow the reply's line */

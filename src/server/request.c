@@ -1,5 +1,5 @@
 /* One request, from its start to its reply. */
-#include "server/internal.h"
+#include "server/follow.h"
 
 void request_free(struct request *request)
 {
@@ -52,6 +52,9 @@ static void send_replies(struct request *request)
         connection_send(connection, &first->trailer);
         TAILQ_REMOVE(&connection->underway, first, link);
         TAILQ_INSERT_TAIL(&connection->spent, first, link);
+        first->is_sent = true;
+        if (first->holds_follower)
+            followers_release(connection, first);
     }
 }
 

@@ -34,3 +34,8 @@ void batches_trim(struct db *db);
 /* For a reader: whether the filter goes by a label that has a batch; or an incomplete one. */
 bool batches_know(struct db *db, const struct filter *filter);
 bool batches_lack_jobs(struct db *db, const struct filter *filter);
+
+/* Call before a job is cleaned. What waited for its batch then has less to go on. */
+void batches_note_cleaned(struct db *db, int64_t id);
+/* When a batch with the label last lost an item, or NAN. */
+double batches_cleaned_at(struct db *db, int64_t uid, const char *label);

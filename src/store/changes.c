@@ -362,7 +362,9 @@ bool change_delete(struct db *db, const struct directories *directories, int64_t
         parts_drop_blobs(db, &blobs);
         return true;
     }
-    if (!isnan(keep_finished))
+    if (isnan(keep_finished))
+        batches_note_cleaned(db, id);
+    else
         expired_add(db, id, keep_finished);
     db_run(
         db,

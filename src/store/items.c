@@ -22,6 +22,7 @@ enum {
     COLUMN_IS_OWN = 9,
     COLUMN_IS_SAME,
     COLUMN_HAS_SAME_PARENTS,
+    COLUMN_HAS_LOST_PARENT,
     COLUMN_HAS_MOVED,
 };
 
@@ -36,6 +37,36 @@ static bool has_later_parent(struct db *db, const struct spec *spec, double time
                 SQL_TEXT(spec_text(spec, field)), SQL_REAL(time)))
             return true;
     return false;
+}
+
+/* How and when a job runs, as against what it does. */
+static bool is_option(enum field field)
+{
+    return field_is(field, FOR_SCHEDULING | IS_START_TIME) && !field_is(field, DAEMONS_OWN) &&
+           field != FIELD_LABELS;
+}
+
+static void write_same_options(struct buffer *sql)
+{
+    buffer_add_text(sql, "SELECT 1 FROM jobs WHERE id = ?");
+    FOR_EACH_FIELD(field)
+        if (is_option(field))
+            buffer_printf(sql, " AND %s IS ?", field_column(field));
+}
+
+static bool has_same_options(struct db *db, int64_t id, const struct spec *spec)
+{
+    struct bound values[FIELD_COUNT + 2] = {SQL_INT(id)};
+    size_t count = 1;
+
+    FOR_EACH_FIELD(field)
+        if (is_option(field))
+            values[count++] = parts_bind(db, 0, spec, field);
+
+    sqlite3_stmt *row = db_prepare_written(db, write_same_options, values);
+    bool is_same = db_next(db, row);
+    sqlite3_reset(row);
+    return is_same;
 }
 
 /* A job that is ready counts as started, since it may have by now. */
@@ -58,10 +89,14 @@ static const char *find_cause(struct db *db, sqlite3_stmt *job, const struct ite
         return state == JOB_SKIPPED || state == JOB_UNNEEDED ? "it was skipped" : "it failed";
     if (isnan(started_at) && !sqlite3_column_int(job, COLUMN_HAS_SAME_PARENTS))
         return "it waits for other jobs";
+    if (state < JOB_RUNNING && !has_same_options(db, sqlite3_column_int64(job, 0), spec))
+        return "it has not started, and has other options";
     if (!isnan(ready_at) && has_later_parent(db, spec, ready_at))
         return "a job that it waits for has run since";
+    if (sqlite3_column_int(job, COLUMN_HAS_LOST_PARENT))
+        return "it waits for other jobs";
     if (ready_at < item->changed_at)
-        return "what it reads or waits for has changed since it started";
+        return "what it reads or waits for is missing, or has changed since it started";
     return finished_at < item->missing_at ? "a file that it makes is missing" : NULL;
 }
 
@@ -74,6 +109,8 @@ struct verdict items_judge(struct db *db, uint32_t uid, const struct item *item,
         job, db,
         "SELECT id, number, state, attempt, started_at, pool, finished_at, queued_at, cancelling * (state = 2),"
         " call = ?5, digest = ?4 AND NOT ifnull(edited, 0), (after, after_any, after_failure) IS (?6, ?7, ?8),"
+        " after IS NOT ?6 AND json_type(?6, '$[0]') = 'integer' AND EXISTS (SELECT 1 FROM json_each(after)"
+        "  WHERE type = 'integer' AND value NOT IN (SELECT value FROM json_each(?6))),"
         " (item, number, columns) IS NOT (?3, ?9, ?10) OR (labels IS NOT ?12 AND " LACKS_LABELS(
             "?12") ")" OF_BATCH " AND item IN (?3, " BY_DIGEST
                    "?4 || ?11) AND (replaced IS NULL OR call = ?5) ORDER BY call IS ?5 DESC, id DESC LIMIT 1",
@@ -136,7 +173,7 @@ static void gather(struct db *db, const struct recollection *recollection)
 
     db_run(db,
            "INSERT INTO batches VALUES (?1, ?2, NULL, NULL, NULL, NOT " IS_INCOMPLETE(
-               "?2", "?1") ", ?3)"
+               "?2", "?1") ", ?3, NULL)"
                            " ON CONFLICT DO UPDATE SET complete = excluded.complete",
            BATCH_VALUES(batch), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
     db_run(
@@ -153,11 +190,16 @@ static void gather(struct db *db, const struct recollection *recollection)
         BATCH_VALUES(batch), SQL_TEXT(recollection->key));
     db_run(db, "INSERT OR IGNORE INTO labels SELECT ?2, id" CURRENT, BATCH_VALUES(batch));
 
-    /* Of the jobs that several batches had for one item, the last has left its files. */
+    /*
+     * Of the jobs that several batches had for one item, the last has left its files. A job of
+     * format 3 has no item yet, but its key ends with the count of its row among those that are
+     * alike.
+     */
     FOR_EACH_ROW(
         row, db,
-        "SELECT id, item, last FROM (SELECT id, item, state, max(id) OVER (PARTITION BY item) AS last" CURRENT
-        " AND item IS NOT NULL) WHERE id < last AND state > 2 ORDER BY id",
+        "SELECT id, item, last FROM (SELECT id, item, state, name, max(id) OVER (PARTITION BY name) AS last FROM (SELECT id, item, state,"
+        " ifnull(item, iif(key GLOB 'resume-*', columns || substr(key, length(rtrim(key, '0123456789'))), NULL)) AS name" CURRENT
+        ")) WHERE name IS NOT NULL AND id < last AND state > 2 ORDER BY id",
         BATCH_VALUES(batch))
         items_replace(db, sqlite3_column_int64(row, 0), db_text(row, 1),
                       sqlite3_column_int64(row, 2));

@@ -266,10 +266,10 @@ static const char format_3_ledger[] =
 /* See batches.h and items.h. */
 static const char format_4_batches[] =
     "CREATE TABLE batches (uid INTEGER, label TEXT, labels JSON_TEXT, directory JSON_TEXT, id_columns JSON_TEXT,"
-    "  complete INTEGER NOT NULL, at REAL NOT NULL, PRIMARY KEY (uid, label)) WITHOUT ROWID;"
+    "  complete INTEGER NOT NULL, at REAL NOT NULL, cleaned_at REAL, PRIMARY KEY (uid, label)) WITHOUT ROWID;"
     "CREATE INDEX batches_by_age ON batches (uid, at);"
     "CREATE INDEX incomplete_batches ON batches (uid) WHERE NOT complete;"
-    "INSERT INTO batches SELECT uid, batch, json_group_array(label), NULL, NULL, 0, max(at) FROM open_batches GROUP BY uid, batch;"
+    "INSERT INTO batches SELECT uid, batch, json_group_array(label), NULL, NULL, 0, max(at), NULL FROM open_batches GROUP BY uid, batch;"
     "DROP TABLE open_batches;"
     "ALTER TABLE jobs ADD batch TEXT; ALTER TABLE jobs ADD item TEXT; ALTER TABLE jobs ADD number INTEGER;"
     "ALTER TABLE jobs ADD call INTEGER; ALTER TABLE jobs ADD replaced INTEGER; ALTER TABLE jobs ADD last_line JSON_TEXT;"
@@ -282,7 +282,7 @@ static const char format_4_batches[] =
     "UPDATE jobs SET batch = 'key ' || substr(key, 1, length(key) - 10), number = 0 + substr(key, -9)"
     "  WHERE key GLOB '*-0[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]' AND json_extract(labels, '$[#-1]') GLOB 'map-*'"
     "  AND key NOT GLOB json_extract(labels, '$[#-1]') || '*';"
-    "INSERT INTO batches SELECT uid, batch, NULL, cwd, NULL, 1, max(submitted_at) FROM jobs WHERE batch NOT GLOB 'key *'"
+    "INSERT INTO batches SELECT uid, batch, NULL, cwd, NULL, 1, max(submitted_at), NULL FROM jobs WHERE batch NOT GLOB 'key *'"
     "  GROUP BY uid, batch HAVING count(DISTINCT cwd) = 1 ON CONFLICT DO UPDATE SET directory = excluded.directory;"
     "CREATE INDEX jobs_by_item ON jobs (uid, batch, item) WHERE batch IS NOT NULL;"
     "CREATE INDEX replaced_jobs ON jobs (uid, batch, item) WHERE replaced IS NOT NULL AND finished_at IS NULL;";

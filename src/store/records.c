@@ -1,5 +1,7 @@
 #include "store/records.h"
 
+#include <math.h>
+
 #include "base/json_out.h"
 #include "store/batches.h"
 #include "wire/fields.h"
@@ -262,6 +264,7 @@ bool record_add_batches(struct db *db, int64_t uid, const char *label, size_t ma
         json_put_bool(out, "incomplete", sqlite3_column_int(row, 5));
         json_put_integer(out, "last_id", sqlite3_column_int64(row, 6));
         json_put_number(out, "finished_at", db_real(row, 7));
+        json_put_number(out, "cleaned_at", label ? batches_cleaned_at(db, uid, label) : NAN);
         json_close_object(out);
     }
     sqlite3_reset(row);

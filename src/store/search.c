@@ -196,13 +196,16 @@ struct label_progress search_label(struct db *db, uint32_t uid, const char *labe
         "SELECT id, state, 0 FROM labels CROSS JOIN jobs ON id = job WHERE label = ?2 AND job <= ?3 AND uid = ?1 AND state != ?4"
         " UNION ALL SELECT first_id, state, 0 FROM current_expired WHERE label = ?2 AND first_id <= ?3 AND uid = ?1 AND state != ?4"
         " UNION ALL SELECT id, ?5, 1 FROM labels CROSS JOIN jobs ON id = job"
-        "  WHERE label = ?2 || '" REPLACED_SUFFIX "' AND job <= ?3 AND uid = ?1 AND replaced > ?3",
+        "  WHERE label = ?2 || '" REPLACED_SUFFIX "' AND job <= ?3 AND uid = ?1 AND replaced > ?3"
+        "  AND EXISTS (SELECT 1 FROM jobs AS new INDEXED BY jobs_by_item WHERE new.uid = ?1"
+        "   AND new.batch = jobs.batch AND new.item = jobs.item AND new.replaced IS NULL)",
         SQL_INT(uid), SQL_TEXT(label), SQL_INT(last_id), SQL_INT(JOB_SUCCEEDED),
         SQL_INT(JOB_CANCELLED)) {
         struct match job = {sqlite3_column_int64(row, 0), .state = db_state(row, 1)};
         if (!job_state_is_final(job.state)) {
             progress.last_unfinished = job.id;
-        } else if (!progress.failure.id || progress.failure.state == JOB_UNNEEDED) {
+        } else if (!progress.failure.id || progress.failure.state == JOB_UNNEEDED ||
+                   sqlite3_column_int(row, 2)) {
             progress.failure = job;
             progress.is_replaced = sqlite3_column_int(row, 2);
         }

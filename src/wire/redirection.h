@@ -30,9 +30,10 @@ struct redirection {
         uint32_t version;
         uint32_t uid, gid; /* with whose rights the files are written */
         uint32_t appends;
-        uint32_t is_shared; /* other jobs may be appending too, so the output is also kept as any
-                               other's */
-        uint32_t is_over;   /* the extents will not change again */
+        /* Other jobs may be appending too, so the output is also kept as any other's. */
+        uint16_t is_shared;
+        uint16_t has_result; /* then the streams stay apart, though they may change places */
+        uint32_t is_over;    /* the extents will not change again */
         struct extent extents[STREAM_COUNT];
         uint32_t sizes[REDIRECTION_PARTS];
     } header;

@@ -5,6 +5,8 @@
 
 #define TEXT_BYTES_MAX 1024
 #define USES_MAX 8
+/* Dependencies on unfinished jobs that one user may have in all. */
+#define DEPENDENCIES_MAX 2000000
 /* In place of a user's name. */
 #define ALL_USERS "all"
 #define RESOURCE_NAME_MAX 32

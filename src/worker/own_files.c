@@ -45,7 +45,8 @@ void own_files_add(const struct spec *spec, const struct identity *writer, struc
         .header = {.uid = writer->uid,
                    .gid = writer->gid,
                    .appends = is_shared || spec_number(spec, FIELD_REQUEUED) > 0,
-                   .is_shared = is_shared}};
+                   .is_shared = is_shared,
+                   .has_result = spec_has(spec, FIELD_BATCH)}};
 
     expand(spec, FIELD_STDOUT_PATH, order, &redirection.parts[STREAM_STDOUT]);
     expand(spec, spec_has(spec, FIELD_STDERR_PATH) ? FIELD_STDERR_PATH : FIELD_STDOUT_PATH, order,

@@ -126,7 +126,7 @@ def test_reads_makes_force_and_a_dry_run(d):
     sweep()
     assert sweep("--dry-run") == ""
     d.shell("echo new > old; touch -d 2001-01-01 old; mv old in/a; rm b.out")
-    assert sweep("--dry-run").splitlines() == ["cp in/a a.out  # what it reads or waits for has changed since it started", "cp in/b b.out  # a file that it makes is missing"]
+    assert sweep("--dry-run").splitlines() == ["cp in/a a.out  # what it reads or waits for is missing, or has changed since it started", "cp in/b b.out  # a file that it makes is missing"]
     sweep()
     assert d.shell("cat a.out b.out") == "new\n" and len(d.jobs()) == 5
     sweep("--force")

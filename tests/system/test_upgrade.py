@@ -104,6 +104,20 @@ def test_batches_resume_without_running_their_successes_again(d, commit):
     assert sorted((d.dir / "runs").read_text().splitlines()) == ["d 2", "e 1", "e 2", "e 3"] and len(d.jobs()) == 12
 
 
+def test_of_two_successes_of_an_item_only_the_later_is_kept(d):
+    def give(version):
+        d.tpool("sweep", "--resume", "a", "-c", f"echo {version} > f{{}}", ":::", 1)
+    d.build = release(RELEASES[3])
+    d.start()
+    give("v1")
+    give("v2")
+    d.stop()
+    d.build = BUILD
+    d.start()
+    give("v1")
+    assert (d.dir / "f1").read_text() == "v1\n" and len(d.jobs(label="a")) == 1
+
+
 def test_an_array_goes_on_through_an_upgrade(d):
     def sbatch(*words):
         return d.shell(f"PATH=$({d.build}/tpool slurm):$PATH; sbatch --parsable " + " ".join(words)).strip()

@@ -155,7 +155,8 @@ static void submitted(struct batch *batch, struct member *member, const json_t *
     batch->borrowed += member->is_kept = is_kept;
     if (!is_kept && batch->made++ == 0)
         batch->first_made = member->id;
-    batch->replaced += json_get(reply, "replaces") != NULL;
+    if (json_get(reply, "replaces") && batch->replaced++ == 0)
+        batch->first_cause = xstrdup(json_get_text(reply, "cause"));
     if (batch->detached && !batch->told_reason)
         batch->told_reason = reason_say(reply);
     if (batch->detached) {
@@ -380,6 +381,7 @@ void batch_free(struct batch *batch)
     printer_free(&batch->printer);
     json_decref(batch->program_times);
     free(batch->changed_program);
+    free(batch->first_cause);
     json_decref(batch->hooks);
     json_decref(batch->opening);
 }

@@ -31,6 +31,7 @@ struct batch {
     size_t borrowed;              /* of those, how many are another call's, and kept */
     size_t unanswered_bytes;      /* of jobs' input */
     int64_t made, replaced, kept; /* items; those that replace a job count as made too */
+    char *first_cause;            /* why the first of those runs again */
     int64_t first_made;           /* its id, or 0 */
     int64_t
         outdated; /* of those that are kept: a program of theirs has changed since they started */

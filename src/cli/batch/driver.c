@@ -419,10 +419,11 @@ static void describe_batch(struct driver *driver)
 
 static void tell_of_kept(const struct batch *batch)
 {
-    if (batch->kept > 0)
-        say("%" PRId64 " kept, %" PRId64 " new, %" PRId64
-            " run again; --force runs the kept ones too",
-            batch->kept, batch->made - batch->replaced, batch->replaced);
+    if (batch->kept + batch->replaced > 0)
+        say("%" PRId64 " kept, %" PRId64 " new, %" PRId64 " run again%s%s%s", batch->kept,
+            batch->made - batch->replaced, batch->replaced,
+            batch->replaced ? ", the first as " : "", batch->replaced ? batch->first_cause : "",
+            batch->kept ? "; --force runs the kept ones too" : "");
     if (batch->outdated > 0)
         say("%s has changed since %" PRId64
             " of those that are kept started; to run just these again, add --reads with its path",
@@ -449,6 +450,22 @@ static void tell_of_old_failures(struct driver *driver)
             driver->label, old.data);
 }
 
+static void tell_of_left_out(struct driver *driver)
+{
+    AUTO_CLIENT struct client second = client_beside(&driver->client);
+    AUTO_JSON json_t *reply =
+        client_ask(&second, "batches", "{sssb}", "label", driver->label, "all", true);
+    const json_t *counts = json_get(json_array_get(json_get(reply, "batches"), 0), "counts");
+    int64_t left_out = -driver->batch.kept - driver->batch.made;
+
+    for (enum job_state state = 0; state < JOB_STATES_NAMED; state++)
+        left_out += json_get_integer(counts, job_state_names[state]);
+    if (left_out > 0)
+        say("\"%s\" has %" PRId64
+            " more from earlier calls, which still count; to drop one: tpool clean %s --where COLUMN=VALUE",
+            driver->label, left_out, driver->label);
+}
+
 static int conclude(struct driver *driver)
 {
     struct batch *batch = &driver->batch;
@@ -465,8 +482,10 @@ static int conclude(struct driver *driver)
     if (error && error != -EPIPE)
         say("cannot pass on the output: %s", strerror(-error));
     tell_of_kept(batch);
-    if (wants(driver->invocation, "resume") && batch->is_complete)
+    if (wants(driver->invocation, "resume") && batch->is_complete) {
+        tell_of_left_out(driver);
         tell_of_old_failures(driver);
+    }
     if (batch->detached)
         puts(label);
 

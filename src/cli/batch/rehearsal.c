@@ -29,7 +29,8 @@ struct rehearsal {
     struct partners *partners;
     struct client *client;
     struct scratch *asked; /* NULL if the daemon is not asked */
-    char *refusal;         /* the first; it is told only if no cell is bad */
+    size_t dependencies;
+    char *refusal; /* the first; it is told only if no cell is bad */
 };
 
 static char *complaint(const struct work *work, const struct item *item, const char *why)
@@ -80,6 +81,11 @@ static void try_item(struct rehearsal *rehearsal, const struct item *item)
         AUTO_FREE char *text = complaint(work, item, why);
         fail(work->invocation, EXIT_USAGE, "%s", text);
     }
+    if ((rehearsal->dependencies += json_array_size(after)) > DEPENDENCIES_MAX)
+        fail(
+            work->invocation, EXIT_REFUSED,
+            "these items would wait for more than %d jobs in all, so no job was made; give the steps more columns in common, or use --after",
+            DEPENDENCIES_MAX);
     if (rehearsal->asked && !rehearsal->refusal)
         ask_daemon(rehearsal, item, fields);
 }

@@ -24,7 +24,7 @@ void tally_add_job(struct tally *tally, const json_t *job)
     if (record_is(job, "succeeded"))
         return;
     int state = text_find(job_state_names, json_get_text(job, "state"));
-    tally->failed_states |= state < 0 ? 0 : 1U << state;
+    tally->failed_states |= state < 0 || json_get(job, "replaced") ? 0 : 1U << state;
     add_failure(tally, record_summary(job, tally->names_alike));
 }
 

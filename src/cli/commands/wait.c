@@ -42,7 +42,7 @@ static void name_failures(struct client *client, double began_at)
     }
     json_decref(pages.page);
     if (has_old)
-        say("a finished job counts until it is retried or deleted, as with: tpool clean ID");
+        say("a finished job counts until it is retried, given again with --resume, or deleted, as with: tpool clean ID");
 }
 
 /* Root may take a bare wait to mean that the machine is idle. */

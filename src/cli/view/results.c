@@ -92,6 +92,14 @@ static json_t *parse_last_line(struct heading *heading, const json_t *job)
     return object;
 }
 
+static bool repeats_cell(const struct heading *heading, const json_t *row, const char *name,
+                         const json_t *value)
+{
+    AUTO_FREE char *text = json_object_get(heading->columns, name) ? cell_text(value) : NULL;
+
+    return text && json_get(row, name) && strcmp(text, json_get_text(row, name)) == 0;
+}
+
 /* In a table, each member of a member has a column such as val.acc. */
 static void add_members(struct heading *heading, json_t *row, const char *prefix, json_t *object)
 {
@@ -100,9 +108,13 @@ static void add_members(struct heading *heading, json_t *row, const char *prefix
 
     json_object_foreach(object, name, value) {
         AUTO_FREE char *path = xasprintf("%s%s%s", prefix, *prefix ? "." : "", name);
+        AUTO_FREE char *apart =
+            repeats_cell(heading, row, path, value) ? xasprintf("result.%s", path) : NULL;
         if (json_object_size(value) > 0 && !wants(heading->invocation, "json") &&
             strlen(path) < CELL_BYTES_MAX)
             add_members(heading, row, path, value);
+        else if (apart) /* It gets a column only if it differs in another row. */
+            json_object_set(row, apart, value);
         else
             add_cell(heading, heading->members, row, "result.", path, json_incref(value));
     }

@@ -7,8 +7,6 @@
 #include "base/ulimits.h"
 #include "base/units.h"
 
-/* Dependencies on unfinished jobs that one user may have in all. */
-#define DEPENDENCIES_MAX 2000000
 #define NEEDS                                                                                      \
     (FIELD_BIT(POOL) | FIELD_BIT(CPUS) | FIELD_BIT(MEMORY) | FIELD_BIT(GPUS) |                     \
      FIELD_BIT(GPU_MEMORY) | FIELD_BIT(USES))

@@ -116,10 +116,10 @@ static void apply_insert(struct write *write, struct db *db)
         !admission_check(insertion->config, &insertion->candidate, &insertion->submission->refusal))
         return;
     change_insert(db, &insertion->job);
-    if (verdict->id) {
+    if (verdict->id)
         items_replace(db, verdict->id, item->name, insertion->job.id);
+    if (item->resumes)
         rows_add_predecessors(db, insertion->job.id, &insertion->rows);
-    }
     store_note_insert(insertion->candidate.store, insertion->job.id);
     hooks_insert_for_job(db, insertion->job.id, &insertion->hooks, &insertion->rows);
     if (insertion->wants_record)
@@ -180,8 +180,10 @@ static void inserted(struct write *write, const char *failure)
     job_template(job)->user->dependencies -= spec_dependency_count(&submission->spec);
     if (!submission->refusal.error) {
         struct job *replaced = registry_find_open(jobs->registry, submission->verdict.id);
-        if (replaced)
+        if (replaced) {
+            graph_note_replaced(replaced);
             job_cancel(jobs, replaced, NULL, NULL);
+        }
         job_pool(job)->stats->submitted++;
         job_pool(job)->stats->finished[JOB_DISCARDED] += discarded;
         job_announce(jobs, job, &insertion->record);

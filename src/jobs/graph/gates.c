@@ -103,9 +103,14 @@ static void tell_some(struct write *barrier, const char *failure UNUSED)
     gate_put(gate);
 }
 
+static bool has_failed(const struct gate *gate)
+{
+    return gate->progress.is_replaced || (gate->needs_success && gate->progress.failure.id);
+}
+
 static void settle(struct gate *gate)
 {
-    gate->state = gate->needs_success && gate->progress.failure.id ? GATE_SHUT : GATE_OPEN;
+    gate->state = has_failed(gate) ? GATE_SHUT : GATE_OPEN;
     gate->told_job = gate->first_job - 1;
     gate->references++;
     gate->gates->moving++;
@@ -132,13 +137,12 @@ static bool awaits_no_job(const struct gate *gate)
 static void answered(struct read *read, const char *failure)
 {
     struct gate *gate = CONTAINER_OF(read, struct gate, read);
-    bool has_failed = gate->needs_success && gate->answer.failure.id;
 
     gate->is_asking = false;
     gate->gates->moving--;
     gate->progress = failure ? (struct label_progress){0} : gate->answer;
     if (!failure && gate->references > 1) {
-        if (!gate->is_stale && (has_failed || !gate->progress.last_unfinished))
+        if (!gate->is_stale && (has_failed(gate) || !gate->progress.last_unfinished))
             settle(gate);
         else if (gate->is_stale || awaits_no_job(gate))
             ask(gate);

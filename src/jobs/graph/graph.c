@@ -173,6 +173,14 @@ void graph_note_end(struct graph *graph, struct job *parent)
     }
 }
 
+void graph_note_replaced(struct job *parent)
+{
+    struct dependency *dependency;
+
+    LIST_FOREACH(dependency, &parent->dependents, link)
+        dependency->accepted &= 1U << JOB_SUCCEEDED;
+}
+
 /* A skip follows from what is stored already, so a chain is skipped without a commit for each link.
  */
 static void carry_out(struct graph *graph, struct dependency *dependency)

@@ -22,6 +22,8 @@ int graph_new(struct registry *registry, struct loop *loop, struct store *store,
 void graph_link(struct graph *graph, const struct rows *rows);
 /* Gives the job's dependents their outcomes. Follow with graph_carry_out(). */
 void graph_note_end(struct graph *graph, struct job *parent);
+/* Its work goes on in another job, so its cancellation starts none of those that wait for it. */
+void graph_note_replaced(struct job *parent);
 /* Calls the hooks for the outcomes: for many, a few with each commit. */
 void graph_carry_out(struct graph *graph);
 bool graph_has_outcomes(const struct graph *graph);

@@ -23,17 +23,21 @@ static struct buffer *begin_reply(struct submit *submit, enum job_state state, c
 static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool brand_new)
 {
     const struct spec *spec = &submit->submission.spec;
+    struct request *request = submit->request;
 
-    request_reply(submit->request);
-    if (spec_number(spec, FIELD_FOLLOW) > 0 && !submit->submission.dry_run)
-        follow_start(submit->request->connection,
-                     &(struct follow){
-                         .position = {.id = submit->submission.id, .attempt = 1},
-                         .last_attempt = last_attempt,
-                         .limit = (int64_t)spec_number(spec, FIELD_FOLLOW_LIMIT),
-                         .brand_new = brand_new,
-                         .brief = brand_new && spec_number(spec, FIELD_FOLLOW_BRIEF) > 0,
-                     });
+    request_reply(request);
+    if (!(spec_number(spec, FIELD_FOLLOW) > 0) || submit->submission.dry_run)
+        return;
+    request->holds_follower = !request->is_sent;
+    follow_start(request->connection,
+                 &(struct follow){
+                     .position = {.id = submit->submission.id, .attempt = 1},
+                     .last_attempt = last_attempt,
+                     .limit = (int64_t)spec_number(spec, FIELD_FOLLOW_LIMIT),
+                     .brand_new = brand_new,
+                     .brief = brand_new && spec_number(spec, FIELD_FOLLOW_BRIEF) > 0,
+                     .after = request->is_sent ? NULL : request,
+                 });
 }
 
 /* Only what a submitter would not expect, such as a drain, a cap or a pool in trouble. */
@@ -61,8 +65,10 @@ static void stored(struct submission *submission)
     }
     struct buffer *out =
         begin_reply(submit, submission->state, spec_text(&submission->spec, FIELD_POOL));
-    if (submission->verdict.id)
+    if (submission->verdict.id) {
         json_put_integer(out, "replaces", submission->verdict.id);
+        json_put_word(out, "cause", submission->verdict.cause);
+    }
     if (submission->evicted)
         json_put_integer(out, "discarded", submission->evicted);
     put_reason(out, submit->request->connection->server->jobs, submission->id);
@@ -145,11 +151,9 @@ void op_submit(struct request *request)
         request_try_fetch(request, submit->submission.id, duplicate_fetched);
         break;
     case SUBMIT_KEPT:
-        /* A job that is followed has to be at its right attempt, and its events must not pass
-         * earlier replies. */
+        /* A job that is followed has to be at its right attempt. */
         if (spec_number(&submit->submission.spec, FIELD_FOLLOW) > 0 &&
-            (!job_state_is_final(submit->submission.verdict.state) ||
-             !TAILQ_EMPTY(&request->connection->underway)))
+            !job_state_is_final(submit->submission.verdict.state))
             request_fetch(request, submit->submission.id, reply_as_kept);
         else
             reply_as_kept(request, NULL, NULL);
