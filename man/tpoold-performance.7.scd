@@ -54,7 +54,8 @@ Work                      Seconds  Peer           Ratio  Range      Aim
 500 MB, map --pipe gzip      15.4  GNU parallel    0.92  0.77-1.21  1.2
 1 GiB of output, run          1.1  cat             1.63  1.30-4.11  3
 The same, log                0.36  cat             0.50  0.42-0.50  1.5
-1 GiB to --output             1.8  a shell's >     0.82  0.62-1.38  1.1
+1 GiB to --output             1.4  a shell's >     0.52  0.48-2.82  1.1
+The same, log                0.83  cat             0.68  0.48-0.83  1.5
 list --json, 300,000 jobs     4.9  sqlite3 -json   1.12  0.88-1.28  3
 ```
 
@@ -86,6 +87,11 @@ together. To reach 0.9, the cores would have to be all but never idle. A trial i
 each worker had its next job ready took at most 6% less, and such a job would have to be
 taken back for every hold, edit or more urgent job. At width 16 little is idle, and
 the daemon's share is what is left to gain.
+
+The daemon spends 187 us of CPU time on such a job. *./dev bench batch_cost* compares that
+with another build: it is 1.02 times (0.90 to 1.18) that of the last release of format 3, and
+the aim is 0.8. Half is the workers', which read each job from the store and pass it to a runner.
+The loop and the writer have a quarter each.
 
 *A second user.* Such a job starts as any other does. It also gets its user's groups and a
 keyring, and its pipes change owner, which together is about 3% of its cost.
@@ -146,6 +152,20 @@ One core checks the whole store, while the other reads every unfinished job.
 
 *--after-each* submits 100,000 items in 24 s, which is 11.2 times the time for 10,000;
 the aim is 13. *tpool* peaks at 19 MB.
+
+*./dev bench resuming* gives two steps of 100,000 items again, with the pool paused, and
+submits an array of that size after another. Beside each time is its ratio to that for
+10,000, which should be at most 13, and the longest wait of another client, which should
+be at most 100 ms. The daemon's memory is 1.08 times that without the dependency.
+
+```
+All are kept             8.8 s   10.2          15 ms
+All are replaced        24.8 s   14.3 missed   71 ms
+An array after another   8.2 s   10.6          62 ms
+```
+
+The first call after an upgrade, or with other *--id* columns, names a batch's items anew.
+That holds up other writes for 1.4 s for each 100,000.
 
 This is a graph of dependent jobs whose root fails. Beside each time is its ratio to
 the time for a tenth of the graph, which should be at most 13. Meanwhile, another
