@@ -220,11 +220,11 @@ static void free_sent(struct connection *connection)
     }
 }
 
-void followers_release(struct connection *connection, const struct request *request)
+static void release(const struct request *request)
 {
     struct follower *follower;
 
-    LIST_FOREACH(follower, &connection->followers, link)
+    LIST_FOREACH(follower, &request->connection->followers, link)
         if (follower->follow.after == request) {
             follower->follow.after = NULL;
             advance(follower);
@@ -293,5 +293,7 @@ void follow_start(struct connection *connection, const struct follow *follow)
     follower->finished = !jobs_watch(jobs, follow->position.id, &follower->watcher);
     if (follow->request)
         request_park(follow->request);
+    if (follow->after)
+        follow->after->sent = release;
     advance(follower);
 }

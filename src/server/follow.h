@@ -19,12 +19,10 @@ struct follow {
     bool snapshot; /* it ends with what there is now */
     /* Answered with the job's record at the end. Without one, a `job` event comes instead. */
     struct request *request;
-    const struct request *after; /* no event goes before the reply to this one */
+    struct request *after; /* no event goes before the reply to this one */
 };
 
 void follow_start(struct connection *connection, const struct follow *follow);
-/* The request's reply has been sent. */
-void followers_release(struct connection *connection, const struct request *request);
 void followers_pump(struct connection *connection);
 /* Lets go of a job whose output was too much to send. */
 void followers_forget(struct connection *connection, int64_t id);

@@ -92,7 +92,7 @@ struct request {
     struct buffer input; /* the bytes that followed its line */
     size_t missing;      /* how many of those have yet to come */
     bool started, proceeded, answered, is_sent;
-    bool holds_follower;
+    void (*sent)(const struct request *request); /* called once its reply has gone, or NULL */
     json_t *tag;
     struct buffer reply;
     struct buffer trailer; /* bytes that follow the reply's line */

@@ -1,5 +1,5 @@
 /* One request, from its start to its reply. */
-#include "server/follow.h"
+#include "server/internal.h"
 
 void request_free(struct request *request)
 {
@@ -53,8 +53,8 @@ static void send_replies(struct request *request)
         TAILQ_REMOVE(&connection->underway, first, link);
         TAILQ_INSERT_TAIL(&connection->spent, first, link);
         first->is_sent = true;
-        if (first->holds_follower)
-            followers_release(connection, first);
+        if (first->sent)
+            first->sent(first);
     }
 }
 

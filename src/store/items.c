@@ -205,8 +205,20 @@ static void gather(struct db *db, const struct recollection *recollection)
                       sqlite3_column_int64(row, 2));
 }
 
-/* Items that come out alike are counted in the order of their numbers, as a client counts them. */
-static void rename_items(struct db *db, const struct batch_row *batch, const char *id_columns)
+static char *name_of(json_t *columns, const json_t *names)
+{
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (!json_object_get(columns, json_string_value(json_array_get(names, i))))
+            return NULL;
+    return item_name_of_row(columns, names);
+}
+
+/*
+ * A job that lacks one of the columns is named for its digest. Items that come out alike are
+ * counted in the order of their numbers, as a client counts them. Tells whether there were any
+ * such.
+ */
+static bool rename_items(struct db *db, const struct batch_row *batch, const char *id_columns)
 {
     AUTO_JSON json_t *names = json_loads(id_columns, 0, NULL);
     AUTO_IDS struct ids ids = {0};
@@ -217,18 +229,18 @@ static void rename_items(struct db *db, const struct batch_row *batch, const cha
         AUTO_JSON json_t *columns = NULL;
         FOR_EACH_ROW(row, db, "SELECT columns FROM jobs WHERE id = ?", SQL_INT(ids.items[i]))
             columns = json_loads(db_text(row, 0), 0, NULL);
-        AUTO_FREE char *name = item_name_of_row(columns, names);
+        AUTO_FREE char *name = name_of(columns, names);
         db_run(db, "UPDATE jobs SET item = ? WHERE id = ?", SQL_TEXT(name), SQL_INT(ids.items[i]));
     }
     db_run(db,
            "UPDATE jobs SET item = " BY_DIGEST
            "ifnull(digest, '') WHERE uid = ?1 AND batch = ?2 AND item IS NULL",
            BATCH_VALUES(batch));
-    db_run(
+    return db_run(
         db,
         "UPDATE jobs SET item = item || char(10) || count FROM (SELECT id AS job, row_number() OVER"
         " (PARTITION BY item ORDER BY number, id) AS count" CURRENT
-        ") WHERE id = job AND count > 1",
+        ") WHERE id = job AND count > 1 RETURNING 1",
         BATCH_VALUES(batch));
 }
 
@@ -279,8 +291,12 @@ bool items_recall(struct db *db, struct recollection *recollection, bool may_wri
         gather(db, recollection);
 
         AUTO_FREE char *shared = find_id_columns(db, batch);
-        rename_items(db, batch, shared);
-        if (strcmp(shared, "[]") != 0)
+        AUTO_JSON json_t *some = json_loads(shared, 0, NULL);
+        AUTO_JSON json_t *all = json_loads(batch->id_columns, 0, NULL);
+        /* Fewer columns will do only if they tell the jobs apart. */
+        if (rename_items(db, batch, shared) && json_array_size(some) > 0 && !json_equal(some, all))
+            rename_items(db, batch, batch->id_columns);
+        else if (json_array_size(some) > 0)
             explain(&recollection->id_columns, 0, "%s", shared);
         db_run(db,
                "UPDATE batches SET id_columns = ?3, directory = ?4 WHERE uid = ?1 AND label = ?2",

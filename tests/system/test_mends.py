@@ -146,3 +146,13 @@ def test_a_result_that_repeats_its_item_has_no_second_column(d):
     d.start().tpool("sweep", "--label", "r", "--names", "a,b", "./echo", "{a}", "{b}", ":::", 32, ":::", 1, 2)
     heading, *rows = (line.split(",") for line in d.tpool("results", "--csv", "r")[0].splitlines())
     assert "result.a" not in heading and [row[heading.index("result.b")] for row in rows] == ["1", "1"]
+
+
+def test_columns_that_do_not_tell_the_jobs_apart_displace_none(d):
+    def sweep(first, second, *values):
+        d.tpool("sweep", "--resume", "a", "--names", f"{first},{second}", "-c", f"echo {{{first}}} {{{second}}} | tee -a runs", ":::", *values)
+        return sorted(json.loads(row)["result"] for row in d.tpool("results", "--json", "a")[0].splitlines())
+    d.start()
+    sweep("lr", "bs", 1, 2, 3, ":::", 8)
+    assert sweep("rate", "bs", 2, 3, ":::", 8) == ["1 8", "2 8", "3 8"]
+    assert sweep("rate", "wd", 2, ":::", 0.1) == ["1 8", "2 0.1", "2 8", "3 8"] == sorted(read(d, "runs").splitlines())

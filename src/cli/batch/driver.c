@@ -87,6 +87,7 @@ static json_t *ask_for_verdict(struct driver *driver, json_t *job, const struct 
 static int dry_run(struct driver *driver)
 {
     int status = EXIT_SUCCESS;
+    int64_t kept = 0;
 
     if (driver->is_named)
         json_decref(client_call(&driver->client, "defaults", driver->invocation->request, 0));
@@ -106,7 +107,10 @@ static int dry_run(struct driver *driver)
         else
             say("item %" PRId64 " would not be run: %s", item.number, why);
         status = job ? status : EXIT_REFUSED;
+        kept += json_get_bool(verdict, "duplicate");
     }
+    if (kept > 0)
+        say("%" PRId64 " would be kept", kept);
     return status;
 }
 

@@ -28,7 +28,6 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
     request_reply(request);
     if (!(spec_number(spec, FIELD_FOLLOW) > 0) || submit->submission.dry_run)
         return;
-    request->holds_follower = !request->is_sent;
     follow_start(request->connection,
                  &(struct follow){
                      .position = {.id = submit->submission.id, .attempt = 1},
