@@ -113,6 +113,14 @@ void close_fd(int *fd)
     errno = saved;
 }
 
+int take_fd(int *fd)
+{
+    int taken = *fd;
+
+    *fd = -1;
+    return taken;
+}
+
 int write_all(int fd, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -69,6 +69,8 @@ int explain(char **message, int code, const char *format, ...) PRINTF(3, 4);
 
 /* Closes *fd unless it is negative, and sets it to -1. Keeps errno. */
 void close_fd(int *fd);
+/* As TAKE(), for a descriptor. */
+int take_fd(int *fd);
 int write_all(int fd, const void *data, size_t size);
 /* To a file that exists, such as a cgroup's. */
 int write_file(int directory, const char *path, const char *format, ...) PRINTF(3, 4);

@@ -47,7 +47,6 @@ int own_file_open(const json_t *event, struct own_file *own, char **why)
         json_get(place, "tail")
             ? lines_find_tail(fd, extent.start, end, json_get_integer(place, "tail")) - extent.start
             : json_get_integer(event, "offset");
-    *own = (struct own_file){fd, extent.start, first, end - extent.start};
-    fd = -1;
+    *own = (struct own_file){take_fd(&fd), extent.start, first, end - extent.start};
     return 0;
 }

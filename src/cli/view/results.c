@@ -101,6 +101,7 @@ static bool repeats_cell(const struct heading *heading, const json_t *row, const
 }
 
 /* In a table, each member of a member has a column such as val.acc. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than a heading is long */
 static void add_members(struct heading *heading, json_t *row, const char *prefix, json_t *object)
 {
     const char *name;

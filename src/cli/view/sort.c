@@ -22,6 +22,7 @@ struct sort_key {
 };
 
 /* A name with dots may stand for a member of a member. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the name has dots */
 static json_t *cell_at(const json_t *object, const char *name)
 {
     json_t *cell = json_object_get(object, name);
