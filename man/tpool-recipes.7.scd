@@ -46,9 +46,6 @@ Each command of the Makefile, or each job of the workflow, becomes a job of tpoo
 make -j6 SHELL=tpool .SHELLFLAGS='run -c'
 ```
 
-That does not suit a recursive Makefile. Each $(MAKE) holds a worker while it waits
-for its own commands, so the build hangs once they hold the whole pool.
-
 ```
 snakemake --jobs 6 --cluster-sync 'tpool run --name {rule} --cpus {threads}'
 ```

@@ -44,8 +44,7 @@ _ID_... spaces.
 
 *run* [_OPTIONS_] _CMD_ [_ARG_...]
 	Queue a job, pass on its output, and exit with its status. Ctrl-C cancels it.
-	Inside a job, it warns if it has to wait for that job's own pool or for a cap,
-	because it may then never start.
+	Inside a job, the new job may use what that job holds; see *tpoold-resources*(7).
 
 *map* [_OPTIONS_] [_CMD_ [_ARG_...]]
 	Run a job for each line of standard input. See *tpool-map*(1).

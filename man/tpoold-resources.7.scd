@@ -211,8 +211,18 @@ pools together. A job over a cap waits, says so, and holds up no other user. Its
 user's smaller jobs may pass it 8 times, and then leave it room. A job that could
 never fit under a cap is refused. A lowered cap interrupts nothing.
 
-Hooks and preemptible jobs are outside the caps. A job that waits for a job that
-it submitted needs room under the caps for both.
+Hooks and preemptible jobs are outside the caps.
+
+# JOBS THAT WAIT FOR JOBS
+
+A job may submit others and wait for them, as with *run*, *map*, *wait* or *sbatch --wait*.
+One of those at a time may then use its worker, its place under its user's caps and its
+label's limit, and its CPUs and GPUs, and may lend them on, to a depth of 32. Memory and
+named resources are not lent, and nothing is lent to a handler. Both jobs are counted,
+so *status* may show more in use than there is. A job that only polls lends nothing.
+
+If a job cannot start because what it needs is held by jobs that all wait in this way, it
+fails at once and says so. Of several, that is the child of the youngest holder.
 
 # PREEMPTION
 
@@ -226,8 +236,8 @@ ones that have run least. None is if that would not be enough. Among more than
 about 15, the choice may not be the very best. A job with *--warn* gets its
 signal first. It gets SIGTERM *kill_grace* later, and SIGKILL after as long again.
 
-Preemptible jobs take turns by user. They never preempt each other or displace an
-idle handler, and get no promise, so a wide one may wait for long. A job that a
+Preemptible jobs take turns by user. They never preempt each other, and nor does a job
+that one of them has submitted. They get no promise, so a wide one may wait for long. A job that a
 preemptible job submits is preemptible too. They do count toward a label's limit, and
 are not preempted for it, so one leaves the last place to a job that has a promise.
 

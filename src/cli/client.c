@@ -402,9 +402,3 @@ json_t *status_pool(const json_t *status, const char *name)
             return pool;
     return NULL;
 }
-
-json_t *client_pool_status(struct client *client, const char *name)
-{
-    AUTO_JSON json_t *status = client_call(client, "status", NULL, 0);
-    return json_incref(status_pool(status, name));
-}

@@ -90,5 +90,3 @@ json_t *pages_next(struct pages *pages);
 
 /* The pool's entry in `status`, or NULL. A NULL name is the default pool's. */
 json_t *status_pool(const json_t *status, const char *name);
-/* The same, from the daemon. */
-json_t *client_pool_status(struct client *client, const char *name);

@@ -9,7 +9,7 @@ struct pool {
 
     struct pool_workers idle; /* the one that went idle last is first */
     struct pool_workers backing_off;
-    unsigned total, busy_count, idle_count;
+    unsigned total, busy_count, idle_count, borrowed;
     uint16_t slot_users[POOL_WORKERS_MAX];
 
     unsigned target;
@@ -19,7 +19,7 @@ struct pool {
 
 static struct load load_of(const struct pool *pool, size_t queued)
 {
-    return (struct load){pool->total, pool->idle_count, queued, pool->starved,
+    return (struct load){pool->total - pool->borrowed, pool->idle_count, queued, pool->starved,
                          MAX(pool->target, MAX(pool->policy.min, 1))};
 }
 
@@ -69,7 +69,7 @@ static void retire(struct pool *pool, struct pool_worker *worker)
 static void shrink_to(struct pool *pool, unsigned size, enum resize_reason reason)
 {
     unsigned before = pool->total;
-    while (pool->total > size && pool->idle_count > 0)
+    while (pool->total - pool->borrowed > size && pool->idle_count > 0)
         retire(pool, TAILQ_LAST(&pool->idle, pool_workers));
     announce(pool, reason, before);
 }
@@ -182,6 +182,11 @@ void pool_adopt(struct pool *pool, struct pool_worker *worker, unsigned slot)
 {
     join(pool, worker, MIN(slot, POOL_WORKERS_MAX - 1));
     pool->busy_count++;
+}
+
+void pool_lend(struct pool *pool, int step)
+{
+    pool->borrowed += (unsigned)step;
 }
 
 void pool_recover(struct pool *pool)

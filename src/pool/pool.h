@@ -52,6 +52,8 @@ struct pool_worker *pool_take(struct pool *pool);
 /* Takes back a busy worker. If it is `broken`, that worker and growth wait for pool_recover(). */
 void pool_put(struct pool *pool, struct pool_worker *worker, bool broken, double now);
 void pool_recover(struct pool *pool);
+/* So many more busy workers, or fewer, stand in for others that wait, and so do not count. */
+void pool_lend(struct pool *pool, int step);
 /* Adds a worker that is busy already. */
 void pool_adopt(struct pool *pool, struct pool_worker *worker, unsigned slot);
 

@@ -245,6 +245,8 @@ void backlog_add(struct task *task)
         TAILQ_INIT(&class->by_age);
         LIST_INSERT_HEAD(&task->shape->classes, class, of_shape);
         TAILQ_INSERT_TAIL(&task->shape->user->classes, class, of_user);
+        if (task->shape->parent)
+            LIST_INSERT_HEAD(&task->pool->sched->offspring, class, of_offspring);
         place(class);
     }
     task->class = class;
@@ -279,6 +281,8 @@ void backlog_remove(struct task *task)
         return;
     move(class);
     LIST_REMOVE(class, of_shape);
+    if (class->shape->parent)
+        LIST_REMOVE(class, of_offspring);
     TAILQ_REMOVE(&class->shape->user->classes, class, of_user);
     free(class);
 }

@@ -220,6 +220,14 @@ bool budget_has_devices(const struct budget *budget, const struct amounts *reque
     return true;
 }
 
+bool budget_has_free_devices(const struct budget *budget, const struct amounts *request)
+{
+    FOR_EACH_DEMAND(demand, request)
+        if (!has_devices(budget, USED_NOW(budget), request, demand))
+            return false;
+    return true;
+}
+
 /* A request that has no room, as one for an idle handler's pool may, gets no device. */
 static void place(const struct budget *budget, devices_used used, struct amounts *request)
 {

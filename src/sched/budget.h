@@ -86,6 +86,8 @@ bool budget_covers(const struct budget *budget, const struct amounts *request,
                    const struct demand *demand);
 bool budget_fits(const struct budget *budget, const struct amounts *request);
 bool budget_has_devices(const struct budget *budget, const struct amounts *request);
+/* As budget_fits(), but for the devices alone. */
+bool budget_has_free_devices(const struct budget *budget, const struct amounts *request);
 /* Gives a request that fits its devices. */
 void budget_place(const struct budget *budget, struct amounts *request);
 /* `sign` is 1 to take, and -1 to give back. */

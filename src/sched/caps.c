@@ -13,6 +13,11 @@ int64_t cap_amount(const struct amounts *request, enum cap cap)
     return cap == CAP_RUNNING;
 }
 
+int64_t cap_wanted(const struct amounts *request, enum cap cap)
+{
+    return MAX(cap_amount(request, cap), cap == CAP_GPUS ? request->gpu_memory.most_share : 0);
+}
+
 enum cap caps_passed(const struct task_class *class, const struct amounts *request,
                      const struct task_class *kept)
 {
@@ -20,8 +25,7 @@ enum cap caps_passed(const struct task_class *class, const struct amounts *reque
 
     for (enum cap cap = 0;
          cap < CAP_COUNT && user->is_capped && caps_apply(class->shape, class->line->pool); cap++) {
-        int64_t wanted =
-            MAX(cap_amount(request, cap), cap == CAP_GPUS ? request->gpu_memory.most_share : 0);
+        int64_t wanted = cap_wanted(request, cap);
         if (wanted > 0 && wanted + (kept ? cap_amount(&kept->request, cap) : 0) >
                               user->caps[cap] - user->held[cap])
             return cap;

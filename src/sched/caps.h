@@ -22,3 +22,6 @@ const struct task_limit *shape_limit_reached(const struct task_shape *shape);
 bool line_could_have(const struct line *line, const struct amounts *request);
 /* Whether it would start once enough of the running tasks had ended. */
 bool class_is_in_prospect(const struct task_class *class);
+
+/* The most that the request can come to, once it has its devices. */
+int64_t cap_wanted(const struct amounts *request, enum cap cap);

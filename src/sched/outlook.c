@@ -51,7 +51,6 @@ struct outlook sched_outlook(const struct task *task, struct instant now)
     const struct task_class *class = task->class;
     struct sched *sched = task->pool->sched;
     struct outlook outlook = sched_restraints(task, now.wall);
-    const struct sched_worker *worker;
     AUTO_PLAN struct plan plan;
 
     plan_init(&plan, sched, NULL, now);
@@ -67,8 +66,7 @@ struct outlook sched_outlook(const struct task *task, struct instant now)
     outlook.yields_to = objection ? objection->class->first : NULL;
     if (!task->shape->preemptible)
         preemptible_charge(sched, 1);
-    TAILQ_FOREACH(worker, &sched->workers, link)
-        outlook.preempting |= worker_is_preemptible(worker) && worker->ending;
+    outlook.preempting = preemption_is_underway(sched);
     for (const struct promise *promise = plan.promises;
          promise < plan.promises + plan.promise_count; promise++)
         if (promise->class->first == task) {

@@ -26,6 +26,16 @@ void preemptible_charge(struct sched *sched, int sign)
         }
 }
 
+bool preemption_is_underway(const struct sched *sched)
+{
+    const struct sched_worker *worker;
+
+    TAILQ_FOREACH(worker, &sched->workers, link)
+        if (worker_is_preemptible(worker) && worker->ending)
+            return true;
+    return false;
+}
+
 /*
  * A claim on a pool's last worker suspends the promise of another task there. If this class took
  * what that task needs, the promise would come back and undo the claim, again and again. So the
@@ -214,7 +224,7 @@ void claims_settle(struct claims *claims, bool preempt, double now)
         count_claim(claim, -1);
     }
     STAILQ_FOREACH(claim, &claims->list, link)
-        if (preempt && !claim->provisional)
+        if (preempt && !claim->provisional && task_can_preempt(claim->worker.task))
             preempt_for(claims, claim, now);
     STAILQ_FOREACH_SAFE(claim, &claims->list, link, next)
         free(claim);

@@ -22,3 +22,5 @@ bool claims_needless(const struct claims *claims, const struct plan *plan,
 void claims_add(struct claims *claims, struct task_class *class, double now);
 /* Once they are back, forgets the claims. With `preempt`, it sets `ending` where they need that. */
 void claims_settle(struct claims *claims, bool preempt, double now);
+
+bool preemption_is_underway(const struct sched *sched);

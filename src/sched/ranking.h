@@ -67,7 +67,7 @@ struct user_node {
 /* Tasks that differ only in id, priority and age. Only the first is ever looked at. */
 struct task_class {
     struct node node;
-    LIST_ENTRY(task_class) of_shape;
+    LIST_ENTRY(task_class) of_shape, of_offspring;
     TAILQ_ENTRY(task_class) of_user;
     struct task_shape *shape;
     struct line *line;

@@ -3,6 +3,7 @@
 #include "sched/backlog.h"
 #include "sched/caps.h"
 #include "sched/handlers.h"
+#include "sched/lending.h"
 #include "sched/preemption.h"
 
 /* The order of users whose tasks are running is brought up to date so often. */
@@ -282,12 +283,34 @@ static struct task_class *choose_with_preemption(struct plan *plan)
     if (!class)
         plan_turn_to_preemptible(plan);
     preemptible_charge(plan->sched, 1);
-    if (!class)
-        class = plan_choose(plan);
+    if (!class && !(class = plan_choose(plan)) && STAILQ_EMPTY(&claims.list))
+        handlers_retire_wanted(plan);
     if (arriving && arriving->claimed == arriving->count)
         plan->sched->preemptor = plan->arrival;
     claims_settle(&claims, !class, plan->now.wall);
     return class;
+}
+
+static struct task *start_on_loan(struct sched *sched, struct instant now)
+{
+    AUTO_PLAN struct plan plan;
+
+    plan_init(&plan, sched, NULL, now);
+
+    struct loan loan = loan_find(&plan);
+    if (!loan.task)
+        return NULL;
+
+    struct decision decision = plan_worker(&plan, loan.task->class, false);
+    bool borrows_worker = decision.action == ACTION_QUEUE;
+    if (borrows_worker && pool_counts(loan.task->pool->workers).idle == 0)
+        decision = (struct decision){ACTION_GROW, 1, RESIZE_STEP};
+    loan_charge(&loan, -1);
+    bool has_started = start(&plan, loan.task, decision);
+    loan_charge(&loan, 1);
+    if (has_started)
+        loan_begin(&loan, borrows_worker);
+    return has_started ? loan.task : NULL;
 }
 
 struct task *sched_next(struct sched *sched, struct task *arrival, struct instant now)
@@ -300,7 +323,7 @@ struct task *sched_next(struct sched *sched, struct task *arrival, struct instan
         struct task_class *class =
             sched->preemptible > 0 ? choose_with_preemption(&plan) : choose(&plan);
         if (!class)
-            return NULL;
+            return LIST_EMPTY(&sched->offspring) ? NULL : start_on_loan(sched, now);
 
         bool arrives = arrival && arrival->class == class;
         struct decision decision = plan_worker(&plan, class, arrives);
@@ -343,6 +366,7 @@ void sched_adopt(struct task *task, struct sched_worker *worker, double started_
               : NULL,
           now.wall);
     worker->started_at = started_at;
+    loan_adopt(worker);
 }
 
 void sched_learn(const struct task *task, double seconds, double peak, struct instant now)
@@ -365,6 +389,7 @@ void sched_withdraw(struct task *task, bool broken, struct instant now)
     if (!worker)
         return;
     backlog_count_running(worker, -1);
+    loan_end(worker);
     worker->task = NULL;
     task->pool->sched->preemptible -= task->shape->preemptible;
     if (worker->share > 0)

@@ -52,6 +52,7 @@ struct task_shape {
     struct task_limit **limits;
     size_t limit_count;
     bool preemptible, expedited;
+    int64_t parent; /* the task that submitted them, or 0 */
     LIST_HEAD(, task_class) classes;
 };
 
@@ -89,6 +90,16 @@ struct sched_worker {
     struct estimate *estimate;
     bool ending; /* its task is to be stopped: the scheduler sets it to preempt, and so may the host
                   */
+
+    /* See lending.h and deadlock.h. */
+    struct sched_worker *lender, *borrower;
+    bool is_borrowed; /* it does not count against `max` */
+    bool is_stuck;
+    enum {
+        BLOCKED_BY_NOTHING,
+        BLOCKED_BY_QUEUED,
+        BLOCKED_BY_RUNNING
+    } blocked_by;
 };
 
 struct pool_rules {
@@ -114,15 +125,25 @@ struct sched_pool {
     SLIST_HEAD(, line) lines;
 };
 
+/* Only a host whose tasks have parents needs them. */
+struct sched_hooks {
+    /* Gives NULL if the host does not have the task. */
+    struct task *(*find)(void *host, int64_t id);
+    bool (*is_awaited_by_parent)(struct task *task);
+};
+
 struct sched {
+    const struct sched_hooks *hooks;
+    void *host;
     struct budget budget;
     struct estimates estimates;
     SLIST_HEAD(, sched_user) users;
     TAILQ_HEAD(, sched_pool) pools;
     TAILQ_HEAD(, sched_worker) workers;
     LIST_HEAD(, task_class) promised;
-    size_t handlers;    /* the workers whose holding is `lasting` */
-    size_t preemptible; /* tasks, queued or running */
+    LIST_HEAD(, task_class) offspring; /* the classes that have a parent */
+    size_t handlers;                   /* the workers whose holding is `lasting` */
+    size_t preemptible;                /* tasks, queued or running */
     const struct task
         *preemptor; /* the last `arrival`, if it only waits for tasks that it preempts */
     bool draining;
@@ -142,6 +163,25 @@ static inline int task_compare(const struct task *a, const struct task *b)
 static inline bool worker_is_preemptible(const struct sched_worker *worker)
 {
     return worker->task && worker->task->shape->preemptible;
+}
+
+/* The worker of the running task that submitted it, or NULL. */
+static inline struct sched_worker *task_parent(const struct task *task)
+{
+    const struct sched *sched = task->pool->sched;
+    const struct task *parent =
+        task->shape->parent ? sched->hooks->find(sched->host, task->shape->parent) : NULL;
+
+    return parent && parent->worker && parent->shape->user == task->shape->user ? parent->worker
+                                                                                : NULL;
+}
+
+/* One that preempted its own parent would be submitted again by it, without end. */
+static inline bool task_can_preempt(const struct task *task)
+{
+    const struct sched_worker *parent = task_parent(task);
+
+    return !task->shape->preemptible && !(parent && worker_is_preemptible(parent));
 }
 
 /* How many more tasks the pool could run. */

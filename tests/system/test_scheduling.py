@@ -134,15 +134,14 @@ def test_a_restart_changes_no_retry(d):
     assert (d.wait(id)["state"], d.show(id)["attempt"]) == ("failed", 2)
 
 
-def test_a_job_that_would_block_on_its_own_pool_is_warned(d):
-    d.start("max = 1\nqueue = 0\nwhen_full = block").tpool("submit", "tpool", "run", "true")
-    until(lambda: b"may never start" in d.output(1, "stderr"))
+def test_a_full_queue_does_not_keep_a_job_from_its_child(d):
+    d.start("max = 1\nqueue = 0\nwhen_full = block")
+    assert d.tpool("map", "-k", "-c", "seq 3 | tpool map -k echo {}", input="a\nb\n")[0].split() == "a 1 a 2 a 3 b 1 b 2 b 3".split()
 
 
 def test_inside_a_job(d):
     d.start("max = 1").tpool("run", "tpool", "wait")
-    d.tpool("submit", "tpool", "run", "true")
-    until(lambda: b"may never start" in d.output(2, "stderr"))
+    assert d.tpool("run", "tpool", "run", "echo", "inner") == ["inner\n", ""]
 
 
 @pytest.mark.parametrize("good", range(5))

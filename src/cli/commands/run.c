@@ -20,31 +20,10 @@ struct run {
     struct client client;
     int64_t id;
     struct output output;
-    bool warn_if_queued;
     bool cancelled;
     double leave_at;
     struct reason reason;
 };
-
-static void warn_of_deadlock(struct run *run)
-{
-    say("warning: this job waits for a worker of its own pool, which is full, so the new job may "
-        "never start; use another pool");
-    run->warn_if_queued = false;
-}
-
-static void check_own_pool(struct run *run)
-{
-    const char *own = getenv("TPOOL_POOL");
-    if (!own || !client_own_job(&run->client))
-        return;
-    AUTO_JSON json_t *pool = client_pool_status(
-        &run->client, json_string_value(json_get(run->invocation->request, "pool")));
-    run->warn_if_queued = strcmp(json_get_text(pool, "name"), own) == 0;
-    if (run->warn_if_queued && strcmp(json_get_text(pool, "when_full"), "block") == 0 &&
-        json_get_integer(pool, "busy") >= json_get_integer(pool, "max"))
-        warn_of_deadlock(run);
-}
 
 static int finish(struct run *run, const json_t *job)
 {
@@ -92,11 +71,6 @@ static int take(struct run *run, const json_t *line)
     client_check(&run->client, line);
     job_tell_of_reply(run->invocation, line);
     run->id = json_get_integer(line, "id");
-    if (json_get(line, "reason") && client_own_job(&run->client))
-        say("warning: this job waits for job %" PRId64 ", which may never start: %s", run->id,
-            json_get_text(line, "reason"));
-    else if (run->warn_if_queued && record_is(line, "queued"))
-        warn_of_deadlock(run);
     return -1;
 }
 
@@ -196,7 +170,6 @@ static int run_job(struct invocation *invocation)
                       .reason = reason_new()};
     client_resolve_labels(&run.client, invocation->request);
     client_greet(&run.client);
-    check_own_pool(&run);
     client_catch_signals(&run.client);
     int status = follow(&run);
     client_close(&run.client);

@@ -449,7 +449,7 @@ enum submit_result admission_submit(struct admission *admission, struct submissi
     return result;
 }
 
-/* One that is behind others can only start at once, and so needs a free worker. */
+/* One that is behind others can only start at once, and so needs a free worker, or a parent. */
 void admission_unblock(struct admission *admission)
 {
     struct submission *submission, *next;
@@ -460,6 +460,7 @@ void admission_unblock(struct admission *admission)
         const struct pool_state *pool =
             dispatch_find_pool(admission->jobs->dispatch, pool_name(submission));
         if (!pool || admission->jobs->stopping || pool_counts(pool->queue.sched.workers).room > 0 ||
+            spec_has(&submission->spec, FIELD_PARENT) ||
             !is_behind_others(admission, submission, pool))
             submission->unblocked(submission);
     }

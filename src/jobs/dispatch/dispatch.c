@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "jobs/dispatch/private.h"
+#include "sched/deadlock.h"
 
 static void preempt(struct dispatch *dispatch)
 {
@@ -12,6 +13,32 @@ static void preempt(struct dispatch *dispatch)
     TAILQ_FOREACH_SAFE(worker, &dispatch->sched->workers, link, next)
         if (worker_is_preemptible(worker) && worker->ending)
             dispatch->hooks->preempted(dispatch->data, job_of_task(worker->task));
+}
+
+static char *name_lack(const struct deadlock *deadlock)
+{
+    static const char *const caps[] = {"cpus", "memory", "gpus", "running jobs"};
+    const struct want *lack = &deadlock->lack;
+
+    return lack->resource ? xasprintf("the budget of %s", lack->resource->name)
+           : lack->user   ? xasprintf("your cap on %s", caps[lack->cap])
+           : lack->limit  ? xstrdup("the limit of its label")
+                          : xasprintf("the max of pool %s",
+                                      job_pool(job_of_task(deadlock->task))->settings->name);
+}
+
+/* The dispatcher is due again once that job is withdrawn, and then looks for the next. */
+static void break_deadlock(struct dispatch *dispatch)
+{
+    struct deadlock deadlock = deadlock_find(dispatch->sched);
+    AUTO_FREE char *lack = deadlock.task ? name_lack(&deadlock) : NULL;
+
+    if (lack)
+        dispatch->hooks->deadlocked(
+            dispatch->data, job_of_task(deadlock.task),
+            xasprintf("it can never start: job %" PRId64
+                      " waits for it, and jobs that are waiting so leave too little of %s",
+                      deadlock.task->shape->parent, lack));
 }
 
 /* Every job gets its worker here. */
@@ -29,6 +56,7 @@ static void run(struct dispatch *dispatch, struct job *arrival)
     }
     if (dispatch->sched->preemptible > 0)
         preempt(dispatch);
+    break_deadlock(dispatch);
     if (dispatch->grown)
         FOR_EACH_POOL(pool, dispatch)
             if (!pool->state.fault)
@@ -61,7 +89,9 @@ bool dispatch_offer(struct dispatch *dispatch, struct job *job, bool must_start)
     if (job->task.worker || dispatch->sched->preemptor == &job->task)
         return true;
     adapt_note_backlog(pool);
-    if (!must_start && !sched_overflows(&job->task))
+    /* A full queue must not keep a job from its one child, for which it may be about to wait. */
+    const struct sched_worker *parent = task_parent(&job->task);
+    if ((!must_start && !sched_overflows(&job->task)) || (parent && parent->task->children == 1))
         return true;
     sched_withdraw(&job->task, false, instant_now());
     pool->turned_away = true;

@@ -16,6 +16,8 @@ struct dispatch_hooks {
     void (*assigned)(void *data, struct job *job);
     /* The job has to give way. It may be told so again until it has. */
     void (*preempted)(void *data, struct job *job);
+    /* The queued job can never start. The hook takes the error, and withdraws the job. */
+    void (*deadlocked)(void *data, struct job *job, char *error);
     /* The hook takes the outcome, withdraws the job, and settles the worker once it is stored. */
     void (*ended)(void *data, struct job *job, enum ending ending, struct outcome *outcome);
     void (*wrote_output)(struct job *job);

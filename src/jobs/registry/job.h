@@ -46,7 +46,6 @@ struct job_template {
     bool has_terminal;
     int64_t retries; /* or -1 for the pool's */
     double retry_delay;
-    int64_t parent;
     int64_t first_id; /* of the jobs that were submitted with it, or 0 */
 };
 

@@ -54,7 +54,7 @@ static void count(struct registry *registry, const struct job *job, size_t step)
         template_label(template, i)->unfinished += step;
 
     /* A parent that has been retried has forgotten its earlier children. */
-    struct job *parent = registry_find(registry, template->parent);
+    struct job *parent = registry_find(registry, template->shape.parent);
     if (parent && (step == 1 || parent->task.children > 0))
         parent->task.children += (uint32_t)step;
 }
@@ -108,7 +108,7 @@ struct job *registry_load(struct registry *registry, struct job_queue *queue,
         job_apply(registry, job, job->interruption == TO_CANCEL ? ON_CANCEL : ON_REQUEUE);
     job->task.queued_at = row->queued_at;
     job->task.memory_floor = (float)row->memory_floor;
-    job->task.awaited = registry_find_open(registry, job_template(job)->parent);
+    job->task.awaited = registry_find_open(registry, job->task.shape->parent);
     job->task.provisional = false;
     job->attempt = row->attempt;
     job->retried = row->retried;

@@ -69,6 +69,7 @@ struct job_template *template_get(struct registry *registry, const struct job_ro
     struct user *user = registry_user(registry, row->uid);
     template = CLONE((struct job_template){
         {&user->sched, needs_of(spec), (uint64_t)spec_number(spec, FIELD_PROGRAM),
+         .parent = (int64_t)spec_number(spec, FIELD_PARENT),
          .timeout = spec_number_or(spec, FIELD_TIMEOUT, NAN),
          .preemptible = spec_number(spec, FIELD_PREEMPTIBLE) > 0,
          .expedited = spec_number(spec, FIELD_EXPEDITED) > 0},
@@ -80,7 +81,6 @@ struct job_template *template_get(struct registry *registry, const struct job_ro
         .has_terminal = spec_number(spec, FIELD_TTY) > 0,
         .retries = (int64_t)spec_number_or(spec, FIELD_RETRIES, -1),
         .retry_delay = spec_number_or(spec, FIELD_RETRY_DELAY, DEFAULT_RETRY_DELAY),
-        .parent = (int64_t)spec_number(spec, FIELD_PARENT),
     });
     if (!spec_has(spec, FIELD_SUBJECT))
         user_take_groups(user, &template->owner);

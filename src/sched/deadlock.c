@@ -1,0 +1,107 @@
+#include "sched/deadlock.h"
+
+static struct task *find_awaited(const struct sched *sched, const struct task_class *class)
+{
+    struct task *task;
+
+    TAILQ_FOREACH(task, &class->by_age, by_age)
+        if (sched->hooks->is_awaited_by_parent(task))
+            return task;
+    return NULL;
+}
+
+/* What the class would lack if only the stuck tasks were left; its `amount` is 0 if nothing. */
+static struct want find_lack(const struct sched *sched, const struct task_class *class)
+{
+    struct loan loan = loan_for(class->first, false);
+    bool can_preempt = task_can_preempt(class->first);
+    const struct sched_worker *worker;
+    AUTO_BUFFER struct buffer wants = {0};
+
+    class_list_wants(class, false, &wants);
+    FOR_EACH_WANT(want, &wants)
+    {
+        want->used = 0;
+        TAILQ_FOREACH(worker, &sched->workers, link)
+            if (worker->is_stuck && !(want->pool && worker->is_borrowed) &&
+                !(can_preempt && !want->limit && worker_is_preemptible(worker)))
+                want->used += want_held_by(want, worker);
+        if (want->used > 0 && want->amount <= want->total && !want_is_met(want, &loan))
+            return *want;
+    }
+    return (struct want){0};
+}
+
+/* Greater is better: failing the child of a task that holds none of it would free nothing. */
+static int compare_deadlocks(const struct deadlock *a, const struct deadlock *b)
+{
+    bool a_holds = want_held_by(&a->lack, task_parent(a->task)) > 0,
+         b_holds = want_held_by(&b->lack, task_parent(b->task)) > 0;
+
+    return a_holds != b_holds ? COMPARE(a_holds, b_holds)
+                              : COMPARE(a->task->shape->parent, b->task->shape->parent);
+}
+
+/* Marks the workers that wait for one that is stuck, or for a task that the stuck ones keep queued.
+ */
+static struct deadlock find_blocked(struct sched *sched)
+{
+    struct deadlock best = {0};
+    struct sched_worker *worker, *parent;
+    struct task_class *class;
+
+    TAILQ_FOREACH(worker, &sched->workers, link)
+        worker->blocked_by = BLOCKED_BY_NOTHING;
+    TAILQ_FOREACH(worker, &sched->workers, link)
+        if (worker->is_stuck && (parent = task_parent(worker->task)) &&
+            sched->hooks->is_awaited_by_parent(worker->task))
+            parent->blocked_by = BLOCKED_BY_RUNNING;
+    LIST_FOREACH(class, &sched->offspring, of_offspring) {
+        if (!(parent = task_parent(class->first)) || !parent->is_stuck ||
+            parent->blocked_by == BLOCKED_BY_RUNNING)
+            continue;
+
+        struct deadlock found = {.lack = find_lack(sched, class)};
+        if (found.lack.amount == 0 || !(found.task = find_awaited(sched, class)))
+            continue;
+        parent->blocked_by = BLOCKED_BY_QUEUED;
+        if (!best.task || compare_deadlocks(&found, &best) > 0)
+            best = found;
+    }
+    return best;
+}
+
+/* A task whose borrower runs has no need yet of another child. */
+static bool has_idle_waiter(const struct sched *sched)
+{
+    const struct task_class *class;
+
+    LIST_FOREACH(class, &sched->offspring, of_offspring) {
+        const struct sched_worker *parent = task_parent(class->first);
+        if (parent && worker_waits(parent) && !parent->borrower)
+            return true;
+    }
+    return false;
+}
+
+/* All that wait are taken to be stuck, and then cleared until each that is left has a cause. */
+struct deadlock deadlock_find(struct sched *sched)
+{
+    struct deadlock found = {0};
+    struct sched_worker *worker;
+    bool goes_on = has_idle_waiter(sched);
+
+    if (goes_on)
+        TAILQ_FOREACH(worker, &sched->workers, link)
+            worker->is_stuck = worker_waits(worker);
+    while (goes_on) {
+        found = find_blocked(sched);
+        goes_on = false;
+        TAILQ_FOREACH(worker, &sched->workers, link)
+            if (worker->is_stuck && worker->blocked_by == BLOCKED_BY_NOTHING) {
+                worker->is_stuck = false;
+                goes_on = true;
+            }
+    }
+    return found;
+}

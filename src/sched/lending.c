@@ -1,0 +1,223 @@
+#include "sched/lending.h"
+
+#include "sched/caps.h"
+#include "sched/preemption.h"
+
+bool worker_waits(const struct sched_worker *worker)
+{
+    return worker->task && worker->task->watched > 0 && !worker->ending;
+}
+
+static bool can_lend(const struct sched_worker *worker, const struct sched_worker *child, bool now)
+{
+    if (!worker->borrower)
+        return !child || !child->lender;
+    return worker->borrower == child || (!now && !worker->borrower->is_stuck);
+}
+
+/* A handler outlives its task, so it could never give a loan back. */
+struct loan loan_for(struct task *task, bool now)
+{
+    struct loan loan = {.task = task};
+
+    if (task->pool->rules.has_handler ||
+        pool_counts(task->pool->workers).workers >= POOL_WORKERS_MAX - 1)
+        return loan;
+    for (struct sched_worker *child = NULL, *worker = task_parent(task);
+         worker && worker_waits(worker) && can_lend(worker, child, now);
+         child = worker, worker = task_parent(worker->task)) {
+        if (loan.count == LENDERS_MAX)
+            return (struct loan){.task = task};
+        loan.lenders[loan.count++] = worker;
+    }
+    return loan;
+}
+
+static void add_want(struct buffer *wants, struct want want)
+{
+    if (want.amount > 0)
+        buffer_add(wants, &want, sizeof(want));
+}
+
+void class_list_wants(const struct task_class *class, bool has_worker, struct buffer *wants)
+{
+    const struct task_shape *shape = class->shape;
+    const struct sched_user *user = shape->user;
+    const struct sched_pool *pool = class->line->pool;
+    const struct budget *budget = &pool->sched->budget;
+    bool has_handlers = pool->rules.has_handler && pool_counts(pool->workers).workers > 0;
+
+    add_want(wants, (struct want){.pool = pool,
+                                  .amount = 1,
+                                  .used = has_worker ? 0 : INT32_MAX,
+                                  .total = pool->rules.policy.max,
+                                  .is_lent = true});
+    FOR_EACH_DEMAND(demand, &class->request)
+        add_want(wants,
+                 (struct want){demand->resource, .amount = has_handlers ? 0 : demand->amount,
+                               .used = demand->resource->used, .total = demand->resource->total,
+                               .is_lent = demand->resource == budget->cpus ||
+                                          demand->resource == budget->gpus});
+    for (enum cap cap = 0; cap < CAP_COUNT && user->is_capped && caps_apply(shape, pool); cap++)
+        add_want(wants, (struct want){.user = user,
+                                      .cap = cap,
+                                      .amount = cap_wanted(&class->request, cap),
+                                      .used = user->held[cap],
+                                      .total = user->caps[cap],
+                                      .is_lent = cap != CAP_MEMORY});
+    for (size_t i = 0; i < shape->limit_count; i++)
+        add_want(wants, (struct want){.limit = shape->limits[i],
+                                      .amount = shape->limits[i]->most > 0,
+                                      .used = (int64_t)shape->limits[i]->running,
+                                      .total = (int64_t)shape->limits[i]->most,
+                                      .is_lent = true});
+}
+
+int64_t want_held_by(const struct want *want, const struct sched_worker *worker)
+{
+    const struct task_shape *shape = worker->task->shape;
+
+    if (want->resource)
+        return amount_of(&worker->holding, want->resource);
+    if (want->user)
+        return shape->user == want->user && caps_apply(shape, worker->pool)
+                   ? cap_amount(&worker->holding, want->cap)
+                   : 0;
+    for (size_t i = 0; i < shape->limit_count; i++)
+        if (shape->limits[i] == want->limit)
+            return 1;
+    return worker->pool == want->pool;
+}
+
+static bool is_covered(const struct want *want, const struct loan *loan)
+{
+    for (size_t i = 0; i < loan->count && want->is_lent; i++)
+        if (want_held_by(want, loan->lenders[i]) >= want->amount)
+            return true;
+    return false;
+}
+
+/* What one lender covers is there, whatever other loans have overdrawn. */
+bool want_is_met(const struct want *want, const struct loan *loan)
+{
+    int64_t used = want->used;
+
+    for (size_t i = 0; i < loan->count && want->is_lent; i++)
+        used -= want_held_by(want, loan->lenders[i]);
+    return is_covered(want, loan) || want->amount <= want->total - MAX(used, 0);
+}
+
+void loan_charge(const struct loan *loan, int sign)
+{
+    struct budget *budget = &loan->task->pool->sched->budget;
+
+    for (size_t i = 0; i < loan->count; i++)
+        budget_charge(budget, &loan->lenders[i]->holding, sign);
+}
+
+/* What a task takes beyond its loan must not be promised to another. */
+static bool may_exceed(struct plan *plan, const struct task_class *class)
+{
+    AUTO_PLAN struct plan others;
+
+    plan_init(&others, plan->sched, NULL, plan->now);
+    preemptible_charge(plan->sched, -1);
+    plan_promise(&others);
+
+    const struct promise *objection = plan_objection(&others, class);
+    preemptible_charge(plan->sched, 1);
+    return !objection || objection->class == class;
+}
+
+static bool is_enough(struct plan *plan, const struct loan *loan, const struct buffer *wants)
+{
+    const struct task_class *class = loan->task->class;
+    bool exceeds = false;
+
+    FOR_EACH_WANT(want, wants)
+    {
+        if (!want_is_met(want, loan))
+            return false;
+        exceeds |= want->resource && !is_covered(want, loan);
+    }
+    loan_charge(loan, -1);
+    bool has_devices = budget_has_free_devices(&plan->sched->budget, &class->request);
+    loan_charge(loan, 1);
+    return has_devices && (!exceeds || may_exceed(plan, class));
+}
+
+struct loan loan_find(struct plan *plan)
+{
+    struct loan best = {0};
+    struct task_class *class;
+
+    LIST_FOREACH(class, &plan->sched->offspring, of_offspring) {
+        const struct sched_pool *pool = class->line->pool;
+        struct loan loan = loan_for(class->first, true);
+        AUTO_BUFFER struct buffer wants = {0};
+
+        if (loan.count == 0 || pool->paused || plan->now.steady < pool->next_start ||
+            !drain_permits(pool, plan->now.wall, class->timeout) ||
+            (class->shape->preemptible && preemption_is_underway(plan->sched)) ||
+            (best.task && task_compare(best.task, class->first) < 0))
+            continue;
+        class_list_wants(class, plan_worker(plan, class, false).action != ACTION_QUEUE, &wants);
+
+        size_t most = loan.count;
+        for (loan.count = 1; loan.count <= most && !is_enough(plan, &loan, &wants);)
+            loan.count++;
+        if (loan.count <= most)
+            best = loan;
+    }
+    return best;
+}
+
+static void set_borrows_worker(struct sched_worker *worker, bool borrows)
+{
+    pool_lend(worker->pool->workers, borrows - worker->is_borrowed);
+    worker->is_borrowed = borrows;
+}
+
+void loan_begin(const struct loan *loan, bool borrows_worker)
+{
+    struct sched_worker *borrower = loan->task->worker;
+
+    set_borrows_worker(borrower, borrows_worker);
+    for (size_t i = 0; i < loan->count; borrower = loan->lenders[i++]) {
+        borrower->lender = loan->lenders[i];
+        loan->lenders[i]->borrower = borrower;
+    }
+}
+
+/* Loans are not stored. A task that overdraws nothing needs none. */
+void loan_adopt(struct sched_worker *worker)
+{
+    struct sched_worker *parent = task_parent(worker->task);
+    const struct sched_user *user = worker->task->shape->user;
+    bool lacks_worker = pool_counts(worker->pool->workers).room < 0, overdraws = lacks_worker;
+
+    FOR_EACH_DEMAND(demand, &worker->holding)
+        overdraws |= demand->resource->used > demand->resource->total;
+    for (enum cap cap = 0; cap < CAP_COUNT; cap++)
+        overdraws |= user->held[cap] > user->caps[cap];
+    if (parent && !parent->borrower && overdraws)
+        loan_begin(&(struct loan){worker->task, {parent}, 1},
+                   lacks_worker && parent->pool == worker->pool);
+}
+
+void loan_end(struct sched_worker *worker)
+{
+    struct sched_worker *heir = worker->borrower;
+
+    while (heir && !(heir->is_borrowed && heir->pool == worker->pool))
+        heir = heir->borrower;
+    if (heir && !worker->is_borrowed)
+        set_borrows_worker(heir, false);
+    worker->entry.outdated |= worker->is_borrowed;
+    set_borrows_worker(worker, false);
+    if (worker->lender)
+        worker->lender->borrower = worker->borrower;
+    if (worker->borrower)
+        worker->borrower->lender = worker->lender;
+    worker->lender = worker->borrower = NULL;
+}
