@@ -342,7 +342,8 @@ These are for root and the daemon's own user. Those for a pool take *--pool* _NA
 
 *drain* [*--by* _TIME_] [*--requeue*] [*--message* _TEXT_], *undrain*
 	In all pools, start only jobs whose timeout ends by _TIME_, or without *--by* none.
-	At that time, *--requeue* requeues what still runs. Users see the message. A drain
+	At that time, *--requeue* requeues what still runs; until then, jobs with *--warn* or
+	*--preemptible* start too, since they save their work. Users see the message. A drain
 	lasts across restarts, until *undrain* or the next *drain*. It prints what now holds.
 	A day without a time, such as friday, means 00:00.
 

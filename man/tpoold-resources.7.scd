@@ -27,7 +27,7 @@ jobs go on. A queued job that no longer fits stays queued, says so, and holds up
 no other.
 
 *tpool show* and *tpool list* say what a job waits for, which jobs hold it and
-when it should start. Other users' jobs are counted there, and named only with
+when it should start, if timeouts or two like runs tell that. Other users' jobs are counted there, and named only with
 *show_jobs* = all. *tpool status*, *top* and *metrics* show each resource, and which
 job has which GPU.
 

@@ -151,7 +151,10 @@ char *format_drain(const json_t *drain)
                      json_get(drain, "by") ? "only jobs start whose timeout ends by "
                                            : "no job starts",
                      json_get(drain, "by") ? time : "",
-                     json_get_bool(drain, "requeue") ? ", and what still runs is requeued" : "",
+                     !json_get_bool(drain, "requeue") ? ""
+                     : json_get(drain, "by")
+                         ? " or that have --warn or --preemptible, and what still runs is requeued"
+                         : ", and what still runs is requeued",
                      *message ? ": " : "", message);
 }
 

@@ -49,9 +49,9 @@ static struct line *find_line(const struct task *task, const struct amounts *req
     struct line *line;
 
     SLIST_FOREACH(line, &pool->lines, link) {
-        bool same = line->awaited == task->awaited &&
-                    line->preemptible == task->shape->preemptible &&
-                    line->resources.count == request->count;
+        bool same =
+            line->awaited == task->awaited && line->preemptible == task->shape->preemptible &&
+            line->saves_work == task->shape->saves_work && line->resources.count == request->count;
         for (size_t i = 0; same && i < request->count; i++)
             same = line->resources.demands[i].resource == request->demands[i].resource;
         if (same)
@@ -60,7 +60,8 @@ static struct line *find_line(const struct task *task, const struct amounts *req
     line = CLONE((struct line){.pool = pool,
                                .resources = *request,
                                .awaited = task->awaited,
-                               .preemptible = task->shape->preemptible});
+                               .preemptible = task->shape->preemptible,
+                               .saves_work = task->shape->saves_work});
     SLIST_INSERT_HEAD(&pool->lines, line, link);
     return line;
 }

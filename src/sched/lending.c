@@ -157,7 +157,7 @@ struct loan loan_find(struct plan *plan)
         AUTO_BUFFER struct buffer wants = {0};
 
         if (loan.count == 0 || pool->paused || plan->now.steady < pool->next_start ||
-            !drain_permits(pool, plan->now.wall, class->timeout) ||
+            !drain_permits(class->line, plan->now.wall, class->timeout) ||
             (class->shape->preemptible && preemption_is_underway(plan->sched)) ||
             (best.task && task_compare(best.task, class->first) < 0))
             continue;

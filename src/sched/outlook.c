@@ -32,7 +32,7 @@ struct outlook sched_restraints(const struct task *task, double now)
 {
     const struct task_class *class = task->class, *kept = caps_kept_for(class);
     struct outlook outlook = {
-        .drained = !drain_permits(task->pool, now, class->timeout),
+        .drained = !drain_permits(class->line, now, class->timeout),
         .limit = shape_limit_reached(task->shape),
         .cap = caps_passed(class, &class->request, NULL),
         .request = &class->request,
@@ -71,8 +71,9 @@ struct outlook sched_outlook(const struct task *task, struct instant now)
          promise < plan.promises + plan.promise_count; promise++)
         if (promise->class->first == task) {
             outlook.promised = true;
-            outlook.expected_at =
-                promise->missed || promise->behind_waiter ? INFINITY : promise->at;
+            outlook.expected_at = promise->missed || promise->is_guess || promise->behind_waiter
+                                      ? INFINITY
+                                      : promise->at;
         }
     return outlook;
 }

@@ -144,7 +144,7 @@ static const struct promise *find_objection(const struct test *test, const struc
 static bool is_eligible(const struct plan *plan, const struct bounds *bounds)
 {
     return bounds->line->preemptible == plan->for_preemptible &&
-           drain_permits(bounds->line->pool, plan->now.wall, bounds->timeout) &&
+           drain_permits(bounds->line, plan->now.wall, bounds->timeout) &&
            (!bounds->first || !bounds->first->shape->user->is_capped ||
             caps_passed(bounds->first, bounds->request, caps_kept_for(bounds->first)) == CAP_COUNT);
 }

@@ -17,6 +17,17 @@ static double expected_end(const struct sched_worker *worker, double now)
     return worker->task ? fmax(now, worker->started_at + fmin(run_time, worker->timeout)) : now;
 }
 
+/* Its timeout ends it, or the last two like tasks took about as long, and it has not outrun them.
+ */
+static bool has_known_end(const struct sched_worker *worker, double now)
+{
+    const double *runs = worker->estimate ? worker->estimate->stored.runs : (double[]){0, 0};
+
+    return !worker->task || worker->timeout <= worker->run_time ||
+           (fmax(runs[0], runs[1]) < 2 * fmin(runs[0], runs[1]) &&
+            now < worker->started_at + worker->run_time);
+}
+
 /* Of tasks with no known end, the older are taken to end first, so that a newer one never becomes
  * what is waited for. */
 static int compare_ends(const void *left, const void *right)
@@ -93,7 +104,7 @@ bool promise_make(struct promise *promise, struct task_class *class, int workers
 
     promise->class = class;
     promise->at = now.wall + fmax(pool->next_start - now.steady, 0);
-    promise->behind_waiter = false;
+    promise->behind_waiter = promise->is_guess = false;
     promise->workers = free_workers;
     room_init(&promise->room, &sched->budget, &class->request);
     for (size_t i = 0; i < count; i++) {
@@ -106,6 +117,7 @@ bool promise_make(struct promise *promise, struct task_class *class, int workers
         bool gives_worker = worker->pool == pool && worker->task;
         if (needed || (gives_worker && promise->workers <= 0))
             promise->behind_waiter |= is_waiter(worker, from);
+        promise->is_guess |= needed && !has_known_end(worker, now.wall);
         waits_for_older |= needed && worker->start <= from;
         promise->at = fmax(promise->at, ends[i].at);
         promise->workers += gives_worker;
@@ -113,7 +125,8 @@ bool promise_make(struct promise *promise, struct task_class *class, int workers
     }
     /* An awaited task that needs what a waiter holds may be waiting for its own parent. */
     if (!room_fits(&promise->room) || promise->workers <= 0 ||
-        promise_exempts(promise, class->line) || !drain_permits(pool, promise->at, class->timeout))
+        promise_exempts(promise, class->line) ||
+        !drain_permits(class->line, promise->at, class->timeout))
         return false;
 
     if (!class->promise.made) {

@@ -9,6 +9,7 @@
 struct promise {
     struct task_class *class;
     double at;
+    bool is_guess;      /* it waits for a task whose run time nothing tells */
     bool missed;        /* the time that it was given before has passed */
     bool strict;        /* so only timeouts are trusted */
     bool behind_waiter; /* it waits for a task that itself waits for queued ones */

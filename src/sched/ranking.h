@@ -53,9 +53,14 @@ struct line {
     SLIST_ENTRY(line) link;
     struct sched_pool *pool;
     struct amounts resources;
-    bool awaited, preemptible;
+    bool awaited, preemptible, saves_work;
     bool owed; /* an overdue task has had a turn at its resources since fair share had one here */
 };
+
+static inline bool drain_permits(const struct line *line, double start, double timeout)
+{
+    return drain_lets(line->pool, line->saves_work, start, timeout);
+}
 
 /* One user's part of a line. Below it are groups, each under the same limits. */
 struct user_node {

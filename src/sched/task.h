@@ -51,7 +51,7 @@ struct task_shape {
     double timeout; /* NAN for the pool's */
     struct task_limit **limits;
     size_t limit_count;
-    bool preemptible, expedited;
+    bool preemptible, expedited, saves_work;
     int64_t parent; /* the task that submitted them, or 0 */
     LIST_HEAD(, task_class) classes;
 };
@@ -147,7 +147,8 @@ struct sched {
     const struct task
         *preemptor; /* the last `arrival`, if it only waits for tasks that it preempts */
     bool draining;
-    double drain_by; /* then only tasks whose timeouts end by this time start */
+    double drain_by;     /* then only tasks whose timeouts end by this time start */
+    bool drain_requeues; /* until then, so do those that save their work */
     uint64_t starts, turns;
     double ranked_at;
 };
@@ -190,7 +191,11 @@ static inline int sched_room(const struct sched_pool *pool)
     return pool_counts(pool->workers).room + pool->extra_workers;
 }
 
-static inline bool drain_permits(const struct sched_pool *pool, double start, double timeout)
+static inline bool drain_lets(const struct sched_pool *pool, bool saves_work, double start,
+                              double timeout)
 {
-    return !pool->sched->draining || pool->rules.exempt || start + timeout <= pool->sched->drain_by;
+    const struct sched *sched = pool->sched;
+
+    return !sched->draining || pool->rules.exempt ||
+           start + (saves_work && sched->drain_requeues ? 0 : timeout) <= sched->drain_by;
 }

@@ -199,6 +199,16 @@ def test_a_drain_requeues_what_still_runs(d, delay):
     assert d.wait(id)["state"] == "succeeded"
 
 
+def test_a_drain_that_requeues_starts_the_jobs_that_save_their_work(d):
+    d.start().ok("drain", by=time.time() + 3600)
+    ids = [d.submit(["true"], **fields) for fields in ({}, {"preemptible": True}, {"warn_signal": "USR1"})]
+    assert d.states() == ["queued"] * 3
+    d.ok("drain", requeue=True, by=time.time() + 3600)
+    assert [d.wait(id)["state"] for id in ids[1:]] == ["succeeded"] * 2 and d.show(ids[0])["state"] == "queued"
+    d.ok("drain", requeue=True)
+    assert d.show(d.submit(["true"], preemptible=True))["state"] == "queued"
+
+
 def test_an_admins_hold_edit_and_limit_stay(d):
     one, _ = start(d, "max = 8")
     gate = d.gate()

@@ -54,6 +54,16 @@ def test_a_job_that_waits_for_resources_holds_no_worker_and_says_why(d):
     assert json.loads(d.tpool("tune", "--json")[0])["present"]["rejections"] == 0
 
 
+@pytest.mark.parametrize("earlier", [[["true"]], [["sleep", "1"]]])
+def test_no_time_is_named_on_a_guess(d, earlier):
+    start(d)
+    for argv in earlier:
+        d.run(argv, uses={"database": 2})
+    holder = d.submit(["sleep", "600"], uses={"database": 2})
+    until(lambda: d.show(holder)["state"] == "running")
+    assert "no telling" in d.show(d.submit(["true"], uses={"database": 1}))["reason"]
+
+
 def test_an_adopted_job_keeps_its_devices(d):
     gate = start(d).gate()
     ids = [d.started(gate.shell, gpus=share)[0] for share in (0.5, 0.5)]

@@ -232,7 +232,7 @@ bool dispatch_may_prolong(const struct job *job, double timeout, struct refusal 
 
     if (timeout <= worker->timeout)
         return true;
-    if (!drain_permits(worker->pool, worker->started_at, timeout)) {
+    if (!drain_lets(worker->pool, job->task.shape->saves_work, worker->started_at, timeout)) {
         AUTO_FREE char *drain = drain_explain(&worker_of(job)->pool->dispatch->drain);
         return refuse(refusal, ERROR_DENIED, "job %" PRId64 " cannot run longer, because %s",
                       job->task.id, drain);

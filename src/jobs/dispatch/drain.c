@@ -7,6 +7,7 @@ static void take(struct dispatch *dispatch, struct drain drain)
     free(dispatch->drain.message);
     dispatch->drain = drain;
     dispatch->sched->draining = drain.is_on;
+    dispatch->sched->drain_requeues = drain.requeues;
     dispatch->sched->drain_by = isnan(drain.by) ? -INFINITY : drain.by;
 }
 
@@ -41,8 +42,9 @@ char *drain_explain(const struct drain *drain)
     if (drain->by > clock_seconds(CLOCK_REALTIME) &&
         strftime(when, sizeof(when), "%a %F %R %Z",
                  localtime_r(&(time_t){(time_t)drain->by}, &local)))
-        buffer_printf(
-            &text, "the machine is draining, and starts only jobs whose timeouts end by %s", when);
+        buffer_printf(&text,
+                      "the machine is draining, and starts only jobs whose timeouts end by %s%s",
+                      when, drain->requeues ? ", and those with --warn or --preemptible" : "");
     else
         buffer_add_text(&text, "the machine is drained, and starts no job");
     if (drain->message)
