@@ -1,6 +1,7 @@
 /* Making the five modules and joining them, the tick, and the stop. */
 #include "jobs/jobs.h"
 
+#include "jobs/nesting.h"
 #include "jobs/recover.h"
 
 static void advance(void *jobs, struct job *job)
@@ -57,38 +58,19 @@ static void on_deadlocked(void *jobs, struct job *job, char *error)
     job_end(jobs, job, JOB_FAILED, error);
 }
 
-static struct task *find_task(void *jobs, int64_t id)
-{
-    struct job *job = registry_find_open(((struct jobs *)jobs)->registry, id);
-
-    return job ? &job->task : NULL;
-}
-
-static bool is_awaited_by_parent(struct task *task)
-{
-    const struct watcher *watcher;
-
-    LIST_FOREACH(watcher, &job_of_task(task)->watchers, link)
-        if (watcher->within == task->shape->parent)
-            return true;
-    return false;
-}
-
 int jobs_start(const struct worker_context *context, struct config *config,
                struct progress_hook progress, struct jobs **result, char **why)
 {
     static const struct graph_hooks graph_hooks = {advance, skip};
     static const struct dispatch_hooks dispatch_hooks = {
         advance, on_preempted, on_deadlocked, on_ended, on_output, on_rested, on_resized};
-    static const struct sched_hooks sched_hooks = {find_task, is_awaited_by_parent};
     struct jobs *jobs = *result = CLONE((struct jobs){.store = context->store});
     int r;
 
     sched_init(&jobs->sched);
-    jobs->sched.hooks = &sched_hooks;
-    jobs->sched.host = jobs;
     jobs->check_batches = deferred_new(context->loop, check_batches, jobs);
     jobs->registry = registry_new(&jobs->sched);
+    nesting_attach(&jobs->sched, jobs->registry);
     jobs->retention = retention_new(jobs->registry, context, truncate_output);
     if ((r = graph_new(jobs->registry, context->loop, jobs->store, &graph_hooks, jobs,
                        &jobs->graph)) < 0 ||

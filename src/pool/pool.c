@@ -127,7 +127,8 @@ struct pool_worker *pool_grow(struct pool *pool, unsigned growth, enum resize_re
     struct pool_workers fresh = TAILQ_HEAD_INITIALIZER(fresh);
     struct pool_worker *worker, *next;
 
-    for (unsigned slot = 0; pool->total < before + growth && !pool->starved;) {
+    for (unsigned slot = 0;
+         pool->total < MIN(before + growth, POOL_WORKERS_MAX) && !pool->starved;) {
         slot = free_slot(pool, slot);
         pool->starved = !(worker = pool->hooks->create(pool->host, slot));
         if (worker) {
@@ -204,7 +205,8 @@ void pool_tick(struct pool *pool, size_t queued, double now)
         pool->next_trim += pool->policy.trim_interval;
         if (pool->next_trim <= now)
             pool->next_trim = now + pool->policy.trim_interval;
-        shrink_to(pool, pool->total - policy_trim(&pool->policy, load_of(pool, queued)),
+        shrink_to(pool,
+                  pool->total - pool->borrowed - policy_trim(&pool->policy, load_of(pool, queued)),
                   RESIZE_TRIM);
     }
 

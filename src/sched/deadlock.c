@@ -1,15 +1,5 @@
 #include "sched/deadlock.h"
 
-static struct task *find_awaited(const struct sched *sched, const struct task_class *class)
-{
-    struct task *task;
-
-    TAILQ_FOREACH(task, &class->by_age, by_age)
-        if (sched->hooks->is_awaited_by_parent(task))
-            return task;
-    return NULL;
-}
-
 /* What the class would lack if only the stuck tasks were left; its `amount` is 0 if nothing. */
 static struct want find_lack(const struct sched *sched, const struct task_class *class)
 {
@@ -21,12 +11,14 @@ static struct want find_lack(const struct sched *sched, const struct task_class 
     class_list_wants(class, false, &wants);
     FOR_EACH_WANT(want, &wants)
     {
-        want->used = 0;
+        int64_t kept = want->resource ? want->resource->kept : 0;
+        want->used = kept;
         TAILQ_FOREACH(worker, &sched->workers, link)
             if (worker->is_stuck && !(want->pool && worker->is_borrowed) &&
+                !(kept && worker->lasting) &&
                 !(can_preempt && !want->limit && worker_is_preemptible(worker)))
                 want->used += want_held_by(want, worker);
-        if (want->used > 0 && want->amount <= want->total && !want_is_met(want, &loan))
+        if (want->used > kept && want->amount <= want->total - kept && !want_is_met(want, &loan))
             return *want;
     }
     return (struct want){0};
@@ -54,7 +46,7 @@ static struct deadlock find_blocked(struct sched *sched)
         worker->blocked_by = BLOCKED_BY_NOTHING;
     TAILQ_FOREACH(worker, &sched->workers, link)
         if (worker->is_stuck && (parent = task_parent(worker->task)) &&
-            sched->hooks->is_awaited_by_parent(worker->task))
+            sched->hooks->parent_wait(worker->task) == WAITS_FOR_EVER)
             parent->blocked_by = BLOCKED_BY_RUNNING;
     LIST_FOREACH(class, &sched->offspring, of_offspring) {
         if (!(parent = task_parent(class->first)) || !parent->is_stuck ||
@@ -62,7 +54,7 @@ static struct deadlock find_blocked(struct sched *sched)
             continue;
 
         struct deadlock found = {.lack = find_lack(sched, class)};
-        if (found.lack.amount == 0 || !(found.task = find_awaited(sched, class)))
+        if (found.lack.amount == 0 || !(found.task = class_find_awaited(class, WAITS_FOR_EVER)))
             continue;
         parent->blocked_by = BLOCKED_BY_QUEUED;
         if (!best.task || compare_deadlocks(&found, &best) > 0)
@@ -89,7 +81,7 @@ struct deadlock deadlock_find(struct sched *sched)
 {
     struct deadlock found = {0};
     struct sched_worker *worker;
-    bool goes_on = has_idle_waiter(sched);
+    bool goes_on = sched_may_lend(sched) && has_idle_waiter(sched);
 
     if (goes_on)
         TAILQ_FOREACH(worker, &sched->workers, link)

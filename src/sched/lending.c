@@ -8,6 +8,30 @@ bool worker_waits(const struct sched_worker *worker)
     return worker->task && worker->task->watched > 0 && !worker->ending;
 }
 
+bool sched_may_lend(const struct sched *sched)
+{
+    const struct sched_worker *worker;
+
+    if (!LIST_EMPTY(&sched->offspring))
+        TAILQ_FOREACH(worker, &sched->workers, link)
+            if (worker_waits(worker))
+                return true;
+    return false;
+}
+
+struct task *class_find_awaited(const struct task_class *class, enum parent_wait least)
+{
+    const struct sched_hooks *hooks = class->line->pool->sched->hooks;
+    struct task *task;
+
+    if (hooks->parent_wait(class->first) >= least)
+        return class->first;
+    TAILQ_FOREACH_REVERSE(task, &class->by_age, task_ages, by_age)
+    if (hooks->parent_wait(task) >= least)
+        return task;
+    return NULL;
+}
+
 static bool can_lend(const struct sched_worker *worker, const struct sched_worker *child, bool now)
 {
     if (!worker->borrower)
@@ -166,7 +190,7 @@ struct loan loan_find(struct plan *plan)
         size_t most = loan.count;
         for (loan.count = 1; loan.count <= most && !is_enough(plan, &loan, &wants);)
             loan.count++;
-        if (loan.count <= most)
+        if (loan.count <= most && (loan.task = class_find_awaited(class, WAITS_MAYBE)))
             best = loan;
     }
     return best;
@@ -193,13 +217,17 @@ void loan_begin(const struct loan *loan, bool borrows_worker)
 void loan_adopt(struct sched_worker *worker)
 {
     struct sched_worker *parent = task_parent(worker->task);
-    const struct sched_user *user = worker->task->shape->user;
+    const struct task_shape *shape = worker->task->shape;
+    const struct sched_user *user = shape->user;
     bool lacks_worker = pool_counts(worker->pool->workers).room < 0, overdraws = lacks_worker;
 
     FOR_EACH_DEMAND(demand, &worker->holding)
         overdraws |= demand->resource->used > demand->resource->total;
     for (enum cap cap = 0; cap < CAP_COUNT; cap++)
         overdraws |= user->held[cap] > user->caps[cap];
+    for (size_t i = 0; i < shape->limit_count; i++)
+        overdraws |=
+            shape->limits[i]->most > 0 && shape->limits[i]->running > shape->limits[i]->most;
     if (parent && !parent->borrower && overdraws)
         loan_begin(&(struct loan){worker->task, {parent}, 1},
                    lacks_worker && parent->pool == worker->pool);

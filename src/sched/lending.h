@@ -29,6 +29,11 @@ struct want {
 };
 
 bool worker_waits(const struct sched_worker *worker);
+/* Whether any task waits while a task with a parent is queued. If not, nothing here has an effect.
+ */
+bool sched_may_lend(const struct sched *sched);
+/* One of its tasks for which their parent waits at least so surely, or NULL. */
+struct task *class_find_awaited(const struct task_class *class, enum parent_wait least);
 /* All that can lend to it: now, or else once every borrower that is not stuck has ended. */
 struct loan loan_for(struct task *task, bool now);
 /* Fills the buffer with `struct want`. */

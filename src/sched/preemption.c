@@ -22,7 +22,7 @@ void preemptible_charge(struct sched *sched, int sign)
     TAILQ_FOREACH(worker, &sched->workers, link)
         if (worker_is_preemptible(worker)) {
             budget_charge(&sched->budget, &worker->holding, sign);
-            worker->pool->extra_workers -= sign;
+            worker->pool->extra_workers -= worker->is_borrowed ? 0 : sign;
         }
 }
 
@@ -131,11 +131,16 @@ static int compare_victims(const void *left, const void *right)
     return a->share != b->share ? COMPARE(b->share, a->share) : COMPARE(a->loss, b->loss);
 }
 
+static bool frees_worker(const struct victim_search *search, const struct victim *victim)
+{
+    return victim->worker->pool == search->pool && !victim->worker->is_borrowed;
+}
+
 static void try_victim(struct victim_search *search, struct victim *victim, int step)
 {
     victim->tried = step > 0;
     room_charge(&search->room, &victim->worker->holding, -step);
-    search->workers += victim->worker->pool == search->pool ? step : 0;
+    search->workers += frees_worker(search, victim) ? step : 0;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than the number of tasks that are preempted */
@@ -154,7 +159,7 @@ static void find_victims(struct victim_search *search, size_t from, size_t taken
         struct victim *victim = &search->victims[i];
         if ((taken + 1 == search->fewest && loss + victim->loss >= search->least_loss) ||
             !(room_lacks(&search->room, &victim->worker->holding) ||
-              (search->workers <= 0 && victim->worker->pool == search->pool)))
+              (search->workers <= 0 && frees_worker(search, victim))))
             continue;
         try_victim(search, victim, 1);
         find_victims(search, i + 1, taken + 1, loss + victim->loss);
@@ -204,7 +209,7 @@ static void preempt_for(const struct claims *claims, struct claim_of_task *claim
     look_ahead(&search, claims, claim, now);
     if (search.count > 1)
         qsort(search.victims, search.count, sizeof(struct victim), compare_victims);
-    if (are_enough(&search))
+    if (task_can_preempt(claim->worker.task) && are_enough(&search))
         find_victims(&search, 0, 0, 0);
     for (size_t i = 0; i < search.count; i++)
         if (search.victims[i].best) {
@@ -224,7 +229,7 @@ void claims_settle(struct claims *claims, bool preempt, double now)
         count_claim(claim, -1);
     }
     STAILQ_FOREACH(claim, &claims->list, link)
-        if (preempt && !claim->provisional && task_can_preempt(claim->worker.task))
+        if (preempt && !claim->provisional)
             preempt_for(claims, claim, now);
     STAILQ_FOREACH_SAFE(claim, &claims->list, link, next)
         free(claim);

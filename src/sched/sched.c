@@ -285,7 +285,7 @@ static struct task_class *choose_with_preemption(struct plan *plan)
     preemptible_charge(plan->sched, 1);
     if (!class && !(class = plan_choose(plan)) && STAILQ_EMPTY(&claims.list))
         handlers_retire_wanted(plan);
-    if (arriving && arriving->claimed == arriving->count)
+    if (arriving && arriving->claimed == arriving->count && task_can_preempt(plan->arrival))
         plan->sched->preemptor = plan->arrival;
     claims_settle(&claims, !class, plan->now.wall);
     return class;
@@ -297,7 +297,7 @@ static struct task *start_on_loan(struct sched *sched, struct instant now)
 
     plan_init(&plan, sched, NULL, now);
 
-    struct loan loan = loan_find(&plan);
+    struct loan loan = sched_may_lend(sched) ? loan_find(&plan) : (struct loan){0};
     if (!loan.task)
         return NULL;
 
@@ -316,6 +316,11 @@ static struct task *start_on_loan(struct sched *sched, struct instant now)
 struct task *sched_next(struct sched *sched, struct task *arrival, struct instant now)
 {
     prepare(sched, now);
+
+    /* Nothing is preempted for a task that can borrow. */
+    struct task *borrower = sched->preemptible > 0 ? start_on_loan(sched, now) : NULL;
+    if (borrower)
+        return borrower;
     for (;;) {
         AUTO_PLAN struct plan plan;
         plan_init(&plan, sched, arrival, now);
@@ -323,7 +328,7 @@ struct task *sched_next(struct sched *sched, struct task *arrival, struct instan
         struct task_class *class =
             sched->preemptible > 0 ? choose_with_preemption(&plan) : choose(&plan);
         if (!class)
-            return LIST_EMPTY(&sched->offspring) ? NULL : start_on_loan(sched, now);
+            return start_on_loan(sched, now);
 
         bool arrives = arrival && arrival->class == class;
         struct decision decision = plan_worker(&plan, class, arrives);

@@ -125,11 +125,17 @@ struct sched_pool {
     SLIST_HEAD(, line) lines;
 };
 
+enum parent_wait {
+    WAITS_NOT,
+    WAITS_MAYBE, /* until a deadline, or for a task that may depend on it */
+    WAITS_FOR_EVER,
+};
+
 /* Only a host whose tasks have parents needs them. */
 struct sched_hooks {
     /* Gives NULL if the host does not have the task. */
     struct task *(*find)(void *host, int64_t id);
-    bool (*is_awaited_by_parent)(struct task *task);
+    enum parent_wait (*parent_wait)(struct task *task);
 };
 
 struct sched {

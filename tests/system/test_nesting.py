@@ -120,3 +120,46 @@ def test_an_idle_handler_gives_way_to_a_preemptible_job(d):
     d.start(MACHINE + "\n" + handler_pool(d.dir / "echo", min=0, max=1, gpus=2, keep_alive="1h"))
     d.run(pool="h", payload=1)
     assert d.run(["true"], gpus=1, preemptible=True)["state"] == "succeeded"
+
+
+def test_only_a_job_that_is_waited_for_borrows(d):
+    gate = d.start(MACHINE).gate()
+    d.tpool("submit", "--gpus", 2, "-c", f"tpool submit --gpus 2 true; tpool run sleep .1; touch waited; {gate.shell}")
+    until((d.dir / "waited").exists)
+    assert d.states() == ["running", "queued", "succeeded"]
+
+
+@pytest.mark.parametrize("script", [
+    "tpool run --after $(tpool submit true) true",
+    "tpool map --detach --label a echo <<< 1; tpool run --after a true",
+    "ids=($(for i in 1 2 3; do tpool submit true; done)); tpool wait ${ids[1]}",
+    "tpool submit true; tpool submit true; tpool wait",
+])
+def test_what_a_job_waits_for_in_any_way_can_start(d, script):
+    d.start("max = 1\nqueue = 0\nwhen_full = block").tpool("run", "-c", script)
+
+
+def test_a_deadlock_is_found_through_a_dependency(d):
+    d.start(MACHINE).tpool("submit", "--memory", "600M", "-c", "tpool run --after $(tpool submit --memory 600M true) true")
+    assert d.wait(1)["state"] == "failed" and "it can never start" in d.show(2)["error"]
+
+
+def test_a_wait_with_a_timeout_is_no_deadlock(d):
+    d.start(MACHINE).shell("tpool run --memory 600M -c '! tpool wait --timeout .2s $(tpool submit --memory 600M true)'")
+    assert d.wait(2)["state"] == "succeeded"
+
+
+def test_a_borrowed_worker_is_not_preempted_in_vain(d):
+    gate = d.start("max = 1").gate()
+    d.tpool("submit", "tpool", "run", "--preemptible", *gate.argv)
+    until(lambda: d.states() == ["running"] * 2)
+    other = d.submit(["true"])
+    gate.open()
+    assert d.wait(other)["state"] == "succeeded" and d.show(2)["attempt"] == 1
+
+
+def test_nothing_is_preempted_for_a_job_that_can_borrow(d):
+    gate = d.start(MACHINE).gate()
+    id = d.started(gate.shell, cpus=1, preemptible=True)[0]
+    d.shell("tpool run --cpus 1 tpool run --cpus 1 true")
+    assert (d.show(id)["state"], d.show(id)["attempt"]) == ("running", 1)

@@ -53,8 +53,9 @@ void guards_check_braces(const struct guards *guards, const char *text)
         if (!size)
             continue;
         AUTO_FREE char *word = xstrndup(at + 1, size - 2);
-        AUTO_FREE char *hint = hint_for(template, word);
+        char *hint = hint_for(template, word);
         say("{%s} names no column; %s", word, hint);
+        free(hint);
         fail(
             guards->invocation, EXIT_USAGE,
             "for braces of your own, put a backslash before them, inside quotes: '\\{%s}'; or choose another placeholder, with -I",

@@ -321,11 +321,14 @@ static enum submit_result when_full(struct admission *admission, struct submissi
     if (victim) {
         dispatch_withdraw(jobs->dispatch, victim, NULL);
         job_apply(jobs->registry, victim, ON_EVICT);
-        dispatch_enqueue(jobs->dispatch, job);
         submission->evicted = victim->task.id;
     }
+    /* A running job that was blocked might hold the very worker that the queue waits for. */
+    bool enters = victim || (action == FULL_BLOCK && task_parent(&job->task));
+    if (enters)
+        dispatch_enqueue(jobs->dispatch, job);
     row->state = action == FULL_DISCARD ? JOB_DISCARDED : JOB_QUEUED;
-    if (victim || action == FULL_DISCARD)
+    if (enters || action == FULL_DISCARD)
         return store_job(admission, submission, job, row);
 
     drop(jobs, job);
@@ -449,7 +452,7 @@ enum submit_result admission_submit(struct admission *admission, struct submissi
     return result;
 }
 
-/* One that is behind others can only start at once, and so needs a free worker, or a parent. */
+/* One that is behind others can only start at once, and so needs a free worker. */
 void admission_unblock(struct admission *admission)
 {
     struct submission *submission, *next;
@@ -460,7 +463,6 @@ void admission_unblock(struct admission *admission)
         const struct pool_state *pool =
             dispatch_find_pool(admission->jobs->dispatch, pool_name(submission));
         if (!pool || admission->jobs->stopping || pool_counts(pool->queue.sched.workers).room > 0 ||
-            spec_has(&submission->spec, FIELD_PARENT) ||
             !is_behind_others(admission, submission, pool))
             submission->unblocked(submission);
     }

@@ -89,9 +89,7 @@ bool dispatch_offer(struct dispatch *dispatch, struct job *job, bool must_start)
     if (job->task.worker || dispatch->sched->preemptor == &job->task)
         return true;
     adapt_note_backlog(pool);
-    /* A full queue must not keep a job from its one child, for which it may be about to wait. */
-    const struct sched_worker *parent = task_parent(&job->task);
-    if ((!must_start && !sched_overflows(&job->task)) || (parent && parent->task->children == 1))
+    if (!must_start && !sched_overflows(&job->task))
         return true;
     sched_withdraw(&job->task, false, instant_now());
     pool->turned_away = true;

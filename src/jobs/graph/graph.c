@@ -140,6 +140,15 @@ void graph_parents(const struct job *job, struct ids *parents)
         ids_add(parents, labelled);
 }
 
+void graph_children(const struct job *job, struct ids *children, size_t most)
+{
+    const struct dependency *dependency;
+
+    for (dependency = LIST_FIRST(&job->dependents); dependency && children->count < most;
+         dependency = LIST_NEXT(dependency, link))
+        ids_add(children, dependency->job->task.id);
+}
+
 struct ranked {
     struct dependency *dependency;
 };

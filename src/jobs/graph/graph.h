@@ -36,4 +36,6 @@ void graph_unlink(struct graph *graph, struct job *job);
 bool graph_blocks(const struct job *job);
 /* Adds the jobs that it waits for. */
 void graph_parents(const struct job *job, struct ids *parents);
+/* Adds the jobs that wait for it by its id, until there are so many in all. */
+void graph_children(const struct job *job, struct ids *children, size_t most);
 double graph_seconds_until_due(const struct job *job);

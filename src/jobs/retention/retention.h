@@ -22,7 +22,8 @@ struct watcher {
     struct job *job;
     /* On new output, a new attempt, and the end. It may unwatch itself, but no other. */
     void (*notify)(struct watcher *watcher, struct job_view view, const char *record);
-    int64_t within;    /* the running job whose process it is, or 0 */
+    int64_t within; /* the running job whose process it is, or 0 */
+    bool has_deadline;
     bool follows;      /* it is to get all the output */
     bool wants_record; /* the end's, if that can be had without another read */
     bool is_brief;     /* but not after a clean success */

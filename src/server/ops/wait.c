@@ -56,7 +56,11 @@ static void attach(struct wait *wait, const struct match *match, struct job_watc
 {
     struct connection *connection = wait->selection.request->connection;
 
-    *watch = (struct job_watch){{.notify = on_news, .within = connection_within(connection)}, wait};
+    *watch =
+        (struct job_watch){{.notify = on_news,
+                            .within = connection_within(connection),
+                            .has_deadline = json_get(wait->selection.request->json, "timeout")},
+                           wait};
     if (jobs_watch(connection->server->jobs, match->id, &watch->watcher)) {
         wait->unfinished++;
     } else if (job_state_is_final(match->state)) {
