@@ -202,12 +202,13 @@ static void set_borrows_worker(struct sched_worker *worker, bool borrows)
     worker->is_borrowed = borrows;
 }
 
-void loan_begin(const struct loan *loan, bool borrows_worker)
+void loan_begin(const struct loan *loan)
 {
     struct sched_worker *borrower = loan->task->worker;
 
-    set_borrows_worker(borrower, borrows_worker);
     for (size_t i = 0; i < loan->count; borrower = loan->lenders[i++]) {
+        if (loan->lenders[i]->pool == loan->task->pool)
+            set_borrows_worker(loan->task->worker, true);
         borrower->lender = loan->lenders[i];
         loan->lenders[i]->borrower = borrower;
     }
@@ -219,7 +220,7 @@ void loan_adopt(struct sched_worker *worker)
     struct sched_worker *parent = task_parent(worker->task);
     const struct task_shape *shape = worker->task->shape;
     const struct sched_user *user = shape->user;
-    bool lacks_worker = pool_counts(worker->pool->workers).room < 0, overdraws = lacks_worker;
+    bool overdraws = pool_counts(worker->pool->workers).room < 0;
 
     FOR_EACH_DEMAND(demand, &worker->holding)
         overdraws |= demand->resource->used > demand->resource->total;
@@ -229,8 +230,7 @@ void loan_adopt(struct sched_worker *worker)
         overdraws |=
             shape->limits[i]->most > 0 && shape->limits[i]->running > shape->limits[i]->most;
     if (parent && !parent->borrower && overdraws)
-        loan_begin(&(struct loan){worker->task, {parent}, 1},
-                   lacks_worker && parent->pool == worker->pool);
+        loan_begin(&(struct loan){worker->task, {parent}, 1});
 }
 
 void loan_end(struct sched_worker *worker)
@@ -241,7 +241,6 @@ void loan_end(struct sched_worker *worker)
         heir = heir->borrower;
     if (heir && !worker->is_borrowed)
         set_borrows_worker(heir, false);
-    worker->entry.outdated |= worker->is_borrowed;
     set_borrows_worker(worker, false);
     if (worker->lender)
         worker->lender->borrower = worker->borrower;

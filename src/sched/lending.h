@@ -46,8 +46,9 @@ struct loan loan_find(struct plan *plan);
 /* With -1, frees what the lenders have to lend, so that the task can be given it. */
 void loan_charge(const struct loan *loan, int sign);
 /* For a task that has got its worker. */
-void loan_begin(const struct loan *loan, bool borrows_worker);
-/* For a worker that was running already, and may have borrowed. */
+void loan_begin(const struct loan *loan);
+/* For a worker that was running already, and may have borrowed. Call it once all such are counted.
+ */
 void loan_adopt(struct sched_worker *worker);
 /* The worker's task has ended. What it had borrowed and lent on stays lent. */
 void loan_end(struct sched_worker *worker);

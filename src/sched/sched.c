@@ -240,7 +240,13 @@ static void prepare(struct sched *sched, struct instant now)
     struct resource *resource;
     struct sched_pool *pool;
     struct sched_user *user;
+    struct sched_worker *worker;
 
+    if (sched->has_adopted)
+        TAILQ_FOREACH(worker, &sched->workers, link)
+            if (worker->task && !worker->lender)
+                loan_adopt(worker);
+    sched->has_adopted = false;
     STAILQ_FOREACH(resource, &sched->budget.resources, link)
         resource->kept = 0;
     TAILQ_FOREACH(pool, &sched->pools, link) {
@@ -297,28 +303,30 @@ static struct task *start_on_loan(struct sched *sched, struct instant now)
 
     plan_init(&plan, sched, NULL, now);
 
-    struct loan loan = sched_may_lend(sched) ? loan_find(&plan) : (struct loan){0};
+    struct loan loan = loan_find(&plan);
     if (!loan.task)
         return NULL;
 
     struct decision decision = plan_worker(&plan, loan.task->class, false);
-    bool borrows_worker = decision.action == ACTION_QUEUE;
-    if (borrows_worker && pool_counts(loan.task->pool->workers).idle == 0)
+    bool is_beyond_policy = decision.action == ACTION_QUEUE;
+    if (is_beyond_policy && pool_counts(loan.task->pool->workers).idle == 0)
         decision = (struct decision){ACTION_GROW, 1, RESIZE_STEP};
     loan_charge(&loan, -1);
     bool has_started = start(&plan, loan.task, decision);
     loan_charge(&loan, 1);
-    if (has_started)
-        loan_begin(&loan, borrows_worker);
-    return has_started ? loan.task : NULL;
+    if (!has_started)
+        return NULL;
+    loan.task->worker->entry.outdated |= is_beyond_policy;
+    loan_begin(&loan);
+    return loan.task;
 }
 
 struct task *sched_next(struct sched *sched, struct task *arrival, struct instant now)
 {
     prepare(sched, now);
 
-    /* Nothing is preempted for a task that can borrow. */
-    struct task *borrower = sched->preemptible > 0 ? start_on_loan(sched, now) : NULL;
+    /* Loans come first, so that work which has begun can end, and nothing is preempted for them. */
+    struct task *borrower = sched_may_lend(sched) ? start_on_loan(sched, now) : NULL;
     if (borrower)
         return borrower;
     for (;;) {
@@ -328,7 +336,7 @@ struct task *sched_next(struct sched *sched, struct task *arrival, struct instan
         struct task_class *class =
             sched->preemptible > 0 ? choose_with_preemption(&plan) : choose(&plan);
         if (!class)
-            return start_on_loan(sched, now);
+            return NULL;
 
         bool arrives = arrival && arrival->class == class;
         struct decision decision = plan_worker(&plan, class, arrives);
@@ -371,7 +379,7 @@ void sched_adopt(struct task *task, struct sched_worker *worker, double started_
               : NULL,
           now.wall);
     worker->started_at = started_at;
-    loan_adopt(worker);
+    pool->sched->has_adopted = true;
 }
 
 void sched_learn(const struct task *task, double seconds, double peak, struct instant now)

@@ -151,7 +151,8 @@ struct sched {
     size_t handlers;                   /* the workers whose holding is `lasting` */
     size_t preemptible;                /* tasks, queued or running */
     const struct task
-        *preemptor; /* the last `arrival`, if it only waits for tasks that it preempts */
+        *preemptor;   /* the last `arrival`, if it only waits for tasks that it preempts */
+    bool has_adopted; /* since the last start, so loans are yet to be restored */
     bool draining;
     double drain_by;     /* then only tasks whose timeouts end by this time start */
     bool drain_requeues; /* until then, so do those that save their work */

@@ -94,18 +94,20 @@ def test_a_child_that_is_not_waited_for_starts_after_its_parent(d):
     assert d.wait(2)["state"] == "succeeded"
 
 
-def test_a_loan_outlasts_its_lender_and_a_restart_and_adds_no_place(d):
-    gate = d.start("max = 1").gate()
-    d.tpool("submit", "-c", f"tpool wait $(tpool submit {gate.shell}) $(tpool submit true)")
-    until(lambda: d.states() == ["running", "running", "queued"])
+@pytest.mark.parametrize("most, label", [(1, ""), (4, "--label l")])
+def test_a_loan_outlasts_a_restart_and_its_lender_and_adds_no_place(d, most, label):
+    gate, restarted = d.start(f"max = {most}").gate(), d.gate()
+    d.tpool("limit", "l", 1)
+    d.tpool("submit", *label.split(), "--linger", 0, "-c", f"tpool wait $(tpool submit {label} {gate.shell}) & {restarted.shell};"
+            f"tpool wait --timeout .3s $(tpool submit {label} true); true")
+    until(lambda: d.states() == ["running", "running"])
     d.kill()
-    d.start().submit(["true"])
-    assert d.states() == ["running", "running", "queued", "queued"]
-    d.tpool("cancel", 1)
+    d.start()
+    restarted.open()
     d.wait(1)
-    assert d.states() == ["cancelled", "running", "queued", "queued"]
+    assert d.states() == ["succeeded", "running", "queued"]
     gate.open()
-    assert [d.wait(id)["state"] for id in (2, 3, 4)] == ["succeeded"] * 3
+    assert [d.wait(id)["state"] for id in (2, 3)] == ["succeeded"] * 2
 
 
 def test_a_preemptible_job_is_not_preempted_by_its_own_calls(d):
@@ -163,3 +165,18 @@ def test_nothing_is_preempted_for_a_job_that_can_borrow(d):
     id = d.started(gate.shell, cpus=1, preemptible=True)[0]
     d.shell("tpool run --cpus 1 tpool run --cpus 1 true")
     assert (d.show(id)["state"], d.show(id)["attempt"]) == ("running", 1)
+
+
+def test_memory_that_comes_free_goes_to_a_child_before_a_new_parent(d):
+    gate = d.start("max = 4\nmemory = 250M\n[machine]\nmemory = 1000M").gate()
+    d.tpool("sweep", "--detach", "--label", "p", "-c", f"{gate.shell}; tpool run true #", ":::", *range(4))
+    until(lambda: d.states() == ["running"] * 4)
+    late = d.submit(["true"])
+    gate.open()
+    assert [d.wait(id)["state"] for id in range(1, 5)] == ["succeeded"] * 3 + ["failed"]
+    assert d.wait(late)["started_at"] > min(job["started_at"] for job in d.jobs() if job.get("parent") and job["state"] == "succeeded")
+
+
+def test_sbatch_says_why_the_job_that_it_waits_for_did_not_start(d):
+    d.start(MACHINE).shell("PATH=$(tpool slurm):$PATH; sbatch -W --mem=600M --wrap 'sbatch -W --mem=600M --wrap true'", status=1)
+    assert "it can never start" in (d.dir / "slurm-1.out").read_text()

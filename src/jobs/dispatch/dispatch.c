@@ -36,9 +36,12 @@ static void break_deadlock(struct dispatch *dispatch)
     if (lack)
         dispatch->hooks->deadlocked(
             dispatch->data, job_of_task(deadlock.task),
-            xasprintf("it can never start: job %" PRId64
-                      " waits for it, and jobs that are waiting so leave too little of %s",
-                      deadlock.task->shape->parent, lack));
+            xasprintf("it can never start: %s has no room for it beside job %" PRId64
+                      ", which waits for it, and other jobs that wait so; %s",
+                      lack, deadlock.task->shape->parent,
+                      deadlock.lack.resource || deadlock.lack.user
+                          ? "let the jobs that wait reserve less"
+                          : "raise that, or nest less deeply"));
 }
 
 /* Every job gets its worker here. */

@@ -3,6 +3,7 @@
 
 #include "base/paths.h"
 #include "base/program.h"
+#include "cli/record.h"
 #include "slurm/inside/supervisor.h"
 #include "slurm/report/jobs.h"
 #include "slurm/submit/job_options.h"
@@ -125,10 +126,17 @@ static int wait_for(struct call *call, int64_t id, bool is_array)
     if (json_object_size(counts) == 1 && json_get(counts, "succeeded"))
         return EXIT_SUCCESS;
 
-    AUTO_SEARCH struct search search = search_begin(call, TAKE(selector), "exit_code");
+    AUTO_SEARCH struct search search = search_begin(call, TAKE(selector), "exit_code error");
     int64_t status = EXIT_FAILURE;
-    for (json_t *job; (job = search_next(&search));)
+    AUTO_FREE char *error = NULL;
+    for (json_t *job; (job = search_next(&search));) {
         status = MAX(status, json_get_integer(job, "exit_code"));
+        if (!error && record_is(job, "failed") && !json_get(job, "exit_code") &&
+            json_get(job, "error"))
+            error = xstrdup(json_get_text(job, "error"));
+    }
+    if (error)
+        fprintf(stderr, "sbatch: error: %s\n", error);
     return (int)status;
 }
 
