@@ -219,7 +219,8 @@ A job may submit others and wait for them, as with *run*, *map*, *wait* or *sbat
 One of those that it waits for at a time may then use its worker, its place under its user's caps and its
 label's limit, and its CPUs and GPUs, and may lend them on, to a depth of 32. Memory and
 named resources are not lent, and nothing is lent to a handler. Both jobs are counted,
-so *status* may show more in use than there is. A job that only polls lends nothing. A full
+so *status* may show more in use than there is. A job that only polls, or waits for
+jobs that it did not submit, lends nothing. A full
 queue does not block what a job submits.
 
 If a job cannot start because what it needs is held by jobs that all wait in this way with no timeout, it
