@@ -216,15 +216,15 @@ Hooks and preemptible jobs are outside the caps.
 # JOBS THAT WAIT FOR JOBS
 
 A job may submit others and wait for them, as with *run*, *map*, *wait* or *sbatch --wait*.
-One of those that it waits for at a time may then use its worker, its place under its user's caps and its
+One awaited job at a time may then use its worker, its place under its user's caps and its
 label's limit, and its CPUs and GPUs, and may lend them on, to a depth of 32. Memory and
 named resources are not lent, and nothing is lent to a handler. Both jobs are counted,
 so *status* may show more in use than there is. A job that only polls, or waits for
 jobs that it did not submit, lends nothing. A full
 queue does not block what a job submits.
 
-If a job cannot start because what it needs is held by jobs that all wait in this way with no timeout, it
-fails at once and says so. Of several, that is the child of the youngest holder.
+If what a job needs is held by jobs that all wait in this way, with no timeout, it fails
+at once and says so. Of several, that is the child of the youngest holder.
 
 # PREEMPTION
 

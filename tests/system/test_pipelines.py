@@ -194,7 +194,7 @@ def test_a_job_that_runs_tpool(d):
     job = d.start("max = 4\n[user]\nmax_running = 1").run("if mkdir once; then exec tpool requeue; fi", env=d.env, cwd=str(d.dir))["id"]
     assert d.output(job, attempt=1) == b"" and "attempt 1  requeued\n" in d.tpool("show", job)[0]
     job = d.submit(["tpool", "run", "true"], env=d.env)
-    assert b"max_running" in until(lambda: d.output(job, "stderr"))
+    assert d.wait(job)["state"] == "succeeded" and d.output(job, "stderr") == b""
 
 
 def test_each_step_of_each_sample_succeeds_exactly_once(d):
