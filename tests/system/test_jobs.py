@@ -162,7 +162,7 @@ def test_a_job_fails_if_a_process_of_its_session_had_to_be_killed(d, text, linge
 
 
 def test_a_job_has_its_submitters_limits_and_nice_value(d):
-    before, show = "ulimit -s unlimited -n 512; ulimit -Sc 0; renice -n 7 $$ >/dev/null", "ulimit -Sa; ulimit -Ha; nice"
+    before, show = "ulimit -s 30000 -n 512; ulimit -Sc 0; renice -n 7 $$ >/dev/null", "ulimit -Sa; ulimit -Ha; nice"
     d.start().shell(f"{before}; tpool submit --on-finish '{show}' -c '{show}'")
     until(lambda: d.states() == ["succeeded"] * 2)
     assert d.output(1).decode() == d.output(2).decode() == d.shell(f"{before}; {show}")
