@@ -50,6 +50,12 @@ def open_files(pid):
     return names
 
 
+def is_connected(pid):
+    """A process has its socket a moment before it has connected that."""
+    rows = (line.split() for line in pathlib.Path("/proc/net/unix").read_text(errors="replace").splitlines())
+    return not {f"socket:[{row[6]}]" for row in rows if row[5:6] == ["03"]}.isdisjoint(open_files(pid))
+
+
 def is_awaited(leased):
     return fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK
 

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from harness import ROOT, SANITIZED, Daemon, alive, handler_pool, open_files, until
+from harness import ROOT, SANITIZED, Daemon, alive, handler_pool, is_connected, open_files, until
 from test_usage import assert_ledger_has
 
 
@@ -66,7 +66,7 @@ def test_clients_ride_out_restarts_without_losing_a_byte(d):
     until(d.jobs)
     log, wait = d.popen("log", "-f", 1), d.popen("wait", 1)
     first = [client.stdout.raw.read(1) for client in (run, log)]
-    until(lambda: any("socket" in os.readlink(fd.path) for fd in os.scandir(f"/proc/{wait.pid}/fd")))
+    until(lambda: is_connected(wait.pid))
     for how in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
         d.stop(how)
         size = len(d.start().output(1))
