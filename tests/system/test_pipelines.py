@@ -308,8 +308,10 @@ def test_jobs_that_have_expired_are_told_of(d):
 def test_a_label_waits_for_jobs_that_have_expired(d):
     d.start(max_finished=1)
     for program in ("false", "true", "true"):
-        d.run([program], labels=["l"])
-    d.run(["false"])
+        d.submit([program], labels=["l"])
+        d.ok("wait", label="l")
+    d.submit(["false"])
+    d.ok("wait", all=True)
     until(lambda: len(d.jobs()) == 1)
     assert "skipped" in d.tpool("run", "--after", "l", "true", status=125)[1]
 
