@@ -38,6 +38,20 @@ tpool submit --timeout 12h --warn USR1@5m --output 'runs/%j/log' ./long-job
 
 With *--preemptible* it gets the same warning when it has to give way.
 
+# BUILDS AND AGENTS ON ONE MACHINE
+
+Put *tpool run* before each heavy command: in CI scripts, in aliases, and in the
+instructions of coding agents. They then take turns, and otherwise work as before.
+
+```
+tpool run --cpus 2 --memory auto make -j2
+tpool run --cpus 1 --timeout 20m make check
+```
+
+*--memory auto* learns what a program needs from its earlier runs. For a port or a device
+that only one may use, name it under *[resources]* in tpoold.conf, and give *--use*. A caller
+that gives up and kills *tpool* leaves no job behind. A sandbox needs only the daemon's socket.
+
 # MAKE AND SNAKEMAKE
 
 Each command of the Makefile, or each job of the workflow, becomes a job of tpoold's.

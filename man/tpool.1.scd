@@ -40,11 +40,11 @@ _ID_... spaces.
 
 *submit* [_OPTIONS_] _CMD_ [_ARG_...]
 	Queue a job and print its id, once it is on disk. The options end at the
-	first word of the command.
+	first word of the command. With *--follow*, print its output instead, and exit as it
+	does. Ctrl-C then cancels the job, but it outlives a client that is killed.
 
 *run* [_OPTIONS_] _CMD_ [_ARG_...]
-	Queue a job, pass on its output, and exit with its status. Ctrl-C cancels it.
-	Inside a job, the new job may use what that job holds; see *tpoold-resources*(7).
+	Wait for the job's turn, and then run the command right here. See *IN THE FOREGROUND*.
 
 *map* [_OPTIONS_] [_CMD_ [_ARG_...]]
 	Run a job for each line of standard input. See *tpool-map*(1).
@@ -65,7 +65,7 @@ These four, *edit* and *retry* take the following options.
 	A name to show in lists, and a label to select by. Labels may be repeated.
 
 *--stdin* _FILE_|-
-	The job's standard input, up to 2 MiB. Without it the input is empty.
+	The job's standard input, up to 2 MiB. Without it the input is empty, but for *run*.
 
 *--env* _NAME_=_VALUE_
 	Add to the job's environment. It may be repeated.
@@ -153,6 +153,31 @@ The following are for *submit* and *run*. *edit* and *retry* take *--payload* an
 
 *--tty*
 	Give the job a terminal. See *TERMINALS*.
+
+# IN THE FOREGROUND
+
+```
+zcat big.gz | tpool run --memory 8G sort | less
+```
+
+Put *tpool run* before a command, and only its turn changes. It has your input and
+output, terminal, descriptors, signals, job control and sandbox. It is a job like any other: it
+has its reservation, limits, timeout and hooks, and *list*, *signal* and *cancel* reach it.
+Inside a job, it may use what that job holds; see *tpoold-resources*(7).
+
+The reservation lasts as long as the command does, also across a restart of the daemon.
+What the command leaves in the background is left alone. If *run* is killed, its job
+is cancelled, and one that is waiting never starts. A cancel or a timeout ends all the job's
+processes but a server that has detached itself. While a waiting *run* is stopped, other jobs pass it.
+
+The output is not stored, and the command runs once: the pool's *retries* do not apply,
+*requeue* is refused, and *drain --requeue* cancels it. *retry* makes it a stored job.
+
+Some jobs have to be started by the daemon, and for those *run* is *submit --follow*. They
+are jobs of a pool with a *user*, *launcher* or *handler*, and jobs with *--retries*,
+*--preemptible*, *--key*, *--unique*, *--output*, *--error*, *--linger*, *--tty* or *--json*. If
+there is input that such a job would not get, *run* refuses it. Pass the input on with
+*--stdin -*, or give </dev/null.
 
 # HOOKS
 
@@ -380,8 +405,9 @@ These are for root and the daemon's own user. Those for a pool take *--pool* _NA
 
 # EXIT STATUS
 
-*run* exits with the job's code, 128 plus the signal that ended it, 124 on a
-timeout, 126 or 127 if it could not be started, and 125 for any other failure.
+*run* and *submit --follow* exit with the job's code, 128 plus the signal that ended it, 124 on a
+timeout, 126 or 127 if it could not be started, and 125 for any other failure. If a
+command in the foreground dies of a signal that the daemon has not sent, so does *run*.
 
 The others exit 0; 1 if a job that they waited for did not succeed, or the
 request was refused; 2 for wrong usage; 69 with no daemon; and 75 if a full

@@ -99,6 +99,13 @@ A runner has at most one *helper*, a child that is no part of the job. It parses
 a handler's answers with the handler's rights, leads a terminal's session, holds
 a job's own output files, or finds out why a program is missing.
 
+The command of a foreground job is started by a *keeper*, a child of *tpool run*. At the
+job's turn the daemon gives one end of a socket to the client and the other to the
+runner, and is then not needed. The kernel tells the runner the pids of the keeper and of
+the command. The runner confines the command, notes it in the journal, and only then lets
+it start. A client that does not take its turn within 2 s is passed over until it asks
+again. wire/turn.h has the exchange, and cli/keeper.h says why there is a keeper.
+
 Five things have locks: the loop's inbox, each thread's chores, the check of
 cgroups, the database connection that workers share, and the part of a worker's
 attempt that carries a cancel, a signal, a timeout or keys to its runner, and usage

@@ -14,7 +14,7 @@ except in *payload*.
 
 Requests may be pipelined, and take effect in order. A *wait*, a *log* or a
 blocked *submit* holds back those after it. Closing the connection withdraws
-what is waiting, and cancels no job. A client that only half-closes gets all that
+what is waiting, and cancels no job but one with *foreground*. A client that only half-closes gets all that
 it asked for:
 
 ```
@@ -49,7 +49,7 @@ signed integers and doubles, in payloads too. 3.0 is a whole number.
 A refusal is {"ok":false,"error":_CODE_,"message":_TEXT_}, and the connection
 stays usable. The codes are *bad_request*, *too_large*, *not_found* (also for
 another user's job), *denied*, *queue_full*, *caller_runs* (run it yourself),
-*quota*, *storage*, *timeout*, *wrong_state*, *bad_config* and *stopping*.
+*quota*, *storage*, *timeout*, *wrong_state*, *bad_config*, *stopping* and *not_foreground*.
 
 # JOB FIELDS
 
@@ -110,6 +110,11 @@ under the options of the same names.
 *hold*, *follow*, *block*, *preemptible*
 	Booleans. *hold* waits for *release*. *follow* sends the job's *output* events, and
 	last its *job* event. *block* waits for room, whatever the pool's *when_full*.
+
+*foreground*
+	The client runs the command, and *follow* is implied. At the job's turn it gets a *turn*
+	event with a socket, whose use is private to *tpool run*. A job that the daemon has to
+	start is *not_foreground*.
 
 *follow_brief*
 	With *follow*: if a job succeeds and none of its output was dropped, its *job*
@@ -242,7 +247,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	Sends *output* events, and then gives *job*.
 
 *follow*
-	Takes *id*, *attempt*, *stdout_offset*, *stderr_offset*, *tail* and *follow_limit*.
+	Takes *id*, *attempt*, *stdout_offset*, *stderr_offset*, *tail*, *follow_limit* and *foreground*.
 	Replies at once, and goes on from there as a *submit* with *follow* does.
 
 *input*

@@ -56,7 +56,8 @@ its limit for a moment.
 MiB, whichever is more. Jobs are alike if they have the same user, program and
 request. Before any has ended, it asks for the budget divided by the number of
 CPUs. A job that runs out is tried again with twice as much, up to the budget or
-its user's cap, and that does not use up its *--retries*.
+its user's cap, and that does not use up its *--retries*. A command of *tpool run* cannot
+be tried again, so it is not held to the guess, unless its pool has a size for *memory*.
 
 # GPUS
 
@@ -134,7 +135,8 @@ pool shows the error and tries again.
 
 Confinement guards against mistakes, not attacks. A job that runs as root, or as the
 daemon's own user, can leave its cgroup. What a job has another service start, as
-through *docker* or *systemd-run*, is not confined.
+through *docker* or *systemd-run*, is not confined. A user's own daemon may not move
+a *tpool run* out of a login's cgroup, so that one is measured and has only an affinity.
 
 ## Cores
 

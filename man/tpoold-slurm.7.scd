@@ -181,9 +181,8 @@ It empties its *--output* and *--error*, also after a requeue, unless it or *sba
 was given *--open-mode=append*. A step that asks for more GPUs than its job has is
 refused, unless that is a job of *tpool* without *--gpus*, which sees them all.
 
-Outside a job it is *tpool run*, and *--pty* is *tpool run --tty*. The job reads
-*srun*'s input if that is a pipe or a file, and the pool has no other *user*. A
-drain or a preemption that requeues the job makes its command run again.
+Outside a job it is *tpool run*, so the tasks have its input and its terminal, and
+end if it is killed. Where the daemon has to start the job, *--pty* is *--tty*.
 
 # SQUEUE
 

@@ -9,7 +9,8 @@ union control {
     char bytes[CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))];
 };
 
-ssize_t descriptors_send(struct descriptors *descriptors, int socket, const void *data, size_t size)
+static ssize_t send_with(const struct descriptors *descriptors, int socket, const void *data,
+                         size_t size)
 {
     size_t length = descriptors->count * sizeof(int);
     union control control = {.bytes = {0}};
@@ -21,7 +22,17 @@ ssize_t descriptors_send(struct descriptors *descriptors, int socket, const void
     control.header = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(control.bytes + CMSG_LEN(0), descriptors->fds, length);
-    ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+    return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+bool descriptor_send(int socket, int fd)
+{
+    return send_with(&(struct descriptors){{fd}, 1}, socket, "", 1) > 0;
+}
+
+ssize_t descriptors_send(struct descriptors *descriptors, int socket, const void *data, size_t size)
+{
+    ssize_t sent = send_with(descriptors, socket, data, size);
     if (sent > 0)
         descriptors_close(descriptors);
     return sent;
@@ -52,6 +63,14 @@ int descriptors_take(struct descriptors *descriptors)
     int oldest = descriptors->fds[0];
     memmove(descriptors->fds, descriptors->fds + 1, --descriptors->count * sizeof(int));
     return oldest;
+}
+
+int descriptor_receive(int socket)
+{
+    __attribute__((cleanup(descriptors_close))) struct descriptors came = {0};
+
+    descriptors_receive(&came, socket, &(char){0}, 1);
+    return descriptors_take(&came);
 }
 
 void descriptors_close(struct descriptors *descriptors)

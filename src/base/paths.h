@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 
+#define RUNNER_NAME "tpoold-runner"
 #define SYSTEM_SOCKET "/run/tpoold.sock"
 /* Among the helpers: the program that is sbatch and its kin, and the directory of links to it. */
 #define SLURM_PROGRAM "tpool-slurm"

@@ -4,8 +4,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <math.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -63,6 +66,23 @@ bool process_inspect(int directory, struct process *process)
     return true;
 }
 
+/* A process whose first thread has ended shows as a zombie. */
+bool process_is_alive(int directory)
+{
+    struct process process;
+
+    return process_inspect(directory, &process) &&
+           (!strchr("ZX", process.state) || process.threads > 1);
+}
+
+bool process_is_named(int directory, const char *name)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    return buffer_read_file(&line, directory, "comm", KIB) >= 0 && line.size == strlen(name) + 1 &&
+           strncmp(line.data, name, strlen(name)) == 0;
+}
+
 bool process_signal(int directory, int signal)
 {
     return syscall(SYS_pidfd_send_signal, directory, signal, NULL, 0) == 0;
@@ -117,7 +137,7 @@ static void list_threads(pid_t pid, const char *file, struct buffer *paths)
         closedir(threads);
 }
 
-static void add_children(pid_t pid, pid_t except, struct pids *pids)
+static void add_children(pid_t pid, const struct pids *except, struct pids *pids)
 {
     AUTO_BUFFER struct buffer paths = {0};
     AUTO_BUFFER struct buffer list = {0};
@@ -127,7 +147,7 @@ static void add_children(pid_t pid, pid_t except, struct pids *pids)
         buffer_read_file(&list, AT_FDCWD, path, SIZE_MAX);
     char *rest = list.data;
     for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
-        if (child != except)
+        if (!except || !pids_have(except, child))
             *APPEND(pids->items, pids->count) = child;
 }
 
@@ -136,7 +156,7 @@ static int compare_pids(const void *a, const void *b)
     return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
 }
 
-struct pids process_descendants(pid_t pid, pid_t except)
+struct pids process_descendants(pid_t pid, const struct pids *except)
 {
     struct pids pids = {0};
 
@@ -151,6 +171,35 @@ struct pids process_descendants(pid_t pid, pid_t except)
 bool pids_have(const struct pids *pids, pid_t pid)
 {
     return pids->count > 0 && bsearch(&pid, pids->items, pids->count, sizeof(pid), compare_pids);
+}
+
+int process_open_descendant(pid_t root, const struct pids *descendants, size_t index,
+                            struct process *process)
+{
+    AUTO_CLOSE int directory = process_open(descendants->items[index]);
+
+    return process_inspect(directory, process) &&
+                   (process->parent == root || pids_have(descendants, process->parent))
+               ? take_fd(&directory)
+               : -1;
+}
+
+/* All are opened first, because a process that dies takes its children out of the family. */
+void process_kill_family(int directory, pid_t pid)
+{
+    if (!process_signal(directory, SIGSTOP))
+        return;
+
+    struct pids family = process_descendants(pid, NULL);
+    AUTO_FREE int *members = xcalloc(family.count + 1, sizeof(int));
+    for (size_t i = 0; i < family.count; i++)
+        members[i] = process_open_descendant(pid, &family, i, &(struct process){0});
+    for (size_t i = 0; i < family.count; i++) {
+        process_signal(members[i], SIGKILL);
+        close_fd(&members[i]);
+    }
+    process_signal(directory, SIGKILL);
+    free(family.items);
 }
 
 static void count_state(struct activity *activity, const struct process *thread)
@@ -174,7 +223,7 @@ static void count_threads(struct activity *activity, pid_t pid)
 
 struct activity process_activity(pid_t pid)
 {
-    struct pids pids = process_descendants(pid, 0);
+    struct pids pids = process_descendants(pid, NULL);
     struct activity activity = {0};
 
     for (size_t i = 0; i < pids.count; i++) {
@@ -192,17 +241,36 @@ struct activity process_activity(pid_t pid)
     return activity;
 }
 
+/* Each hierarchy of version 1 has a line too. */
+char *process_cgroup(pid_t pid)
+{
+    AUTO_CLOSE int directory = process_open(pid);
+    AUTO_BUFFER struct buffer lines = {0};
+
+    buffer_add_text(&lines, "\n");
+    buffer_read_file(&lines, directory, "cgroup", MIB);
+
+    const char *line = strstr(lines.data, "\n0::"), *path = line ? line + strlen("\n0::") : NULL;
+    return path ? xasprintf("/sys/fs/cgroup%.*s", (int)strcspn(path, "\n"), path) : NULL;
+}
+
 /* Unlike stat, the file status never waits for a process that is busy. */
-pid_t process_above_session(pid_t pid)
+pid_t process_parent(pid_t pid)
 {
     char path[32];
-    pid_t leader = getsid(pid);
 
-    for (int i = 0; i < 2; i++) {
-        snprintf(path, sizeof(path), "/proc/%d/status", i == 0 ? leader : pid);
-        double parent = read_number(AT_FDCWD, path, "\nPPid:");
-        if (parent >= 0)
-            return (pid_t)parent;
-    }
-    return 0;
+    snprintf(path, sizeof(path), "/proc/%d/status", pid);
+    return (pid_t)fmax(read_number(AT_FDCWD, path, "\nPPid:"), 0);
+}
+
+void die_of_signal(int number)
+{
+    sigset_t set;
+
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(number, SIG_DFL);
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
 }

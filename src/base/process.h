@@ -32,15 +32,23 @@ void prefer_short_turns(void);
  */
 int process_open(pid_t pid);
 bool process_inspect(int directory, struct process *process);
+bool process_is_alive(int directory);
+bool process_is_named(int directory, const char *name);
 bool process_signal(int directory, int signal);
 /* Whether it catches or blocks the signal. */
 bool process_expects(int directory, int signal);
 /* `shared_once` divides shared pages among their users, for which the kernel has to walk them. */
 struct memory process_memory(int directory, bool shared_once);
 
-/* All that descend from it, other than through `except`, sorted. The caller frees `items`. */
-struct pids process_descendants(pid_t pid, pid_t except);
+/* All that descend from it, sorted, other than through those in `except`, which may be NULL. The
+ * caller frees `items`. */
+struct pids process_descendants(pid_t pid, const struct pids *except);
 bool pids_have(const struct pids *pids, pid_t pid);
+/* Opens one of the descendants of `root`, or gives -1 if its pid has since gone to a stranger. */
+int process_open_descendant(pid_t root, const struct pids *descendants, size_t index,
+                            struct process *process);
+/* Kills the process that has this directory and pid, and all that descend from it. */
+void process_kill_family(int directory, pid_t pid);
 
 /* What some processes are doing at this moment. */
 struct activity {
@@ -51,6 +59,10 @@ struct activity {
 /* Of all that descend from it. */
 struct activity process_activity(pid_t pid);
 
-/* The parent of its session's leader, or its own if the leader has gone; or 0. It does not block.
- */
-pid_t process_above_session(pid_t pid);
+/* The path of its cgroup in the unified hierarchy, or NULL. */
+char *process_cgroup(pid_t pid);
+/* Or 0. It does not block. */
+pid_t process_parent(pid_t pid);
+
+/* Ends this process as that signal would, but without a core. */
+void die_of_signal(int number);

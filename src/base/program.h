@@ -3,6 +3,10 @@
 
 #include "base/util.h"
 
+/* A shell's exit status for a program that cannot be run, and for one that is not there. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
 /* The first executable of that name in the directories, which are parted by colons; or NULL. */
 char *program_find(const char *directories, const char *name, bool absolute_only);
 

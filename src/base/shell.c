@@ -147,3 +147,15 @@ void shell_add_words(struct buffer *argv, const char *text)
     shell_exec_last(argv, text);
     buffer_add(argv, "", 1);
 }
+
+char *shell_program_of(const struct buffer *argv)
+{
+    const char *text = shell_text_of(argv), *name = text;
+    size_t size = 0;
+
+    if (!text)
+        return xstrdup(argv->data);
+    while (*(name = shell_first_program(name, &size)) && size == 0)
+        name++;
+    return xstrndup(name, shell_names_program(name, size) && !strstr(text, "PATH=") ? size : 0);
+}

@@ -28,3 +28,7 @@ bool shell_names_program(const char *word, size_t size);
 
 /* `words` has a space on each side of each. */
 bool shell_is_among(const char *words, const char *word, size_t size);
+
+/* The first word; but for shell text, the program that the text starts with, or "" if that is
+ * unsure. */
+FRESH char *shell_program_of(const struct buffer *argv);

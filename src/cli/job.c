@@ -12,6 +12,8 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/keeper.h"
+#include "wire/journal.h"
 #include "wire/spec.h"
 #include "wire/tty_modes.h"
 
@@ -59,6 +61,13 @@ void job_add_window(json_t *request)
     if (window.ws_row)
         json_object_update_new(
             request, json_pack("{sisi}", "tty_rows", window.ws_row, "tty_columns", window.ws_col));
+}
+
+void job_add_terminal(json_t *request)
+{
+    json_object_set_new(request, "tty", json_true());
+    job_add_window(request);
+    json_object_set_new(request, "tty_modes", tty_modes_read(STDIN_FILENO));
 }
 
 /* A job that waits for others may run in a directory that they make. */
@@ -196,10 +205,8 @@ void job_describe(struct invocation *invocation)
     if (!json_object_get(request, "payload"))
         job_add_context(invocation, request);
     job_add_input(invocation);
-    if (json_get(request, "tty")) {
-        job_add_window(request);
-        json_object_set_new(request, "tty_modes", tty_modes_read(STDIN_FILENO));
-    }
+    if (json_get(request, "tty"))
+        job_add_terminal(request);
     if (!json_get(request, "key"))
         json_object_update_new(request, job_transient_key());
 }
@@ -229,45 +236,39 @@ static void add_words(struct buffer *words, const json_t *list)
 
 static _Noreturn void become_job(const json_t *request)
 {
-    struct buffer words = {0}, input = {0}, variables = {0}, directory = {0};
-    const char *here = getcwd(NULL, 0);
-
-    if (json_to_bytes(json_get(request, "cwd"), &directory) == 0 &&
-        strcmp(directory.data, here ? here : "") != 0 && chdir(directory.data) < 0) {
-        say("cannot enter %s: %s", directory.data, strerror(errno));
-        _exit(126);
-    }
-    variables_add(json_get(request, "set_env"), &variables);
-    FOR_EACH_STRING(variable, &variables)
-        putenv(variable);
-    if (json_get(request, "timeout")) {
-        buffer_add_string(&words, "timeout");
-        buffer_add_string(&words, "--kill-after=10");
-        add_word(&words, json_sprintf("%f", json_get_number(request, "timeout")));
-    }
-    add_words(&words, json_get(request, "argv"));
-    if (json_get(request, "command")) {
-        add_words(&words, json_get(request, "shell"));
-        if (json_array_size(json_get(request, "shell")) == 0)
-            shell_add_default(&words);
-        buffer_add_string(&words, "-c");
-        add_word(&words, json_get(request, "command"));
-        buffer_add_string(&words, "sh");
-        add_words(&words, json_get(request, "parameters"));
-    }
-
+    struct order order = {0};
+    struct buffer *words = &order.parts[PART_ARGV];
+    AUTO_JSON json_t *variables = json_copy(json_get(request, "env"));
+    char error[NOTE_TEXT_SIZE];
     sigset_t none;
+
+    json_object_update(variables, json_get(request, "set_env"));
+    variables_add(variables, &order.parts[PART_ENV]);
+    json_to_bytes(json_get(request, "cwd"), &order.parts[PART_CWD]);
+    json_to_bytes(json_get(request, "stdin"), &order.parts[PART_INPUT]);
+    if (json_get(request, "timeout")) {
+        buffer_add_string(words, "timeout");
+        buffer_add_string(words, "--kill-after=10");
+        add_word(words, json_sprintf("%f", json_get_number(request, "timeout")));
+    }
+    add_words(words, json_get(request, "argv"));
+    if (json_get(request, "command")) {
+        add_words(words, json_get(request, "shell"));
+        if (json_array_size(json_get(request, "shell")) == 0)
+            shell_add_default(words);
+        buffer_add_string(words, "-c");
+        add_word(words, json_get(request, "command"));
+        buffer_add_string(words, "sh");
+        add_words(words, json_get(request, "parameters"));
+    }
+    if (!json_get(request, "foreground") || json_get(request, "stdin"))
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    json_to_bytes(json_get(request, "stdin"), &input);
-    char **argv = buffer_strings(&words);
-    int fd = memfd_holding(input.data, input.size);
-    if (fd >= 0 && dup2(fd, STDIN_FILENO) >= 0)
-        execvp(argv[0], argv);
-    int error = errno;
-    const char *cause = error == ENOENT ? program_explain(argv[0], true) : NULL;
-    say("cannot run %s: %s", argv[0], cause ? cause : strerror(error));
-    _exit(error == ENOENT ? 127 : 126);
+
+    int status = become_command(&order, error);
+    say("%s", error);
+    _exit(status);
 }
 
 int job_run_here(const json_t *request, const json_t *refusal)

@@ -9,6 +9,8 @@ json_t *job_directory(const struct invocation *invocation);
 void job_add_context(const struct invocation *invocation, json_t *request);
 /* Adds the size of the caller's terminal, if there is one. */
 void job_add_window(json_t *request);
+/* Gives the job a terminal like the caller's. */
+void job_add_terminal(json_t *request);
 /* Exits if the options cannot work. Call it
  * before job_add_context(). */
 void job_check_options(const struct invocation *invocation);

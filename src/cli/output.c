@@ -221,8 +221,12 @@ bool output_check(struct output *output, const json_t *request, const json_t *jo
         attempt = json_get_integer(earlier, "attempt") == shown ? earlier : attempt;
     bool wrote =
         json_get_integer(attempt, "stdout_bytes") + json_get_integer(attempt, "stderr_bytes") > 0;
-    if (wrote && (json_get_bool(job, "output_deleted") ||
-                  shown <= json_get_integer(job, "deleted_attempts")))
+    if (json_get_bool(job, "foreground") && json_get(job, "started_at"))
+        output_complain(
+            output, id,
+            "its output went to the caller of `tpool run`; `tpool submit --follow` keeps a copy");
+    else if (wrote && (json_get_bool(job, "output_deleted") ||
+                       shown <= json_get_integer(job, "deleted_attempts")))
         output_complain(output, id, "its output has been deleted to save space");
     else if (json_get_bool(attempt, "truncated"))
         output_complain(

@@ -174,7 +174,7 @@ static int open_context(struct daemon *daemon, const struct daemon_config *confi
         (r = watch_signals(daemon)) < 0)
         return explain(why, r, "cannot set up the event loop: %s", strerror(-r));
 
-    AUTO_FREE char *runner = helper_path("tpoold-runner");
+    AUTO_FREE char *runner = helper_path(RUNNER_NAME);
     context->runner_program = open(runner, O_RDONLY | O_CLOEXEC);
     if (context->runner_program < 0)
         return explain(why, -ENOENT, "cannot open %s: %s", runner, strerror(errno));

@@ -64,6 +64,12 @@ bool job_requeue(struct jobs *jobs, struct job *job, const struct caller *caller
     if (job->phase == PHASE_CANCELLING)
         return refuse(refusal, ERROR_WRONG_STATE, "job %" PRId64 " is being cancelled",
                       job->task.id);
+    if (job_template(job)->is_foreground)
+        return refuse(
+            refusal, ERROR_WRONG_STATE,
+            "job %" PRId64
+            " is the child of a `tpool run`, and so cannot run again; cancel it, and use `tpool submit --follow` for work that is to be requeued",
+            job->task.id);
     trace(jobs, job, caller, "requeued");
     interrupt(jobs, job, TO_REQUEUE);
     return true;
@@ -209,6 +215,8 @@ static char *explain_waiting(const struct job *job)
                          parents.count - 1);
     if (parents.count == 1)
         return xasprintf("it waits for job %" PRId64, parents.items[0]);
+    if (job->lacks_caller)
+        return xstrdup("the `tpool run` that is to start it does not answer, and may be stopped");
     if (job->due && job_template(job)->user->lookup_failure)
         return xstrdup(job_template(job)->user->lookup_failure);
     if (job->due)

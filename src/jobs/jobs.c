@@ -1,6 +1,7 @@
 /* Making the five modules and joining them, the tick, and the stop. */
 #include "jobs/jobs.h"
 
+#include "jobs/callers.h"
 #include "jobs/nesting.h"
 #include "jobs/recover.h"
 
@@ -99,6 +100,7 @@ void jobs_tick(struct jobs *jobs)
         return;
     dispatch_tick(jobs->dispatch);
     graph_tick(jobs->graph);
+    callers_tick(jobs);
     admission_check_batches(jobs->admission);
     if (jobs->recovered)
         retention_expire(jobs->retention, &dispatch_config(jobs->dispatch)->daemon, &jobs->sched,

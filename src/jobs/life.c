@@ -11,6 +11,8 @@
 #define JITTER 0.25
 /* A job whose user cannot be looked up is tried again after so many ticks. */
 #define LOOKUP_RETRY_TICKS 5
+/* A client finds a daemon that has come back within so many seconds. */
+#define CALLERS_RETURN_WITHIN 10.0
 
 /* The end of an attempt, or of a job that made none. */
 struct conclusion {
@@ -50,6 +52,8 @@ static void start(struct jobs *jobs, struct job *job)
     } else if (dispatch_start(job)) {
         job_apply(jobs->registry, job, ON_START);
         job_save(jobs, job, clock_seconds(CLOCK_REALTIME), NULL);
+        if (job_template(job)->is_foreground)
+            job_notify(job, NULL, NULL);
     } else {
         store_hurry(jobs->store);
     }
@@ -68,6 +72,8 @@ void job_advance(struct jobs *jobs, struct job *job)
         dispatch_withdraw(jobs->dispatch, job, NULL);
         if (job->phase == PHASE_QUEUED)
             move(jobs, job, ON_BLOCK);
+    } else if (job->lacks_caller) {
+        dispatch_withdraw(jobs->dispatch, job, NULL);
     } else if (job->task.worker) {
         start(jobs, job);
     } else if (!job->task.class) {
@@ -81,6 +87,19 @@ void job_committed(struct jobs *jobs, struct job *job)
 {
     job->uncommitted--;
     job_advance(jobs, job);
+}
+
+void job_expect_caller(struct jobs *jobs, struct job *job)
+{
+    const struct watcher *watcher;
+
+    job->lacks_caller = job_template(job)->is_foreground;
+    LIST_FOREACH(watcher, &job->watchers, link)
+        job->lacks_caller &= !watcher->awaits_turn;
+    if (job->lacks_caller && jobs->absent.count == 0)
+        jobs->absent_until = clock_seconds(CLOCK_MONOTONIC) + CALLERS_RETURN_WITHIN;
+    if (job->lacks_caller)
+        ids_add(&jobs->absent, job->task.id);
 }
 
 void jobs_load(struct jobs *jobs, struct rows *rows, struct config *config)
@@ -262,8 +281,10 @@ static void end(struct job *job, struct conclusion *conclusion)
 void job_conclude(struct jobs *jobs, struct job *job, struct outcome *outcome,
                   struct worker *worker)
 {
-    bool may_retry = outcome->ran && !outcome->is_final && job->phase != PHASE_CANCELLING &&
-                     job_state_is_failure(outcome->state);
+    /* A second attempt of a foreground job would lack the input that the first has read. */
+    bool runs_once = job_template(job)->is_foreground;
+    bool may_retry = outcome->ran && !outcome->is_final && !runs_once &&
+                     job->phase != PHASE_CANCELLING && job_state_is_failure(outcome->state);
     int64_t retries = job_template(job)->retries < 0 ? job_pool(job)->settings->retries
                                                      : job_template(job)->retries;
     /* With a backlog, a result can wait for a commit that it shares with those after it. */
@@ -279,7 +300,9 @@ void job_conclude(struct jobs *jobs, struct job *job, struct outcome *outcome,
                                   .next.due_at = NAN,
                                   .wants_record = jobs_are_observed(jobs)});
 
-    if (is_requeued(job, outcome)) {
+    if (runs_once && is_requeued(job, outcome))
+        explain(&conclusion->outcome.error, 0, "the machine is drained");
+    if (!runs_once && is_requeued(job, outcome)) {
         requeue(job, conclusion);
     } else if (may_retry && wants_memory) {
         conclusion->next.memory_floor = 2 * (double)outcome->memory_limit;
@@ -312,6 +335,7 @@ static void hand_back(struct jobs *jobs, struct job *job, enum ending ending, co
     job->interruption = NOT_INTERRUPTED;
     job_apply(jobs->registry, job, ON_HAND_BACK);
     job_save(jobs, job, NAN, job_worker(job));
+    job_expect_caller(jobs, job);
     dispatch_withdraw(jobs->dispatch, job, ending == ENDING_NO_USER ? NULL : cause);
     if (ending == ENDING_NO_USER) {
         if (!user->lookup_failure)

@@ -29,6 +29,8 @@ struct jobs {
     struct sched sched;
     struct observer observer;
     struct deferred *check_batches; /* a label may have no unfinished job left */
+    struct ids absent;              /* foreground jobs whose callers may have gone */
+    double absent_until;            /* when those are looked for, on CLOCK_MONOTONIC */
     int64_t last_id;
     bool recovered, stopping, leaving, has_left_jobs;
 };
@@ -41,6 +43,8 @@ void job_committed(struct jobs *jobs, struct job *job);
 void job_save(struct jobs *jobs, struct job *job, double started_at, struct worker *worker);
 /* Has its worker end the attempt, if it has one and the job has been told to end. */
 void job_interrupt(struct job *job);
+/* Keeps a foreground job from starting, unless a client is ready for its turn. */
+void job_expect_caller(struct jobs *jobs, struct job *job);
 /* Ends a job that is not running. Takes the error, which may be NULL. */
 void job_end(struct jobs *jobs, struct job *job, enum job_state state, char *error);
 /* Records an attempt's outcome, which it takes, and retries the job if it asked for that. */

@@ -131,7 +131,9 @@ static int take_over(struct recovery *recovery, struct runner_handle *runner)
 static void judge_unnoted(const struct recovery *recovery, struct job *job,
                           const struct sent_order *sent)
 {
-    bool was_sent = sent->id == job->task.id && sent->attempt == job->attempt;
+    /* The caller of a foreground job that has run takes no second turn. */
+    bool was_sent = sent->id == job->task.id && sent->attempt == job->attempt &&
+                    !job_template(job)->is_foreground;
 
     if (!phase_is_open(job->phase) || job_worker(job) ||
         !(was_sent || phase_is_running(job->phase)))
@@ -170,6 +172,8 @@ static void resume(struct recovery *recovery)
         judge_unnoted(recovery, all[i].job, &sent[all[i].job->task.id % SENT_SLOTS]);
         if (job_has(all[i].job, REPLACED) && phase_is_open(all[i].job->phase))
             job_cancel(recovery->jobs, all[i].job, NULL, NULL);
+        if (phase_is_open(all[i].job->phase))
+            job_expect_caller(recovery->jobs, all[i].job);
         job_advance(recovery->jobs, all[i].job);
     }
     graph_carry_out(recovery->jobs->graph);

@@ -12,25 +12,12 @@
 /* The program may be on a mount that does not answer. */
 #define PATIENCE 5.0
 
-/* For shell text, the program that it starts with, unless it sets PATH. Otherwise "". */
-static char *program_name(const struct buffer *argv)
-{
-    const char *text = shell_text_of(argv), *name = text;
-    size_t size = 0;
-
-    if (!text)
-        return xstrdup(argv->data);
-    while (*(name = shell_first_program(name, &size)) && size == 0)
-        name++;
-    return xstrndup(name, shell_names_program(name, size) && !strstr(text, "PATH=") ? size : 0);
-}
-
 /* Runs in the helper, and looks with the job's own rights. */
 static _Noreturn void look(const struct order *order, bool exec_failed)
 {
     const struct order_process *process = &order->header.process;
     const struct buffer *argv = &order->parts[PART_ARGV];
-    const char *name = exec_failed ? argv->data : program_name(argv);
+    const char *name = exec_failed ? argv->data : shell_program_of(argv);
     const char *cause = NULL;
 
     environ = buffer_strings(&order->parts[PART_ENV]);

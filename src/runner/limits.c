@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 #include "base/machine.h"
+#include "wire/turn.h"
 
 #define INTERVAL 0.1
 /* A tree that has no limit is measured less and less often, down to this. */
 #define INTERVAL_MAX 5.0
 /* Measuring takes at most this share of the time. */
 #define DUTY 0.1
+#define LET_GO_ROUNDS 100
 
 static int limit_memory(int cgroup, int64_t limit)
 {
@@ -39,7 +41,8 @@ int limits_begin(struct limits *limits, const struct order *order, int *procs)
     double now = clock_seconds(CLOCK_MONOTONIC);
 
     limits_end(limits);
-    *limits = (struct limits){*options, NULL, -1, now, .measure_at = now + INTERVAL};
+    *limits =
+        (struct limits){*options, .cgroup = -1, .began_at = now, .measure_at = now + INTERVAL};
     if (!order->parts[PART_CGROUP].size)
         return 0;
 
@@ -54,6 +57,57 @@ int limits_begin(struct limits *limits, const struct order *order, int *procs)
     return r == 0 && options->cgroup_has_memory
                ? limit_memory(limits->cgroup, options->memory_limit)
                : r;
+}
+
+/* A user's own daemon may not move a process out of a login's cgroup, and then it measures. Before
+ * Linux 6.2 a process loses its affinity when it enters a cpuset. */
+int limits_take_in(struct limits *limits, pid_t pid)
+{
+    cpu_set_t cores = limits->options.cores;
+
+    if (limits->cgroup >= 0) {
+        AUTO_FREE char *origin = process_cgroup(pid);
+        if (CPU_COUNT(&cores) == 0)
+            sched_getaffinity(pid, sizeof(cores), &cores);
+
+        int r = origin ? write_file(limits->cgroup, "cgroup.procs", "%d", pid) : -ENOENT;
+        if (r == 0)
+            limits->origin = xasprintf("%s/cgroup.procs", origin);
+        else if (geteuid() == 0)
+            return r;
+        else
+            limits->options.cgroup_has_memory = false;
+    }
+    return CPU_COUNT(&cores) > 0 && sched_setaffinity(pid, sizeof(cores), &cores) < 0 ? -errno : 0;
+}
+
+/* A process that forks meanwhile is caught by the next round. */
+void limits_let_go(struct limits *limits)
+{
+    for (int round = 0, moved = 1; limits->origin && moved > 0 && round < LET_GO_ROUNDS; round++) {
+        AUTO_BUFFER struct buffer list = {0};
+        moved = 0;
+        buffer_read_file(&list, limits->cgroup, "cgroup.procs", SIZE_MAX);
+        for (char *rest = list.data, *pid; rest && (pid = strtok_r(rest, "\n", &rest));)
+            moved += write_file(AT_FDCWD, limits->origin, "%s", pid) == 0;
+    }
+}
+
+/* What a `tpool run` within the job has started is another job, with memory of its own. */
+static void leave_out_inner_jobs(struct pids *pids, pid_t root)
+{
+    struct pids keepers = {0};
+
+    for (size_t i = 0; i < pids->count; i++) {
+        AUTO_CLOSE int directory = process_open(pids->items[i]);
+        if (process_is_named(directory, KEEPER_NAME))
+            *APPEND(keepers.items, keepers.count) = pids->items[i];
+    }
+    if (keepers.count > 0) {
+        free(pids->items);
+        *pids = process_descendants(root, &keepers);
+    }
+    free(keepers.items);
 }
 
 static int64_t measure(struct limits *limits, const struct pids *pids, bool shared_once)
@@ -79,8 +133,11 @@ bool limits_tend(struct limits *limits, struct process_tree *tree)
     double cpu_before = clock_seconds(CLOCK_PROCESS_CPUTIME_ID);
     struct pids pids = tree_members(tree);
     int64_t size = measure(limits, &pids, false);
-    if (pids.count > 1 && size > limits->peak)
+    limits->cpu_time = fmax(limits->cpu_time, tree_cpu_time(tree, &pids));
+    if (pids.count > 1 && size > limits->peak) {
+        leave_out_inner_jobs(&pids, tree->root);
         size = measure(limits, &pids, true);
+    }
     /* A child between vfork() and exec has all of its parent's pages, so one such reading is not
      * trusted. */
     if (pids.count > 1 && limit > 0 && size > limit) {
@@ -88,7 +145,6 @@ bool limits_tend(struct limits *limits, struct process_tree *tree)
         int64_t again = measure(limits, &pids, true);
         size = MIN(size, again);
     }
-    limits->cpu_time = fmax(limits->cpu_time, tree_cpu_time(tree, &pids));
     free(pids.items);
 
     limits->held = size;
@@ -133,5 +189,6 @@ void limits_end(struct limits *limits)
         rmdir(limits->path);
     close_fd(&limits->cgroup);
     free(limits->path);
+    free(limits->origin);
     *limits = NO_LIMITS;
 }

@@ -9,8 +9,9 @@
 
 struct limits {
     struct order_options options;
-    char *path;                  /* of the cgroup, or NULL if there is none */
-    int cgroup;                  /* or -1 */
+    char *path;   /* of the cgroup, or NULL if there is none */
+    int cgroup;   /* or -1 */
+    char *origin; /* the cgroup.procs that a foreground job's command came from, or NULL */
     double began_at, measure_at; /* on CLOCK_MONOTONIC */
     int64_t peak;
     int64_t held; /* these two are as of the last measurement */
@@ -23,6 +24,9 @@ struct limits {
 
 /* `procs` gets the descriptor of cgroup.procs, if the new process has to enter a cgroup. */
 int limits_begin(struct limits *limits, const struct order *order, int *procs);
+/* Confines a process that the runner has not started. What it leaves is let go back. */
+int limits_take_in(struct limits *limits, pid_t pid);
+void limits_let_go(struct limits *limits);
 /* Call by `measure_at`. Tells whether it measured. */
 bool limits_tend(struct limits *limits, struct process_tree *tree);
 /* The most that the tree held, without pages of files, which the kernel can drop. */

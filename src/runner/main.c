@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "runner/call.h"
 #include "runner/command.h"
+#include "runner/foreground.h"
 
 #define HOLDING_GRACE 2.0
 
@@ -36,6 +37,10 @@ static void obey(struct runner *runner, struct handler *handler, const struct or
     case ORDER_RUN:
         handler_stop(handler, runner->kill_grace);
         command_run(runner, order);
+        break;
+    case ORDER_FOREGROUND:
+        handler_stop(handler, runner->kill_grace);
+        foreground_run(runner, order);
         break;
     case ORDER_CALL:
         call_run(handler, order);

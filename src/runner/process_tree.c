@@ -25,7 +25,9 @@
 
 void tree_begin(struct process_tree *tree, pid_t leader)
 {
+    free(tree->servers.items);
     *tree = (struct process_tree){
+        .root = getpid(),
         .leader = leader,
         .leader_alive = leader > 0,
         .anyone_alive = leader > 0,
@@ -37,9 +39,21 @@ void tree_begin(struct process_tree *tree, pid_t leader)
     };
 }
 
+void tree_begin_kept(struct process_tree *tree, pid_t leader, pid_t keeper, int keeper_directory)
+{
+    tree_begin(tree, leader);
+    tree->root = keeper;
+    tree->is_kept = true;
+    tree->keeper = keeper_directory;
+    tree->session = getsid(keeper);
+}
+
 struct pids tree_members(const struct process_tree *tree)
 {
-    return process_descendants(getpid(), tree->helper.pid);
+    if (!tree->is_kept)
+        return process_descendants(tree->root, &(struct pids){&(pid_t){tree->helper.pid}, 1});
+    return process_is_alive(tree->keeper) ? process_descendants(tree->root, &tree->servers)
+                                          : (struct pids){0};
 }
 
 /* Parents mostly come first, so a child that is reaped meanwhile is missed, and not counted twice.
@@ -62,25 +76,18 @@ double tree_leader_cpu_time(const struct process_tree *tree)
     return clock_getcpuclockid(tree->leader, &clock) == 0 ? clock_seconds(clock) : NAN;
 }
 
-/* The pid may have gone to a stranger since it was listed. */
-static bool is_member(int directory, const struct pids *pids, struct process *process)
-{
-    return process_inspect(directory, process) &&
-           (process->parent == getpid() || pids_have(pids, process->parent));
-}
-
 size_t tree_signal(const struct process_tree *tree, int signal)
 {
     /* List first: a parent that dies moves its children to a place already passed. */
     struct pids pids = tree_members(tree);
     /* The group's number is ours only while its leader is unreaped. */
-    bool by_group = tree->leader_alive && kill(-tree->leader, signal) == 0;
+    bool by_group = tree->leader_alive && !tree->is_kept && kill(-tree->leader, signal) == 0;
     size_t found = 0;
 
     for (size_t i = 0; i < pids.count; i++) {
-        AUTO_CLOSE int directory = process_open(pids.items[i]);
         struct process process;
-        if (!is_member(directory, &pids, &process))
+        AUTO_CLOSE int directory = process_open_descendant(tree->root, &pids, i, &process);
+        if (directory < 0)
             continue;
         found += process.state != 'Z';
         if (!by_group || getpgid(pids.items[i]) != tree->leader)
@@ -96,10 +103,9 @@ void tree_warn(struct process_tree *tree, int signal)
     bool expected = false;
 
     for (size_t i = 0; i < pids.count; i++) {
-        AUTO_CLOSE int directory = process_open(pids.items[i]);
         struct process process;
-        if (is_member(directory, &pids, &process) && process.state != 'Z' &&
-            process_expects(directory, signal))
+        AUTO_CLOSE int directory = process_open_descendant(tree->root, &pids, i, &process);
+        if (directory >= 0 && process.state != 'Z' && process_expects(directory, signal))
             expected |= process_signal(directory, signal);
     }
     free(pids.items);
@@ -109,10 +115,24 @@ void tree_warn(struct process_tree *tree, int signal)
     tree->warning = expected ? signal : 0;
 }
 
+/* A build server that the command has started may be serving other callers. */
+static void spare_servers(struct process_tree *tree)
+{
+    struct pids pids = tree_members(tree);
+
+    for (size_t i = 0; i < pids.count; i++)
+        if (pids.items[i] != tree->leader && getsid(pids.items[i]) != tree->session &&
+            process_parent(pids.items[i]) == tree->root)
+            *APPEND(tree->servers.items, tree->servers.count) = pids.items[i];
+    free(pids.items);
+}
+
 void tree_end(struct process_tree *tree, double grace)
 {
     if (tree->ending || !tree->anyone_alive)
         return;
+    if (tree->is_kept)
+        spare_servers(tree);
     tree->ending = true;
     tree->kill_at = clock_seconds(CLOCK_MONOTONIC) + grace;
     tree->linger_until = tree->end_at = INFINITY;
@@ -133,6 +153,14 @@ static double seconds_of(struct timeval time)
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
+void tree_note_exit(struct process_tree *tree, int status)
+{
+    tree->leader_alive = false;
+    tree->status = status;
+    if (WIFSIGNALED(status) && WTERMSIG(status) == tree->warning)
+        tree->linger = INFINITY;
+}
+
 void tree_reap(struct process_tree *tree)
 {
     int status;
@@ -148,12 +176,8 @@ void tree_reap(struct process_tree *tree)
         tree->cpu_system += seconds_of(usage.ru_stime);
         tree->max_rss = MAX(tree->max_rss, (int64_t)usage.ru_maxrss * 1024);
         tree->page_faults += usage.ru_minflt + usage.ru_majflt;
-        if (pid == tree->leader && tree->leader_alive) {
-            tree->leader_alive = false;
-            tree->status = status;
-            if (WIFSIGNALED(status) && WTERMSIG(status) == tree->warning)
-                tree->linger = INFINITY;
-        }
+        if (pid == tree->leader && tree->leader_alive)
+            tree_note_exit(tree, status);
     }
     tree->anyone_alive = pid == 0;
     if (tree->helper.pid && !tree->leader_alive) {

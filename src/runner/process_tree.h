@@ -1,6 +1,7 @@
 /*
  * A process that the runner started, and all that descend from it. The runner is a subreaper and
- * has one tree at a time, so every child it has or inherits is a member, but for its helper.
+ * has one tree at a time, so every child it has or inherits is a member, but for its helper. In a
+ * foreground job's tree the keeper has the runner's place.
  */
 #pragma once
 
@@ -8,6 +9,11 @@
 #include "base/util.h"
 
 struct process_tree {
+    pid_t root; /* the runner or the keeper */
+    bool is_kept;
+    int keeper;          /* its directory in /proc */
+    struct pids servers; /* the keeper's children that had left the session when the end began */
+
     pid_t leader;
     bool leader_alive;
     bool anyone_alive;
@@ -41,6 +47,7 @@ struct process_tree {
 
 /* Keeps only the helper. */
 void tree_begin(struct process_tree *tree, pid_t leader);
+void tree_begin_kept(struct process_tree *tree, pid_t leader, pid_t keeper, int keeper_directory);
 /* The caller frees `items`. */
 struct pids tree_members(const struct process_tree *tree);
 /* So far: of these members, and of all that have been reaped. */
@@ -58,6 +65,8 @@ void tree_warn(struct process_tree *tree, int signal);
 void tree_end(struct process_tree *tree, double grace);
 /* With no grace. */
 void tree_kill(struct process_tree *tree);
+/* With the status from wait4(). */
+void tree_note_exit(struct process_tree *tree, int status);
 /* Call when a child has changed state. */
 void tree_reap(struct process_tree *tree);
 /* Whether its leader is alive, or another member in its session that may still finish. */

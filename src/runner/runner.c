@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/paths.h"
 #include "base/shell.h"
 #include "base/units.h"
 
@@ -52,7 +53,7 @@ int runner_init(struct runner *runner)
 
     if (listen(RUNNER_LISTENER, 8) < 0 || close_range(RUNNER_FD_END, ~0U, 0) < 0 ||
         setrlimit(RLIMIT_NOFILE, &files) < 0 || sigprocmask(SIG_SETMASK, &children, NULL) < 0 ||
-        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, "tpoold-runner") < 0 ||
+        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, RUNNER_NAME) < 0 ||
         chdir("/") < 0)
         return -errno;
     for (int fd = RUNNER_CONTROL; fd < RUNNER_FD_END; fd++)
@@ -120,8 +121,7 @@ static bool start_cancel_command(struct runner *runner)
     return spawn(runner->cancel_spawner, &order, stdio, NULL, &runner->tree) > 0;
 }
 
-/* A job that has finished its work keeps its own result. */
-static void interrupt(struct runner *runner, enum job_state verdict)
+void runner_interrupt(struct runner *runner, enum job_state verdict)
 {
     bool was_warned = runner->warned_to_end;
 
@@ -146,7 +146,7 @@ static void cancel(struct runner *runner, bool warn_first)
         return;
     if (!warn_first || !timer->warn_signal || !runner->tree.leader_alive ||
         runner->verdict != JOB_RUNNING) {
-        interrupt(runner, JOB_CANCELLED);
+        runner_interrupt(runner, JOB_CANCELLED);
         return;
     }
     runner->verdict = JOB_CANCELLED;
@@ -221,14 +221,15 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
         fds[i] = all[2 + i];
 
     struct signalfd_siginfo signal;
-    if (all[0].revents && read(runner->child_signals, &signal, sizeof(signal)) > 0)
+    if (all[0].revents && read(runner->child_signals, &signal, sizeof(signal)) > 0 &&
+        !runner->tree.is_kept)
         tree_reap(&runner->tree);
     if (all[1].revents)
         hear_daemon(runner);
 
     double now = clock_seconds(CLOCK_MONOTONIC);
     if (now >= runner->timer.deadline)
-        interrupt(runner, JOB_TIMED_OUT);
+        runner_interrupt(runner, JOB_TIMED_OUT);
     if (now >= runner->timer.warn_at) {
         runner->timer.warn_at = INFINITY;
         runner->timer.warned = true;

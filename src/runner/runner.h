@@ -48,6 +48,8 @@ int runner_init(struct runner *runner);
  * happened. During an attempt that includes the daemon's orders, which it carries out.
  */
 void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double until);
+/* Ends the job, which gets that state unless it has finished its work. */
+void runner_interrupt(struct runner *runner, enum job_state verdict);
 void runner_tell(struct runner *runner, const struct note *note);
 /* Has a NOTE_OUTPUT sent soon. */
 void runner_announce(struct runner *runner);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/program.h"
 #include "base/ulimits.h"
 #include "runner/redirect.h"
 #include "runner/rights.h"
@@ -138,7 +139,8 @@ static _Noreturn int child(void *data)
 
     report->failed_step = become(spawner);
     report->error = errno;
-    _exit(report->failed_step == STEP_EXEC && report->error == ENOENT ? EXIT_NOT_FOUND : 126);
+    _exit(report->failed_step == STEP_EXEC && report->error == ENOENT ? EXIT_NOT_FOUND
+                                                                      : EXIT_CANNOT_RUN);
 }
 
 static bool may_share_memory(const struct order *order, int cgroup)

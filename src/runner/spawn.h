@@ -5,8 +5,6 @@
 #include "wire/journal.h"
 #include "wire/order.h"
 
-#define EXIT_NOT_FOUND 127
-
 enum spawn_step {
     STEP_NONE,
     STEP_CGROUP,

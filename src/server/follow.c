@@ -1,4 +1,5 @@
 #include "server/follow.h"
+#include "jobs/callers.h"
 
 #define UNREAD_MAX (256 * KIB)
 #define READS_MAX 4
@@ -49,6 +50,7 @@ static void stop(struct follower *follower)
 static void follower_free(struct follower *follower)
 {
     follower->connection->held_bytes -= sizeof(*follower);
+    caller_leave(follower->connection->server->jobs, &follower->watcher);
     retention_unwatch(follower->connection->server->jobs->retention, &follower->watcher);
     free(follower);
 }
@@ -82,10 +84,29 @@ static void give_up(struct follower *follower, const struct refusal *refusal)
     follower_free(follower);
 }
 
+/* A socket goes with the next bytes that are sent, so only one can be on its way. */
+static void offer_turn(struct follower *follower)
+{
+    struct connection *connection = follower->connection;
+    AUTO_CLOSE int turn = caller_take_turn(&follower->watcher, connection->pid);
+    AUTO_BUFFER struct buffer line = {0};
+
+    if (turn < 0 || connection->passing.count > 0 || connection->hung_up)
+        return;
+    connection->passing.fds[connection->passing.count++] = take_fd(&turn);
+    json_open_object(&line, NULL);
+    json_put_word(&line, "event", "turn");
+    json_put_integer(&line, "id", follower->follow.position.id);
+    json_end_line(&line);
+    connection_send(connection, &line);
+}
+
 static void advance(struct follower *follower)
 {
     struct follow *follow = &follower->follow;
 
+    if (!follow->after)
+        offer_turn(follower);
     if (follow->limit)
         follow->position.attempt = follow->last_attempt;
     bool behind = follower->unread || follow->position.attempt < follow->last_attempt;
@@ -295,5 +316,7 @@ void follow_start(struct connection *connection, const struct follow *follow)
         request_park(follow->request);
     if (follow->after)
         follow->after->sent = release;
+    if (follow->is_caller)
+        caller_arrive(jobs, &follower->watcher);
     advance(follower);
 }

@@ -15,6 +15,7 @@ struct follow {
     int64_t limit;
     bool brand_new; /* nothing can have been written yet */
     bool brief;     /* a clean success's record has only its id, state and attempt */
+    bool is_caller; /* of a foreground job, and so gets its turn */
     bool one_attempt;
     bool snapshot; /* it ends with what there is now */
     /* Answered with the job's record at the end. Without one, a `job` event comes instead. */

@@ -6,7 +6,6 @@
 /* For the supervisor, from the submitter. */
 #define OWN_PREFIX "TPOOL_SLURM_"
 #define OWN_INPUT OWN_PREFIX "INPUT"       /* the pattern of --input */
-#define OWN_CALLER OWN_PREFIX "CALLER"     /* PID:INODE:OFFSET of the input of a waiting srun */
 #define OWN_WARNING OWN_PREFIX "WARNING"   /* [B:]NUMBER, from --signal */
 #define OWN_ON_BEGIN OWN_PREFIX "ON_BEGIN" /* shell text */
 #define OWN_ON_REQUEUE OWN_PREFIX "ON_REQUEUE"

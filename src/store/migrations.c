@@ -293,6 +293,7 @@ static const char format_4[] =
     "ALTER TABLE jobs ADD transient INTEGER;"
     "ALTER TABLE jobs ADD ulimits TEXT;"
     "ALTER TABLE jobs ADD follow INTEGER;"
+    "ALTER TABLE jobs ADD foreground INTEGER;"
     "ALTER TABLE jobs ADD digest INTEGER;"
     "ALTER TABLE jobs ADD requeued INTEGER;"
     "ALTER TABLE jobs ADD expired INTEGER;"

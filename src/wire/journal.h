@@ -46,7 +46,8 @@ struct note_extras {
     int64_t peak_memory;
     int64_t memory_limit;
     uint64_t text_checksum; /* with NOTE_LONG_TEXT: hash_bytes() of the file */
-    int64_t spare[4];
+    int64_t keeper;         /* of a foreground job: the parent of `pid` */
+    int64_t spare[3];
 };
 
 #define NOTE_TEXT_SIZE 288
@@ -62,7 +63,7 @@ struct note {
     int64_t id;
     uint32_t attempt;
     uint32_t worker_slot;
-    int32_t pid;         /* leads the job's session */
+    int32_t pid;         /* leads the job's session, or is a foreground job's command */
     int32_t exit_code;   /* or -1 */
     int32_t signal;      /* or 0 */
     uint32_t batch_slot; /* or 0 */

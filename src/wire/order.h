@@ -5,7 +5,7 @@
  * places of its fields cannot change. Such a runner passes over a kind that it does not know.
  * ORDER_TYPE fixes the place of PART_INPUT too.
  * Orders that start something go only to the daemon's own runners, so their parts are free to
- * change.
+ * change, but for those that turn.h passes on.
  */
 #pragma once
 
@@ -35,6 +35,7 @@ enum order_kind {
                  */
     ORDER_SET_TIMEOUT, /* only for a runner whose notes have NOTE_TIMEOUT_MOVES */
     ORDER_SET_MAX_OUTPUT,
+    ORDER_FOREGROUND, /* the job's caller runs the command; a byte with the turn's socket follows */
 };
 
 enum order_part {

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 const char *const error_names[] = {
-    "",      "bad_request", "too_large", "not_found",   "denied",     "queue_full", "caller_runs",
-    "quota", "storage",     "timeout",   "wrong_state", "bad_config", "stopping",
+    "",         "bad_request",    "too_large",   "not_found",
+    "denied",   "queue_full",     "caller_runs", "quota",
+    "storage",  "timeout",        "wrong_state", "bad_config",
+    "stopping", "not_foreground",
 };
 
 bool refuse(struct refusal *refusal, enum error error, const char *format, ...)

@@ -17,6 +17,7 @@ enum error {
     ERROR_WRONG_STATE,
     ERROR_BAD_CONFIG,
     ERROR_STOPPING,
+    ERROR_NOT_FOREGROUND,
 };
 
 extern const char *const error_names[];

@@ -17,6 +17,7 @@ struct assignment {
     bool is_followed;    /* so the pool's `max_output` does not hold */
     unsigned batch_slot; /* from 1, among its batch's running jobs; 0 stands for `slot` + 1 */
     double auto_memory;  /* what `--memory auto` means to the pool's launcher, if it has one */
+    bool is_foreground;
 };
 
 enum ending {

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/json_out.h"
 #include "base/log.h"
 #include "worker/own_files.h"
@@ -166,7 +167,7 @@ static void hand_back(struct attempt *attempt, char *cause)
 static void conclude(struct attempt *attempt, const struct note *note)
 {
     if (note->kind == NOTE_UNSTARTED) {
-        hand_back(attempt, xstrdup(note->text));
+        hand_back(attempt, note->text[0] ? xstrdup(note->text) : NULL);
         return;
     }
     attempt->ending = ENDING_OUTCOME;
@@ -277,7 +278,8 @@ static int prepare_cgroup(struct attempt *attempt, struct order *order, char **w
         if (r < 0)
             return r;
     }
-    if (order_options(order)->cgroup_has_memory || order_options(order)->cgroup_has_cores) {
+    if (order_options(order)->cgroup_has_memory || order_options(order)->cgroup_has_cores ||
+        (order->header.kind == ORDER_FOREGROUND && wanted->features)) {
         AUTO_FREE char *path = cgroup_path(cgroups, runner->name);
         buffer_add_string(&order->parts[PART_CGROUP], path);
     }
@@ -293,14 +295,23 @@ static int prepare_runner(struct attempt *attempt, struct order *order, char **w
     return r < 0 ? r : note_holding(attempt, why);
 }
 
+static bool send_order(const struct attempt *attempt, struct order *order, int turn)
+{
+    return order_send(attempt->runner.control, order) == 0 &&
+           (turn < 0 || descriptor_send(attempt->runner.control, turn));
+}
+
 void attempt_run(struct attempt *attempt)
 {
     __attribute__((cleanup(order_free))) struct order order = {0};
     int sent = attempt->composer.context->sent_orders;
+    AUTO_CLOSE int turn = take_fd(&attempt->turn);
     char *why = NULL;
 
     check_cgroups(attempt);
     int r = compose_job(&attempt->composer, &order, &why);
+    if (r == 0 && order.header.kind == ORDER_FOREGROUND && turn < 0)
+        r = explain(&why, -EAGAIN, "cannot make a socket: %s", strerror(-turn));
     if (r == -EINVAL) {
         attempt->ending = ENDING_OUTCOME;
         attempt->outcome = outcome_plain(JOB_FAILED, why);
@@ -313,11 +324,12 @@ void attempt_run(struct attempt *attempt)
     }
     /* If the runner has died, the watch finds that out. */
     order.header.sequence = ++attempt->sequence;
-    if (order_send(attempt->runner.control, &order) < 0)
+    if (!send_order(attempt, &order, turn))
         shutdown(attempt->runner.control, SHUT_WR);
     else
         sent_note(sent, order.header.id, order.header.attempt);
     order_free(&order);
+    close_fd(&turn);
     attempt_watch(attempt);
     if (attempt->ending == ENDING_UNSTARTED)
         sent_note(sent, order.header.id, 0);

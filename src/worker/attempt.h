@@ -38,6 +38,7 @@ struct attempt {
     struct cgroup_settings cgroup; /* as the runner's has them */
     char *noted_holding;           /* what the runner's file says that it holds */
     bool spent; /* the runner is dead, or an older daemon's: it gets no other job */
+    int turn;   /* the runner's end of a foreground job's, or a negative errno */
     void (*wrote_output)(struct attempt *attempt);
 
     /* What came of the attempt in hand. */

@@ -11,6 +11,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/process.h"
 #include "loop/thread.h"
 
 #define REMOVAL_TRIES 1000
@@ -118,17 +119,11 @@ void cgroups_check(struct cgroups *cgroups)
 
 int cgroups_open(struct loop *loop, struct cgroups **result)
 {
-    AUTO_BUFFER struct buffer list = {0};
+    AUTO_FREE char *own = process_cgroup(getpid());
+    const char *type = own ? strrchr(own, '.') : NULL;
 
     *result = NULL;
-    buffer_read_file(&list, AT_FDCWD, "/proc/self/cgroup", MIB);
-    if (strncmp(buffer_text(&list), "0::", 3) != 0)
-        return 0;
-
     /* A terminal's scope may be delegated too, but it is the terminal's. */
-    AUTO_FREE char *own =
-        xasprintf("/sys/fs/cgroup%.*s", (int)strcspn(list.data + 3, "\n"), list.data + 3);
-    const char *type = strrchr(own, '.');
     if (!type || strcmp(type, ".service") != 0 || !is_delegated(own))
         return 0;
 

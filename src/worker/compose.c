@@ -167,8 +167,8 @@ static int describe_process(struct composer *composer, const struct launch *job,
         .is_redirected = {has_own_files(spec) && spec_has(spec, FIELD_STDOUT_PATH),
                           has_own_files(spec)},
     };
-    composer->cgroup =
-        confine_job(assignment, holding, cgroups_features(composer->context->cgroups), &options);
+    composer->cgroup = confine_job(assignment, spec, holding,
+                                   cgroups_features(composer->context->cgroups), &options);
     buffer_add(&order->parts[PART_OPTIONS], &options, sizeof(options));
     buffer_add_string(&order->parts[PART_OPTIONS],
                       spec_has(spec, FIELD_TTY_MODES) ? spec_text(spec, FIELD_TTY_MODES) : "");
@@ -220,7 +220,9 @@ static int compose(struct composer *composer, const struct launch *job, struct o
     int r = pool->handler ? compose_warm_up(composer, order, why)
                           : describe_process(composer, job, order, why);
 
-    order->header.kind = pool->handler ? ORDER_CALL : ORDER_RUN;
+    order->header.kind = pool->handler               ? ORDER_CALL
+                         : assignment->is_foreground ? ORDER_FOREGROUND
+                                                     : ORDER_RUN;
     order->header.id = assignment->id;
     order->header.attempt = assignment->attempt;
     order->header.timeout = spec_number_or(&job->spec, FIELD_TIMEOUT, pool->timeout);

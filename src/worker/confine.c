@@ -32,8 +32,20 @@ static struct device_filter filter_for(const json_t *minors)
     return filter;
 }
 
-struct cgroup_settings confine_job(const struct assignment *assignment, const json_t *holding,
-                                   unsigned features, struct order_options *options)
+/* A foreground job cannot be tried again with more, so a guess must not kill it. It could have had
+ * no limit anyway, by asking for nothing. */
+static bool has_only_guess(const struct assignment *assignment, const struct spec *job)
+{
+    if (!assignment->is_foreground || assignment->pool->needs.memory > 0)
+        return false;
+
+    AUTO_NEEDS struct needs asked = needs_of(job);
+    return (isnan(asked.memory) ? assignment->pool->needs.memory : asked.memory) == MEMORY_AUTO;
+}
+
+struct cgroup_settings confine_job(const struct assignment *assignment, const struct spec *job,
+                                   const json_t *holding, unsigned features,
+                                   struct order_options *options)
 {
     const struct machine_config *machine = &assignment->config->machine;
     const json_t *granted = json_get(holding, "granted");
@@ -41,7 +53,8 @@ struct cgroup_settings confine_job(const struct assignment *assignment, const js
     json_t *core;
     size_t i;
 
-    options->memory_limit = json_get_integer(granted, "memory");
+    options->memory_limit =
+        has_only_guess(assignment, job) ? 0 : json_get_integer(granted, "memory");
     if (machine->confine & CONFINE_CPUS)
         json_array_foreach(json_get(holding, "cores"), i, core)
             CPU_SET((size_t)json_integer_value(core), &options->cores);

@@ -11,8 +11,9 @@ struct enforcement {
 };
 
 /* Fills in the order's limits, and gives what the runner's own cgroup must have. */
-struct cgroup_settings confine_job(const struct assignment *assignment, const json_t *holding,
-                                   unsigned features, struct order_options *options);
+struct cgroup_settings confine_job(const struct assignment *assignment, const struct spec *job,
+                                   const json_t *holding, unsigned features,
+                                   struct order_options *options);
 /* `knows_minors` says that the device file of each GPU in the budget is known. */
 struct enforcement confine_describe(const struct machine_config *machine, unsigned features,
                                     bool knows_minors);

@@ -55,6 +55,9 @@ void orphans_kill(const struct note *started, bool just_now)
     if (has_leader && leader.started_at > started->pid_seen_at)
         return;
 
+    /* A foreground job has no session of its own. */
+    process_kill_family(directory, started->pid);
+
     /* Without a leader the session may be a stranger's, and members must prove they are ours. */
     double until = clock_seconds(CLOCK_MONOTONIC) + PATIENCE;
     while (kill_members(proc, started, has_leader || just_now) &&

@@ -93,7 +93,7 @@ static int spawn_runner(const struct worker_context *context, const int *fds, pi
                     : posix_spawn_file_actions_adddup2(&actions, fds[fd - RUNNER_CONTROL], fd);
     if (!error)
         error = posix_spawn(pid, program, &actions, &attributes,
-                            (char *[]){(char[]){"tpoold-runner"}, NULL}, environ);
+                            (char *[]){(char[]){RUNNER_NAME}, NULL}, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return -error;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "wire/turn.h"
 #include "worker/attempt.h"
 
 /* The kernel's limit on a thread's name. */
@@ -20,6 +21,10 @@ struct worker {
     unsigned unsettled; /* results that only the journal has */
     bool retiring;
     bool timeout_is_fixed; /* the job in hand has an earlier release's runner */
+
+    /* Of a foreground job. */
+    int turn;     /* the client's end, until that is given; or -1 */
+    pid_t client; /* or 0 */
 };
 
 struct output_news {
@@ -60,12 +65,13 @@ struct worker *worker_new(const struct worker_context *context, unsigned slot,
                           const struct worker_hooks *hooks, void *owner)
 {
     struct worker *worker = xmalloc(sizeof(*worker));
-    *worker = (struct worker){.hooks = hooks, .owner = owner, .occupied = true};
+    *worker = (struct worker){.hooks = hooks, .owner = owner, .occupied = true, .turn = -1};
     worker->attempt = (struct attempt){
         .composer = {.context = context, .assignment.slot = slot},
         .runner = NO_RUNNER,
         .wrote_output = post_output_news,
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .turn = -1,
         .live_control = -1,
         .usage = NO_USAGE,
     };
@@ -140,9 +146,16 @@ bool worker_needs_commit(const struct worker *worker)
     return worker->attempt.spent || worker->unsettled >= JOURNAL_SLOTS / 2;
 }
 
-pid_t worker_runner_pid(const struct worker *worker)
+pid_t worker_root_pid(const struct worker *worker)
 {
-    return worker->attempt.runner_pid;
+    return worker->client ? worker->client : worker->attempt.runner_pid;
+}
+
+int worker_give_turn(struct worker *worker, pid_t client)
+{
+    if (worker->turn >= 0)
+        worker->client = client;
+    return take_fd(&worker->turn);
 }
 
 static void attempt_ended(struct chore *chore)
@@ -151,6 +164,8 @@ static void attempt_ended(struct chore *chore)
     struct outcome outcome = worker->attempt.outcome;
     worker->occupied = false;
     worker->unsettled++;
+    worker->client = 0;
+    close_fd(&worker->turn);
     worker->hooks->ended(worker->owner, worker->attempt.ending, &outcome);
 }
 
@@ -162,6 +177,11 @@ static void run_attempt(struct chore *chore)
 void worker_run(struct worker *worker, const struct assignment *assignment)
 {
     assign(worker, assignment);
+    if (assignment->is_foreground) {
+        int ends[2] = {-1, -1}, r = turn_open(ends);
+        worker->attempt.turn = r < 0 ? r : ends[0];
+        worker->turn = ends[1];
+    }
     worker->timeout_is_fixed = false;
     attempt_begin(&worker->attempt);
     occupy(worker, run_attempt, attempt_ended);
@@ -176,6 +196,7 @@ void worker_adopt(struct worker *worker, const struct runner_handle *runner,
                   const struct note *started)
 {
     worker->timeout_is_fixed = !(started->flags & NOTE_TIMEOUT_MOVES);
+    worker->client = (pid_t)note_extras(started).keeper;
     worker->attempt.runner = *runner;
     worker->attempt.runner_pid = runner_pid(runner);
     worker->attempt.sequence = started->sequence;

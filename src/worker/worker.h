@@ -34,8 +34,8 @@ void worker_proceed(struct worker *worker);
 bool worker_can_take(const struct worker *worker);
 /* Whether it will soon have to wait for the store. */
 bool worker_needs_commit(const struct worker *worker);
-/* The parent of its job's processes, or 0 while it has none. */
-pid_t worker_runner_pid(const struct worker *worker);
+/* The process that those of its job descend from, or 0 while there is none. */
+pid_t worker_root_pid(const struct worker *worker);
 
 void worker_run(struct worker *worker, const struct assignment *assignment);
 /* Takes over a runner that is at work on the attempt in this note. */
@@ -46,7 +46,9 @@ void worker_settle(struct worker *worker);
 /* Starts the pool's handler if it is not running. Does nothing while the worker is occupied. */
 void worker_warm(struct worker *worker, const struct assignment *assignment);
 
-/* These are about the job in hand. */
+/* These are about the job in hand. The first gives the socket of a foreground job's turn to that
+ * client; or -1 if there is none, or none left. */
+int worker_give_turn(struct worker *worker, pid_t client);
 void worker_truncate(struct worker *worker);
 void worker_set_max_output(struct worker *worker, int64_t bytes);
 /* With `warn`, a job that has a warning signal gets that first, and kill_grace to act on it. A

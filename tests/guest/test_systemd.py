@@ -71,15 +71,22 @@ def test_a_job_killed_for_memory_leaves_the_service_up(guest):
     assert guest(f"tpool run true; echo {MAIN_PID}") == before
 
 
-def check_memory_limit(guest, tpool):
-    runner, limit = guest(f"""{tpool} run --memory 40M -c 'echo $PPID $(cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max)
+def check_memory_limit(guest, tpool, run):
+    runner, limit = guest(f"""{tpool} {run} --memory 40M -c 'echo $PPID $(cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max)
                               tail /dev/zero' 2>/dev/null""", status=137).split()
-    job = json.loads(guest(f"kill -0 {runner}; {tpool} show --json"))
+    job = json.loads(guest(f"kill -0 {runner if 'follow' in run else '$$'}; {tpool} show --json"))
     assert (int(limit), job["state"], job["out_of_memory"]) == (40 << 20, "failed", True)
 
 
-def test_the_kernel_keeps_a_job_to_its_memory(guest):
-    check_memory_limit(guest, "tpool")
+@pytest.mark.parametrize("run", ["run", "submit --follow"])
+def test_the_kernel_keeps_a_job_to_its_memory(guest, run):
+    check_memory_limit(guest, "tpool", run)
+
+
+def test_what_a_run_leaves_goes_back_to_its_callers_cgroup(guest):
+    pid = guest("tpool run --memory 40M -c 'sleep 4322 > /dev/null 2>&1 & echo $!'")
+    guest("systemctl restart tpoold-jobs tpoold")
+    guest(f"cmp /proc/{pid}/cgroup /proc/self/cgroup; kill {pid}")
 
 
 def test_nothing_escapes_a_killed_runner(guest):
@@ -104,8 +111,11 @@ def test_the_user_unit(guest):
     assert guest(f"{as_loner} tpool run id -un; {as_loner} systemctl --user reload tpoold") == "loner"
     guest("test -e ~loner/.local/state/tpoold/tpoold.db")
     tpool = f"{as_loner} tpool"
-    check_memory_limit(guest, tpool)
-    assert guest(f"{tpool} run --cpus 0.5 -c 'cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/../cpu.weight'") == "50"
+    check_memory_limit(guest, tpool, "submit --follow")
+    # It may not move a process out of this login's cgroup, so it measures.
+    assert "ran out of memory" in guest(f"{tpool} run --memory 40M tail /dev/zero", status=137)
+    check_memory_limit(guest, f"{as_loner} systemd-run -q --user --scope tpool", "run")
+    assert guest(f"{tpool} submit --follow --cpus 0.5 -c 'cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/../cpu.weight'") == "50"
     id = guest(f"rm -f /tmp/go; {tpool} submit --memory 50M -c 'echo started; until [ -e /tmp/go ]; do sleep 0.2; done'")
     guest.until(f"{tpool} log {id} | grep started")
     guest(f"{as_loner} systemctl --user restart tpoold-jobs tpoold; touch /tmp/go; {tpool} wait {id}")

@@ -17,7 +17,7 @@ def settled(d):
 
 def test_a_hook_knows_its_subject_and_changes_no_result(d):
     hook = "echo $TPOOL_SUBJECT_ID $TPOOL_SUBJECT_STATE $GIVEN $PWD; cat; exit 1"
-    d.start("retries = 1\non_finish = exit 1").tpool("run", "--env", "GIVEN=x", "--timeout", "50ms", "--retry-delay", "0", "--on-failure", hook, "sleep", "9", status=124)
+    d.start("retries = 1\non_finish = exit 1").tpool("submit", "--follow", "--env", "GIVEN=x", "--timeout", "50ms", "--retry-delay", "0", "--on-failure", hook, "sleep", "9", status=124)
     assert [(job["id"], job["attempt"]) for job in settled(d)] == [(2, 1), (3, 1)]
     words, record = d.output(3).decode().splitlines()
     assert words == f"1 timed_out x {d.dir}" and json.loads(record)["attempt"] == 2

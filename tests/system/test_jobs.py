@@ -58,7 +58,7 @@ def test_usage_is_recorded(d):
 @pytest.mark.parametrize("arguments, status, complaint", [
     (["true"], 0, ""),
     (["-c", "exit 42"], 42, ""),
-    (["-c", "kill -USR1 $$"], 138, ""),
+    (["-c", "kill -USR1 $$"], -signal.SIGUSR1, ""),
     (["--timeout", "50ms", "sleep", "600"], 124, "timed_out"),
     (["no-such-program"], 127, "cannot run no-such-program: No such file"),
     (["/etc/passwd"], 126, "Permission denied"),
@@ -111,12 +111,12 @@ def test_log_options(d):
     assert d.ask("log", id=1, attempt=2)["error"] == "not_found"
 
 
-def test_ctrl_c_and_a_closed_pipe_cancel_a_run(d):
-    run = d.start().popen("run", "-c", "echo up; sleep 600")
+def test_ctrl_c_and_a_closed_pipe_cancel_a_job_that_is_followed(d):
+    run = d.start().popen("submit", "--follow", "-c", "echo up; sleep 600")
     run.stdout.readline()
     run.send_signal(signal.SIGINT)
     assert (run.wait(), d.show(1)["state"]) == (130, "cancelled")
-    assert d.shell("tpool run -c 'while echo y; do sleep 0.01; done' | head -1") == "y\n"
+    assert d.shell("tpool submit --follow -c 'while echo y; do sleep 0.01; done' | head -1") == "y\n"
     assert d.show(2)["state"] == "cancelled"
 
 

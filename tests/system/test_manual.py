@@ -52,7 +52,8 @@ def test_every_command_and_option_is_in_the_manual(d):
 
 
 def test_the_readmes_examples_run(d):
-    output = d.start().shell("set -e\n" + example((ROOT / "README.md").read_text(), "tpool run uname -a"))
+    readme = (ROOT / "README.md").read_text()
+    output = d.start().shell("set -e\n" + example(readme, "tpool run uname -a") + example(readme, "tpool submit --after"))
     assert output.startswith("Linux") and re.search(r"^[0-9a-f]{64}  docs.tgz$", output, re.M)
     assert set(d.states()) == {"succeeded"} and (d.dir / "md5sum.gz").exists()
 

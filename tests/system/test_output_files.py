@@ -110,8 +110,8 @@ def test_a_file_that_has_gone_or_changed_is_not_shown(d):
     assert d.tpool("log", 1, 2, status=1) == [
         "other\n", f"tpool: job 1: cannot read {d.dir}/out: it has been replaced since the job wrote it\n"]
     assert last_line(d, 1) == "first"
-    for command, status in ("run", 125), ("map", 1):
-        errors = d.tpool(command, "--output", "gone%j", "-c", "rm gone$TPOOL_JOB_ID; echo {}", input="item\n", status=status)[1]
+    for command, items, status in ("run", "", 125), ("map", "item\n", 1):
+        errors = d.tpool(command, "--output", "gone%j", "-c", "rm gone$TPOOL_JOB_ID; echo {}", input=items, status=status)[1]
         assert re.search(r"gone\d: No such file", errors)
 
 

@@ -253,8 +253,8 @@ def test_edit_and_retry_a_selection(d):
     assert "failed (exit code 1), with the command that it had before" in d.tpool("show", 3)[0]
 
 
-def test_run_follows_a_job_that_is_requeued(d):
-    run = d.start().popen("run", "-c", "if mkdir once; then echo first; exec sleep 600; fi 2>/dev/null; echo second")
+def test_a_job_that_is_requeued_is_followed_on(d):
+    run = d.start().popen("submit", "--follow", "-c", "if mkdir once; then echo first; exec sleep 600; fi 2>/dev/null; echo second")
     assert run.stdout.readline() == b"first\n"
     assert d.tpool("requeue", 1)[0] == "1 job requeued\n"
     assert (run.communicate()[0], run.returncode) == (b"second\n", 0)

@@ -95,9 +95,8 @@ def test_hints(d):
     assert "TPOOL_SOCKET" in d.tpool("status", status=69, env={**d.env, "TPOOL_SOCKET": "/none"})[1]
     d.run(["true"])
     assert d.ok("show", id=1.0)["job"]["id"] == 1 and d.run(["true"], priority=3.0, after=[1.0])["priority"] == 3
-    terminal, theirs = pty.openpty()
-    assert d.popen("run", "true", stdin=subprocess.PIPE, stderr=theirs).wait() == 0
-    assert b"--stdin -" in os.read(terminal, 1000)
+    run = d.popen("run", "--retries", 1, "true", stdin=subprocess.PIPE)
+    assert run.wait() == 0 and b"--stdin -" in run.stderr.read()
 
 
 def test_the_deepest_payload_can_be_listed(d):

@@ -62,7 +62,7 @@ def test_a_job_sent_just_before_the_crash_runs_once(d):
 
 def test_clients_ride_out_restarts_without_losing_a_byte(d):
     script = f"i=0; while [ ! -e {d.dir}/stop ]; do i=$((i+1)); echo $i; echo $i >&2; sleep 0.002; done; exit 9"
-    run = d.start().popen("run", "-c", script)
+    run = d.start().popen("submit", "--follow", "-c", script)
     until(d.jobs)
     log, wait = d.popen("log", "-f", 1), d.popen("wait", 1)
     first = [client.stdout.raw.read(1) for client in (run, log)]

@@ -44,9 +44,14 @@ bool worker_needs_commit(const struct worker *worker)
     return worker->unsettled > 1;
 }
 
-pid_t worker_runner_pid(const struct worker *worker UNUSED)
+pid_t worker_root_pid(const struct worker *worker UNUSED)
 {
     return 0;
+}
+
+int worker_give_turn(struct worker *worker UNUSED, pid_t client UNUSED)
+{
+    return -1;
 }
 
 void worker_run(struct worker *worker, const struct assignment *assignment)

@@ -1,5 +1,6 @@
 #include "cli/client.h"
 #include "cli/flags.h"
+#include "cli/follow.h"
 #include "cli/job.h"
 #include "cli/programs.h"
 #include "cli/reason.h"
@@ -32,6 +33,17 @@ static void tell_of_kept(const json_t *request, const json_t *reply)
         changed ? " has changed since it started" : "");
 }
 
+/* Any other status could be the job's own. */
+static int follow(const struct invocation *invocation)
+{
+    struct command command = *invocation->command;
+    struct invocation following = *invocation;
+
+    command.failure_status = EXIT_RUN_FAILED;
+    following.command = &command;
+    return follow_stored(&following);
+}
+
 static int submit(struct invocation *invocation)
 {
     __attribute__((cleanup(resumption_free))) struct resumption resumption =
@@ -39,6 +51,11 @@ static int submit(struct invocation *invocation)
     const char *label = flag_text(invocation, "resume");
 
     job_describe(invocation);
+    if (wants(invocation, "follow") && (label || wants(invocation, "dry-run")))
+        fail(invocation, EXIT_USAGE,
+             "--follow cannot go with --resume or --dry-run; follow the job with: tpool log -f");
+    if (wants(invocation, "follow"))
+        return follow(invocation);
 
     AUTO_CLIENT struct client client = client_open(invocation);
     resumption_look(&resumption, &client, false);
@@ -80,6 +97,11 @@ static int submit(struct invocation *invocation)
     return EXIT_SUCCESS;
 }
 
+static const struct flag flags[] = {
+    {"follow", 0, NULL, "print its output as it comes, and exit as it does", NULL, NULL},
+    {0},
+};
+
 const struct command command_submit = {
     "submit",
     "Queue a job and print its id",
@@ -87,7 +109,7 @@ const struct command command_submit = {
     "  tpool submit xz -9 dump.sql\n"
     "  tpool submit --resume merge --after align ./merge\n"
     "  tpool submit --after 7 --retries 3 -c 'rsync -a out/ backup:out/'\n",
-    {job_flags, resume_flags, json_flag},
+    {job_flags, flags, resume_flags, json_flag},
     .job_options = ALL_JOB_OPTIONS,
     .takes_command = true,
     .starts_daemon = true,

@@ -63,6 +63,46 @@ static bool check_kind(const struct config *config UNUSED, struct candidate *job
                "a handler serves many jobs, so a payload cannot have --output, --error, --warn or --preemptible");
 }
 
+/* What needs the daemon to start the job, to run it again or to keep its output; or NULL. */
+static const char *bar_to_foreground(const struct spec *spec, const struct pool_config *pool)
+{
+    const struct {
+        bool applies;
+        const char *name;
+    } bars[] = {
+        {pool->user.name, "in a pool that has a user"},
+        {pool->launcher, "in a pool that has a launcher"},
+        {pool->handler, "in a pool that has a handler"},
+        {spec_number(spec, FIELD_TTY) > 0, "with --tty"},
+        {spec_number(spec, FIELD_RETRIES) > 0, "with --retries"},
+        {spec_number(spec, FIELD_PREEMPTIBLE) > 0, "that is preemptible"},
+        {spec_number(spec, FIELD_LINGER) > 0, "with --linger"},
+        {spec_has(spec, FIELD_KEY) && spec_number(spec, FIELD_TRANSIENT) == 0, "with --key"},
+        {spec_has(spec, FIELD_UNIQUE), "with --unique"},
+        {spec_has(spec, FIELD_BATCH), "of a batch"},
+        {has_files(spec), "with --output or --error"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(bars); i++)
+        if (bars[i].applies)
+            return bars[i].name;
+    return NULL;
+}
+
+static bool is_foreground(const struct candidate *job)
+{
+    return spec_number(job->spec, FIELD_FOREGROUND) > 0;
+}
+
+static bool check_foreground(const struct config *config UNUSED, struct candidate *job,
+                             struct refusal *refusal)
+{
+    const char *bar = is_foreground(job) ? bar_to_foreground(job->spec, job->pool) : NULL;
+
+    return !bar ||
+           refuse(refusal, ERROR_NOT_FOREGROUND, "a job %s cannot be the child of its caller", bar);
+}
+
 static bool check_gpu_variable(const struct config *config, struct candidate *job,
                                struct refusal *refusal)
 {
@@ -86,6 +126,7 @@ static bool check_group(const struct config *config UNUSED, struct candidate *jo
                         struct refusal *refusal)
 {
     return geteuid() == 0 || job->owner->gid == getegid() || spec_has(job->spec, FIELD_PAYLOAD) ||
+           is_foreground(job) ||
            refuse(
                refusal, ERROR_DENIED,
                "your group is %u, but a daemon without root can give a job only its own, %u; submit with that group, or run `tpool stop` and start the daemon with this one",
@@ -95,7 +136,7 @@ static bool check_group(const struct config *config UNUSED, struct candidate *jo
 static bool check_ulimits(const struct config *config UNUSED, struct candidate *job,
                           struct refusal *refusal)
 {
-    if (geteuid() == 0 || job->db)
+    if (geteuid() == 0 || job->db || is_foreground(job))
         return true;
 
     struct ulimits wanted = ulimits_parse(spec_text(job->spec, FIELD_ULIMITS));
@@ -272,6 +313,7 @@ static const struct {
     uint64_t fields;
 } checks[] = {
     {check_pool, ANY_CHANGE | IN(START), 0},
+    {check_foreground, IN(SUBMIT) | IN(EDIT) | IN(START), 0},
     {check_group, IN(SUBMIT), 0},
     {check_ulimits, IN(SUBMIT), 0},
     {check_current, IN(EDIT) | IN(RETRY), 0},
@@ -311,9 +353,9 @@ bool admission_check_start(const struct config *config, const struct job *job,
 {
     const struct job_template *template = job_template(job);
     bool is_hook = pool == &config->hooks;
-    struct spec spec;
+    struct spec spec = {.present = template->fields & FIELD_BIT(PAYLOAD)};
 
-    spec.present = template->fields & FIELD_BIT(PAYLOAD);
+    spec_set_number(&spec, FIELD_FOREGROUND, template->is_foreground);
     return (is_hook && job_has(job, POOL_HOOK)) ||
            admission_check(config,
                            &(struct candidate){WAY_START, job->task.id, &template->owner, &spec,

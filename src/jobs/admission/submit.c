@@ -91,6 +91,8 @@ static struct pool_state *find_taker(struct jobs *jobs, struct pool_state *pool,
             refusal_clear(first);
             return pool;
         }
+        if (later.error == ERROR_NOT_FOREGROUND)
+            refuse(first, later.error, "%s", later.message);
         if (!pool || refusal->error != ERROR_TOO_LARGE || !(pool = overflow_of(jobs, pool)))
             return NULL;
     }
@@ -152,6 +154,15 @@ static void drop(struct jobs *jobs, struct job *job)
     graph_unlink(jobs->graph, job);
     dispatch_withdraw(jobs->dispatch, job, NULL);
     retention_retire(jobs->retention, job, NULL, NULL);
+}
+
+/* It has not been stored, so its id is free again. */
+static void take_back(struct jobs *jobs, struct job *job)
+{
+    int64_t id = job->task.id;
+
+    drop(jobs, job);
+    jobs->last_id -= jobs->last_id == id;
 }
 
 static void set_claims(struct submission *submission, int64_t from, int64_t to)
@@ -282,14 +293,16 @@ static bool find_room(struct admission *admission, struct submission *submission
 {
     struct jobs *jobs = admission->jobs;
     struct pool_state *first = job_pool(job), *next;
-    AUTO_REFUSAL struct refusal unused = {0};
+    AUTO_REFUSAL struct refusal last = {0};
 
     while (!dispatch_offer(jobs->dispatch, job,
                            is_behind_others(admission, submission, job_pool(job)))) {
         next = overflow_of(jobs, job_pool(job));
-        next = next ? find_taker(jobs, next, submission, &unused) : NULL;
+        next = next ? find_taker(jobs, next, submission, &last) : NULL;
         if (next || job_pool(job) != first)
             move_to(jobs, job, next ? next : first, submission, row);
+        if (last.error == ERROR_NOT_FOREGROUND)
+            refuse(&submission->refusal, last.error, "%s", last.message);
         if (!next)
             return false;
     }
@@ -331,8 +344,7 @@ static enum submit_result when_full(struct admission *admission, struct submissi
     if (enters || action == FULL_DISCARD)
         return store_job(admission, submission, job, row);
 
-    drop(jobs, job);
-    jobs->last_id -= jobs->last_id == row->id;
+    take_back(jobs, job);
     if (action == FULL_BLOCK)
         return SUBMIT_BLOCKED;
     pool->stats->rejected++;
@@ -372,9 +384,12 @@ static enum submit_result accept_job(struct admission *admission, struct submiss
     graph_set_due(jobs->graph, job, due_at, spec_has(spec, FIELD_AT));
     if (waits)
         job->task.queued_at = NAN;
-    return waits || find_room(admission, submission, job, &row)
-               ? store_job(admission, submission, job, &row)
-               : when_full(admission, submission, job, &row);
+    if (waits || find_room(admission, submission, job, &row))
+        return store_job(admission, submission, job, &row);
+    if (!submission->refusal.error)
+        return when_full(admission, submission, job, &row);
+    take_back(jobs, job);
+    return SUBMIT_REFUSED;
 }
 
 static bool wants_gpus(const struct spec *spec, const struct pool_config *pool)

@@ -119,7 +119,7 @@ static void choose_sample(const struct job_pool *pool, struct sampling *sampling
         unsigned place =
             *seen < SAMPLE_SIZE ? sampling->count++ : (unsigned)rand_r(&seed) % (*seen + 1);
         if (place < SAMPLE_SIZE)
-            sampling->runners[place] = worker_runner_pid(worker->thread);
+            sampling->runners[place] = worker_root_pid(worker->thread);
         sampling->readings.starting += pool->state.settings->handler && !worker->has_served;
         ++*seen;
     }

@@ -3,8 +3,8 @@
 #include "base/process.h"
 #include "jobs/dispatch/private.h"
 
-/* A process is looked for through so many sessions, each started within the one above. */
-#define SESSIONS_MAX 8
+/* A process is looked for among so many of its ancestors. */
+#define ANCESTORS_MAX 256
 
 static const char *const list_names[DEVICE_KINDS] = {"cores", "devices"};
 
@@ -112,11 +112,11 @@ struct job_worker *worker_of_process(const struct dispatch *dispatch, pid_t pid)
 {
     struct sched_worker *worker;
 
-    for (int i = 0; i < SESSIONS_MAX && !TAILQ_EMPTY(&dispatch->sched->workers) &&
-                    (pid = process_above_session(pid)) > 1;
+    for (int i = 0; i < ANCESTORS_MAX && !TAILQ_EMPTY(&dispatch->sched->workers) &&
+                    (pid = process_parent(pid)) > 1;
          i++)
         TAILQ_FOREACH(worker, &dispatch->sched->workers, link)
-            if (worker_runner_pid(CONTAINER_OF(worker, struct job_worker, sched)->thread) == pid)
+            if (worker_root_pid(CONTAINER_OF(worker, struct job_worker, sched)->thread) == pid)
                 return CONTAINER_OF(worker, struct job_worker, sched);
     return NULL;
 }

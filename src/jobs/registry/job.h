@@ -43,7 +43,7 @@ struct job_template {
     struct user *user;
     struct caller owner;
     uint64_t fields; /* a bit for each that it has */
-    bool has_terminal;
+    bool has_terminal, is_foreground;
     int64_t retries; /* or -1 for the pool's */
     double retry_delay;
     int64_t first_id; /* of the jobs that were submitted with it, or 0 */
@@ -73,6 +73,7 @@ struct job {
     uint8_t interruption; /* while it runs */
     bool has_output : 1, wait_counted : 1;
     bool is_followed : 1;   /* a client is to get all of its output */
+    bool lacks_caller : 1;  /* it is a foreground job, and no client is ready for its turn */
     bool clean_success : 1; /* it has succeeded, and no output was dropped */
 };
 

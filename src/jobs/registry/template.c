@@ -67,20 +67,22 @@ struct job_template *template_get(struct registry *registry, const struct job_ro
         return template;
     }
     struct user *user = registry_user(registry, row->uid);
+    bool is_foreground = spec_number(spec, FIELD_FOREGROUND) > 0;
     template = CLONE((struct job_template){
         {&user->sched, needs_of(spec), (uint64_t)spec_number(spec, FIELD_PROGRAM),
          .parent = (int64_t)spec_number(spec, FIELD_PARENT),
          .timeout = spec_number_or(spec, FIELD_TIMEOUT, NAN),
          .preemptible = spec_number(spec, FIELD_PREEMPTIBLE) > 0,
          .expedited = spec_number(spec, FIELD_EXPEDITED) > 0,
-         .saves_work =
-             spec_has(spec, FIELD_WARN_SIGNAL) || spec_number(spec, FIELD_PREEMPTIBLE) > 0},
+         .saves_work = (spec_has(spec, FIELD_WARN_SIGNAL) && !is_foreground) ||
+                       spec_number(spec, FIELD_PREEMPTIBLE) > 0},
         .references = 1,
         .key = wanted.key,
         .user = user,
         .owner = owner_load(row->uid, spec),
         .fields = spec->present,
         .has_terminal = spec_number(spec, FIELD_TTY) > 0,
+        .is_foreground = is_foreground,
         .retries = (int64_t)spec_number_or(spec, FIELD_RETRIES, -1),
         .retry_delay = spec_number_or(spec, FIELD_RETRY_DELAY, DEFAULT_RETRY_DELAY),
     });

@@ -24,9 +24,10 @@ struct watcher {
     void (*notify)(struct watcher *watcher, struct job_view view, const char *record);
     int64_t within; /* the running job whose process it is, or 0 */
     bool has_deadline;
-    bool follows;      /* it is to get all the output */
-    bool wants_record; /* the end's, if that can be had without another read */
-    bool is_brief;     /* but not after a clean success */
+    bool is_caller, awaits_turn; /* of a foreground job */
+    bool follows;                /* it is to get all the output */
+    bool wants_record;           /* the end's, if that can be had without another read */
+    bool is_brief;               /* but not after a clean success */
 };
 
 /* The jobs that end while it is open, with their states. Its owner frees `ended`. */

@@ -100,6 +100,8 @@ static void start_follow(struct request *request, const struct job_summary *row,
 {
     struct follow follow = {
         .limit = json_get_integer(request->json, "follow_limit"),
+        .is_caller = json_get_bool(request->json, "foreground") &&
+                     row->uid == request->connection->caller.uid,
         .position.attempt = 1,
         .position.offsets = {json_get_integer(request->json, "stdout_offset"),
                              json_get_integer(request->json, "stderr_offset")},

@@ -34,6 +34,7 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
                      .last_attempt = last_attempt,
                      .limit = (int64_t)spec_number(spec, FIELD_FOLLOW_LIMIT),
                      .brand_new = brand_new,
+                     .is_caller = spec_has(spec, FIELD_FOREGROUND),
                      .brief = brand_new && spec_number(spec, FIELD_FOLLOW_BRIEF) > 0,
                      .after = request->is_sent ? NULL : request,
                  });
@@ -228,6 +229,15 @@ void submit_prepare(struct request *request)
             : spec_has(spec, FIELD_BATCH) || submit->submission.item.resumes) {
         refuse(&request->refusal, ERROR_BAD_REQUEST,
                "\"batch\" and \"item\" go together, and \"resume\" needs both");
+        return;
+    }
+    if (spec_number(spec, FIELD_FOREGROUND) > 0)
+        spec_set_number(spec, FIELD_FOLLOW, 1);
+    else
+        spec_unset(spec, FIELD_FOREGROUND);
+    if (spec_has(spec, FIELD_FOREGROUND) && connection->pid == 0) {
+        refuse(&request->refusal, ERROR_NOT_FOREGROUND,
+               "a job cannot be the child of a caller whose processes the daemon cannot see");
         return;
     }
     /* A handler never sees the environment, so its secrets are not stored. */

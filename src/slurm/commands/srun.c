@@ -53,16 +53,6 @@ static const struct option_variable variables[] = {
     {0},
 };
 
-/* `tpool run` would have to read a pipe to its end first, so the job opens srun's input itself. */
-static void offer_input(json_t *request)
-{
-    struct stat input;
-
-    if (fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode)))
-        variable_put(json_get(request, "set_env"), OWN_CALLER, "%d:%ju:%jd", getpid(),
-                     (uintmax_t)input.st_ino, (intmax_t)MAX(lseek(STDIN_FILENO, 0, SEEK_CUR), 0));
-}
-
 static int run_as_job(struct call *call)
 {
     /* The job needs all variables, to choose its tasks' from. */
@@ -79,10 +69,6 @@ static int run_as_job(struct call *call)
     /* The step enters that directory, which may be relative to this one. */
     json_object_del(request, "cwd");
     mail_add(call, request, NULL);
-    if (call_option(call, "pty"))
-        json_object_set_new(request, "tty", json_true());
-    else
-        offer_input(request);
     buffer_add_string(&words, supervisor);
     buffer_add_string(&words, SUPERVISE_SRUN);
     int count = 2;
@@ -93,12 +79,10 @@ static int run_as_job(struct call *call)
     AUTO_FREE char **pointers = buffer_strings(&words);
     AUTO_JSON json_t *own =
         json_pack("{so}", "socket", json_string_nocheck(call_client(call)->path));
-    /* `stdin` with an empty file keeps `tpool run` from warning that the input goes unread. */
-    option_set(own, "stdin", "/dev/null");
     if (call_option(call, "pty"))
-        json_object_del(own, "stdin");
+        json_object_set_new(own, "pty", json_true());
     return command_run.run(&(struct invocation){call->invocation.command, request, own, pointers,
-                                                .word_count = count});
+                                                .word_count = count, .argv = call->argv});
 }
 
 /* A launcher's srun is meant to reach a cluster. This one would run the job here, outside the

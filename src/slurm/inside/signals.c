@@ -7,14 +7,6 @@
 #include "base/process.h"
 #include "cli/command.h"
 
-static bool is_named(int directory, const char *name)
-{
-    AUTO_BUFFER struct buffer line = {0};
-
-    return buffer_read_file(&line, directory, "comm", KIB) >= 0 && line.size == strlen(name) + 1 &&
-           strncmp(line.data, name, strlen(name)) == 0;
-}
-
 static bool belongs_to(int directory, const char *socket, int64_t id)
 {
     static const char socket_name[] = "TPOOL_SOCKET=";
@@ -39,7 +31,7 @@ pid_t signals_find_supervisor(const char *socket, int64_t id)
     for (struct dirent *entry; processes && !found && (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         AUTO_CLOSE int directory = pid > 0 ? process_open(pid) : -1;
-        if (directory >= 0 && is_named(directory, SLURM_PROGRAM) &&
+        if (directory >= 0 && process_is_named(directory, SLURM_PROGRAM) &&
             belongs_to(directory, socket, id))
             found = pid;
     }
@@ -54,7 +46,7 @@ static bool is_under_srun(pid_t parent, const struct pids *members)
         AUTO_CLOSE int directory = process_open(parent);
         if (!process_inspect(directory, &process))
             return false;
-        if (is_named(directory, "srun"))
+        if (process_is_named(directory, "srun"))
             return true;
     }
     return false;
@@ -64,13 +56,13 @@ static bool is_under_srun(pid_t parent, const struct pids *members)
  * shell is the supervisor's oldest child; any others are orphans. */
 void signals_send(pid_t supervisor, bool to_shell, int signal)
 {
-    struct pids members = process_descendants(supervisor, 0), chosen = {0};
+    struct pids members = process_descendants(supervisor, NULL), chosen = {0};
     struct process process;
     double oldest = INFINITY;
 
     for (size_t i = 0; i < members.count; i++) {
         AUTO_CLOSE int directory = process_open(members.items[i]);
-        if (!process_inspect(directory, &process) || is_named(directory, "srun"))
+        if (!process_inspect(directory, &process) || process_is_named(directory, "srun"))
             continue;
         if (to_shell && process.parent == supervisor && process.started_at < oldest) {
             oldest = process.started_at;

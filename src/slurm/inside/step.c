@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/paths.h"
 #include "base/process.h"
 #include "base/program.h"
 #include "slurm/inside/streams.h"
@@ -146,7 +147,7 @@ static void start_tasks(struct step *step, struct streams *streams)
 /* To the tasks and all that they have started. */
 static void signal_tasks(int signal)
 {
-    struct pids pids = process_descendants(getpid(), 0);
+    struct pids pids = process_descendants(getpid(), NULL);
 
     for (size_t i = 0; i < pids.count; i++)
         kill(pids.items[i], signal);
@@ -177,8 +178,11 @@ static void reap(struct step *step)
 /* What the job's runner or its terminal sends reaches the tasks without srun's help. */
 static bool is_for_tasks(const struct signalfd_siginfo *signal)
 {
-    return signal->ssi_signo != SIGCHLD && signal->ssi_signo != SIGPIPE && signal->ssi_code <= 0 &&
-           (pid_t)signal->ssi_pid != process_above_session(getpid());
+    if (signal->ssi_signo == SIGCHLD || signal->ssi_signo == SIGPIPE || signal->ssi_code > 0)
+        return false;
+
+    AUTO_CLOSE int sender = process_open((pid_t)signal->ssi_pid);
+    return !process_is_named(sender, RUNNER_NAME);
 }
 
 static void await_tasks(struct step *step, struct streams *streams, int signals)

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/paths.h"
+#include "base/process.h"
 #include "base/program.h"
 #include "slurm/call.h"
 #include "slurm/inside/signals.h"
@@ -32,32 +33,11 @@ static char *keep_file(const char *data, size_t size)
     return xasprintf("/proc/%d/fd/%d", getpid(), fd);
 }
 
-/* The process may have gone, or be another in this namespace, so the inode is checked. */
-static int open_callers_input(const char *offer)
+static void set_input(void)
 {
-    char *rest;
-    AUTO_FREE char *path = xasprintf("/proc/%ld/fd/0", strtol(offer, &rest, 10));
-    uintmax_t inode = strtoumax(rest + !!*rest, &rest, 10);
-    struct stat found;
-    int fd = stat(path, &found) == 0 && found.st_ino == inode
-                 ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
-                 : -1;
+    const char *pattern = getenv(OWN_INPUT);
+    AUTO_CLOSE int fd = streams_open_file(pattern ? pattern : "none", -1, 0, O_RDONLY);
 
-    if (fd < 0) {
-        say("warning: the job cannot reach the input of srun, and gets none; name a file with --input");
-        return open("/dev/null", O_RDONLY | O_CLOEXEC);
-    }
-    fcntl(fd, F_SETFL, 0);
-    lseek(fd, strtoll(rest + !!*rest, NULL, 10), SEEK_SET);
-    return fd;
-}
-
-static void set_input(bool is_script)
-{
-    const char *pattern = getenv(OWN_INPUT), *offer = getenv(OWN_CALLER);
-    AUTO_CLOSE int fd = is_script ? streams_open_file(pattern ? pattern : "none", -1, 0, O_RDONLY)
-                        : offer   ? open_callers_input(offer)
-                                  : -1;
     if (fd >= 0)
         dup2(fd, STDIN_FILENO);
 }
@@ -123,7 +103,8 @@ static _Noreturn void become(const char *program, const char *name, char **argv,
     _exit(error == ENOENT ? 127 : 126);
 }
 
-/* The daemon sends every other signal to all the job's processes, so none is passed on. */
+/* The daemon and the terminal signal all the job's processes. Only what was sent to a waiting srun,
+ * which its keeper queues, has to be passed on. */
 static int await(pid_t child)
 {
     const char *warning = getenv(OWN_WARNING);
@@ -132,16 +113,18 @@ static int await(pid_t child)
     sigset_t awaited;
     int status;
 
-    sigemptyset(&awaited);
-    sigaddset(&awaited, SIGCHLD);
-    sigaddset(&awaited, SUPERVISOR_WARNING);
+    sigfillset(&awaited);
     /* sigwait() would unblock the warning, and the daemon warns only processes that block or catch
      * it. */
     AUTO_CLOSE int signals = signalfd(-1, &awaited, SFD_CLOEXEC);
-    for (pid_t ended; (ended = waitpid(-1, &status, signals < 0 ? 0 : WNOHANG)) != child;)
-        if (ended <= 0 && read(signals, &came, sizeof(came)) > 0 &&
-            came.ssi_signo == SUPERVISOR_WARNING && warning)
+    for (pid_t ended; (ended = waitpid(-1, &status, signals < 0 ? 0 : WNOHANG)) != child;) {
+        if (ended > 0 || read(signals, &came, sizeof(came)) <= 0)
+            continue;
+        if (came.ssi_signo == SUPERVISOR_WARNING && warning)
             signals_send(getpid(), for_shell, (int)strtol(warning + (for_shell ? 2 : 0), NULL, 10));
+        else if (came.ssi_code == SI_QUEUE)
+            kill(child, (int)came.ssi_signo);
+    }
     double until = clock_seconds(CLOCK_MONOTONIC) + LEFTOVERS_PATIENCE;
     for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG)) >= 0;)
         if (ended == 0 &&
@@ -149,18 +132,6 @@ static int await(pid_t child)
              read(signals, &came, sizeof(came)) <= 0))
             break;
     return status;
-}
-
-static void die_of_signal(int number)
-{
-    sigset_t set;
-
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    signal(number, SIG_DFL);
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    raise(number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
 int supervise(int argc, char **argv)
@@ -182,7 +153,8 @@ int supervise(int argc, char **argv)
     variables_export_job();
     variable_export(OWN_STEPS, "%s", steps);
     extend_path(links, srun);
-    set_input(is_script);
+    if (is_script)
+        set_input();
     send_mail();
 
     sigfillset(&all);
