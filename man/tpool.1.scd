@@ -301,7 +301,7 @@ cancel a finished job, to hold a held one, or to release one that is not held.
 
 *wait*
 	Wait for jobs to finish, by default for all of yours, or exit 1 after *--timeout*
-	_DURATION_. Inside a job it leaves that job out. With *--label*, on a terminal,
+	_DURATION_. Inside a job it leaves out that job, and those that wait for it. With *--label*, on a terminal,
 	it shows progress and the time left. Jobs that had finished before count too, and
 	it names the first ten that did not succeed. Without a selection, root is told
 	if other users' jobs still run. It exits 1 for the label of an incomplete batch.

@@ -57,18 +57,23 @@ jobs/life.c moves a job on, by way of five modules:
 	Who watches a job, and how long it is kept.
 
 The scheduler has no clock, lock or I/O. Its host reports events, and calls
-sched_next() until that gives nothing. *tpoold-resources*(7) has its rules.
+sched_next() until that gives nothing. Only that call commits anything: a plan reads
+the scheduler through a view, and tries things on copies of the load. *tpoold-resources*(7)
+has the rules.
 
 ```
 backlog     sorts queued jobs into classes of like ones
 ranking     nested trees of those, searched in logarithmic time
-budget      what there is of each resource, and what fits
+budget      what there is of each resource
+load        what is in use, and what fits beside that
 devices     which cores and GPUs a request gets
 promises    when a job that does not fit will, and what may pass it
 plan        one look at the backlog: who may start, and on which worker
 caps        what each user's jobs hold
 preemption  which jobs end to make room
 estimates   what users have used, and what like jobs take
+lending     what a job that waits lets its child use
+deadlock    waiting jobs that leave a child no room
 outlook     why a job waits
 ```
 
@@ -298,7 +303,8 @@ them.
 	Add a member to config/config.h and a row to config/keys.c.
 
 *A command*
-	Define a struct command in cli/commands, and list it in cli/command.c.
+	Define a struct command in cli/commands, and list it in cli/command.c. An option
+	that is no member of its request needs a row in cli/options.def.
 
 Each also needs its entry in the manual, and a test fails without one.
 

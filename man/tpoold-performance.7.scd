@@ -52,7 +52,7 @@ The Python job is a script that imports several libraries. The handler rows use
 Work                      Seconds  Peer           Ratio  Range      Aim
 100,000 files, map -X         1.2  xargs -P2       1.24  1.18-2.41  1.5
 500 MB, map --pipe gzip      15.4  GNU parallel    0.92  0.77-1.21  1.2
-1 GiB of output, run          1.1  cat             1.63  1.30-4.11  3
+1 GiB of output, --follow     1.1  cat             1.63  1.30-4.11  3
 The same, log                0.36  cat             0.50  0.42-0.50  1.5
 1 GiB to --output             1.4  a shell's >     0.52  0.48-2.82  1.1
 The same, log                0.83  cat             0.68  0.48-0.83  1.5
@@ -281,7 +281,7 @@ none is killed.
 *./dev replay* runs a log of real jobs through the scheduler, on a virtual clock. The
 log KTH-SP2 of the Parallel Workloads Archive has 11 months of jobs on 100 processors.
 Lars Malinowsky gave it to the archive, and Dror Feitelson converted it. For its 28,481
-usable jobs, the mean slowdown is 44.3 and the longest wait is 96 hours. A job's
+usable jobs, the mean slowdown is 43.7 and the longest wait is 117 hours. A job's
 slowdown is its wait and its run time together, divided by its run time or by 10 s if
 that is more, and is at least 1.
 

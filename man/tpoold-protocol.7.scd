@@ -270,6 +270,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	Takes a selector and *timeout*. Gives *counts* by final state, and with *ids*
 	also *jobs*, up to 64 MiB of them. If jobs that they submitted are unfinished,
 	*left* is how many. *unneeded* is how many were skipped because a job succeeded.
+	*waited* says that not all had finished. A job leaves out those that cannot end before it.
 
 *cancel*, *retry*, *requeue*, *clean*, *hold*, *release*, *signal*
 	Take a selector. Give *count*, and *passed_over* with the reason if some jobs

@@ -57,7 +57,8 @@ MiB, whichever is more. Jobs are alike if they have the same user, program and
 request. Before any has ended, it asks for the budget divided by the number of
 CPUs. A job that runs out is tried again with twice as much, up to the budget or
 its user's cap, and that does not use up its *--retries*. A command of *tpool run* cannot
-be tried again, so it is not held to the guess, unless its pool has a size for *memory*.
+be tried again. So its first guess is half the budget, and it is not held to a guess,
+unless its pool has a size for *memory*.
 
 # GPUS
 
@@ -187,8 +188,8 @@ id, orders a user's own jobs. The budget decides so:
 . An expedited job goes first. Then comes the user who has lately used least.
   Usage is a job's largest share of any resource, times seconds. It halves in 7
   days, and is divided by the user's *share*.
-. A job is overdue once it has waited a day, or has had a promise and been passed
-  8 times. The user with the oldest overdue job gets every second turn, whatever
+. A job is overdue once it has waited two days in which none of its like ran, or has
+  had a promise and been passed 8 times. The user with the oldest overdue job gets every second turn, whatever
   their share.
 . If the first job does not fit, it is promised the earliest time at which it
   will have all that it needs, a worker too. Up to four jobs that lack different
@@ -200,7 +201,7 @@ id, orders a user's own jobs. The budget decides so:
   expected never to end. A job that has outrun its estimate is expected to take
   four times as long as it has so far.
 . Only timeouts are trusted once the jobs that passed a promise have made it late,
-  or its job has waited three days, or is expedited.
+  or its job has been overdue for two days, or is expedited.
 
 So a *--timeout* helps a short job to pass a wide one. For the same reason, only
 the admin can lengthen a running job's timeout if that would delay a promised
@@ -226,7 +227,8 @@ jobs that it did not submit, lends nothing. A full
 queue does not block what a job submits.
 
 If what a job needs is held by jobs that all wait in this way, with no timeout, it fails
-at once and says so. Of several, that is the child of the youngest holder.
+at once and says so. Of several, that is the child of the youngest holder. So does a job that is
+to come after the one that waits for it.
 
 # PREEMPTION
 
@@ -235,9 +237,8 @@ share, and all other jobs are scheduled as if it were not there. When one of
 those needs its resources or its worker, it is requeued: it keeps its id and its
 place in line, and starts again from its beginning. So it should save its work.
 
-The fewest jobs are preempted that let the other one start, and among those the
-ones that have run least. None is if that would not be enough. Among more than
-about 15, the choice may not be the very best. A job with *--warn* gets its
+The largest jobs are preempted first, and last the one that has run least of those that
+are then enough. None is if all would not be enough. A job with *--warn* gets its
 signal first. It gets SIGTERM *kill_grace* later, and SIGKILL after as long again.
 
 Preemptible jobs take turns by user. They never preempt each other, and nor does a job
@@ -252,8 +253,8 @@ A job takes one GPU for 1 to 6 hours, and saves nothing.
 ```
                          GPUs in use   single job   sweep's job   a sweep
                                        waits        waits         takes
-no cap                   59%           3.8 h        19.6 h        39 h
-max_gpus = 2             59%           4.8 h        29.3 h        55 h
+no cap                   59%           3.7 h        19.6 h        40 h
+max_gpus = 2             59%           4.7 h        29.2 h        56 h
 and half of each sweep   62%, with     0.4 h        23.8 h        57 h
 --preemptible            2.7 lost
 ```
@@ -273,7 +274,7 @@ place. A drain lasts until *tpool undrain*, also across restarts.
 A seeded simulation checks these rules on the scheduler's own code:
 
 . No budget, *max*, limit, cap or drain is passed, and no device is given out
-  past whole.
+  past whole, but by a loan.
 . A job that fits and has a worker waits only if it would delay a promised job.
 . A promise never holds back a job that a running job waits for, if the promise
   itself waits for that running job.
@@ -291,6 +292,8 @@ A seeded simulation checks these rules on the scheduler's own code:
 . A job is preempted only if another can start for that.
 . An expedited job goes before like jobs.
 . A user with *share* = 2 gets about twice as much, while no job is overdue.
+. No question, such as *show* or *status*, changes the schedule.
+. Jobs that wait for jobs, four deep, all end.
 
 # HANDLERS AND LAUNCHERS
 

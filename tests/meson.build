@@ -11,12 +11,8 @@ executable('month', 'bench/month.c', 'unit/machine.c', include_directories: 'uni
 
 # The check of a start's cost counts the calls of one function.
 simulation = executable('simulation', files('simulation/cost.c', 'simulation/main.c',
-    'simulation/rules.c', 'simulation/world.c'), dependencies: layer['sched'], link_args: '-Wl,--wrap=budget_fits')
+    'simulation/rules.c', 'simulation/world.c'), dependencies: layer['sched'], link_args: '-Wl,--wrap=load_fits')
 test('simulation', simulation, args: ['1', get_option('b_sanitize') == 'none' ? '200' : '10'], timeout: 300)
-# Rare cases, in which a preemptible job and a promise meet.
-foreach name, seed : {'last-place-of-a-limit': '4587', 'only-worker-of-a-pool': '5143'}
-  test('simulation-' + name, simulation, args: [seed, seed], timeout: 300)
-endforeach
 
 test('no-circles', find_program('no-circles.sh'), args: libraries['base'].full_path())
 

@@ -67,7 +67,7 @@ static bool dies_with_service(const struct invocation *invocation)
     AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
 
     return getenv("INVOCATION_ID") && terminal < 0 &&
-           (strcmp(invocation->command->name, "submit") == 0 || wants(invocation, "detach"));
+           (strcmp(invocation->command->name, "submit") == 0 || invocation->options.detach);
 }
 
 char *autostart(const struct invocation *invocation)

@@ -40,13 +40,13 @@ json_t *changes_take(struct invocation *invocation, bool by_name, char **words, 
         move(changes, "pool", invocation->request, "pool");
         select_by_label(invocation, changes);
     }
-    if ((wants(invocation, "set-pool") && json_get(changes, "pool")) ||
-        (wants(invocation, "set-label") && json_get(changes, "labels")))
+    if ((invocation->options.set_pool && json_get(changes, "pool")) ||
+        (invocation->options.set_label && json_get(changes, "labels")))
         fail(
             invocation, EXIT_USAGE,
             "with ids, --pool and --label are --set-pool and --set-label, so give only one of each");
-    move(invocation->own, "set-pool", changes, "pool");
-    move(invocation->own, "set-label", changes, "labels");
+    json_object_update_new(changes, json_pack("{sO*sO*}", "pool", invocation->options.set_pool,
+                                              "labels", invocation->options.set_label));
     return changes;
 }
 

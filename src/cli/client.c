@@ -28,7 +28,7 @@ static bool connect_to(struct client *client, const char *path)
 static const char *named_socket(const struct invocation *invocation)
 {
     const char *named =
-        wants(invocation, "socket") ? flag_text(invocation, "socket") : getenv("TPOOL_SOCKET");
+        invocation->options.socket ? invocation->options.socket : getenv("TPOOL_SOCKET");
     return named && *named ? named : NULL;
 }
 
@@ -70,7 +70,7 @@ struct client client_open(const struct invocation *invocation)
         fail(
             invocation, EXIT_NO_DAEMON,
             "%s names that socket: start the daemon whose config has it, or leave that out to use the one that systemctl starts",
-            wants(invocation, "socket") ? "--socket" : "TPOOL_SOCKET");
+            invocation->options.socket ? "--socket" : "TPOOL_SOCKET");
     fail(invocation, EXIT_NO_DAEMON,
          "start one with: systemctl %sstart tpoold (or without systemd: tpoold --detach)",
          geteuid() == 0 ? "" : "--user ");
@@ -102,7 +102,7 @@ void client_greet(struct client *client)
 {
     json_open_object(&client->output, NULL);
     json_put_text(&client->output, "op", "hello");
-    if (!wants(client->invocation, "json"))
+    if (!client->invocation->options.json)
         json_put_bool(&client->output, "descriptors", true);
     json_end_line(&client->output);
     client->greeting = true;

@@ -69,17 +69,6 @@ void expect_no_words(const struct invocation *invocation)
         fail(invocation, EXIT_USAGE, "unexpected argument \"%s\"", invocation->words[0]);
 }
 
-bool wants(const struct invocation *invocation, const char *flag)
-{
-    return json_object_get(invocation->own, flag);
-}
-
-/* Flags that name files or programs may hold any bytes, so they are kept unchecked. */
-const char *flag_text(const struct invocation *invocation, const char *flag)
-{
-    return json_string_value(json_object_get(invocation->own, flag));
-}
-
 void print_json(const json_t *value)
 {
     AUTO_FREE char *text = json_printed(value);

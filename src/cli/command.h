@@ -40,10 +40,22 @@ struct command {
     bool is_terse; /* it tells of starting the daemon only at a terminal */
 };
 
+/* One that was not given is false or NULL. */
+struct own_options {
+#define SWITCH(name) bool name;
+#define TEXT(name) const char *name;
+#define VALUE(name) json_t *name;
+#include "cli/options.def"
+#undef SWITCH
+#undef TEXT
+#undef VALUE
+    json_t *values; /* what they point into, by their flags' names */
+};
+
 struct invocation {
     const struct command *command;
-    json_t *request; /* from the flags that have a field */
-    json_t *own;     /* from the others, by name */
+    json_t *request;            /* from the flags that have a field */
+    struct own_options options; /* from the others */
     char **words;
     int word_count;
     int dashed_count; /* the last so many words came after `--` */
@@ -68,9 +80,6 @@ void say(const char *format, ...) PRINTF(1, 2);
 _Noreturn void fail(const struct invocation *invocation, int status, const char *format, ...)
     PRINTF(3, 4);
 void expect_no_words(const struct invocation *invocation);
-bool wants(const struct invocation *invocation, const char *flag);
-/* The text of one of tpool's own flags, or NULL. */
-const char *flag_text(const struct invocation *invocation, const char *flag);
 void print_json(const json_t *value);
 bool is_same_file(const char *path, const char *other);
 /* A temporary file, for what must not grow in memory. */

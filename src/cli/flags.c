@@ -1,5 +1,6 @@
 #include "cli/flags.h"
 
+#include <assert.h>
 #include <getopt.h>
 
 #include "base/text.h"
@@ -111,12 +112,41 @@ int flag_read(const struct flag *flag, const char *text, json_t *target, char **
     return 0;
 }
 
+static bool is_member(const char *member, const char *flag)
+{
+    for (; *member && *member == (*flag == '-' ? '_' : *flag); member++)
+        flag++;
+    return !*member && !*flag;
+}
+
+/* Flags that name files or programs may hold any bytes, so texts are not checked. */
+static void set_option(struct own_options *options, const char *flag)
+{
+    json_t *value = json_object_get(options->values, flag);
+
+    /* The C library has taken the name stdin. */
+    flag = strcmp(flag, "stdin") == 0 ? "input" : flag;
+#define SET(name, to)                                                                              \
+    if (is_member(#name, flag)) {                                                                  \
+        options->name = to;                                                                        \
+        return;                                                                                    \
+    }
+#define SWITCH(name) SET(name, true)
+#define TEXT(name) SET(name, json_string_value(value))
+#define VALUE(name) SET(name, value)
+#include "cli/options.def"
+    assert(!"a flag without a field needs a row in options.def");
+}
+
 void flag_take(struct invocation *invocation, const struct flag *flag, const char *text)
 {
     AUTO_FREE char *why = NULL;
 
-    if (flag_read(flag, text, flag->field ? invocation->request : invocation->own, &why) < 0)
+    if (flag_read(flag, text, flag->field ? invocation->request : invocation->options.values,
+                  &why) < 0)
         fail(invocation, EXIT_USAGE, "%s", why);
+    if (!flag->field)
+        set_option(&invocation->options, flag->name);
 }
 
 static void take(struct invocation *invocation, size_t index, const char *text)

@@ -36,7 +36,7 @@ struct run {
 
 static int finish(struct run *run, const json_t *job)
 {
-    if (!wants(run->invocation, "json") && record_has_result(job))
+    if (!run->invocation->options.json && record_has_result(job))
         print_json(json_object_get(job, "result"));
     int status = record_conclude(job, run->output.error);
 
@@ -66,7 +66,7 @@ static void pass_output(struct run *run, const json_t *event)
 static int take(struct run *run, const json_t *line)
 {
     const char *event = json_get_text(line, "event");
-    if (strcmp(event, "job") == 0 && wants(run->invocation, "json"))
+    if (strcmp(event, "job") == 0 && run->invocation->options.json)
         print_json(line);
     if (strcmp(event, "job") == 0)
         return finish(run, json_get(line, "job"));
@@ -224,7 +224,7 @@ static int run_on_terminal(struct invocation *invocation)
 {
     AUTO_CLIENT struct client client = client_open(invocation);
 
-    if (wants(invocation, "json"))
+    if (invocation->options.json)
         fail(invocation, EXIT_USAGE, "--tty cannot go with --json");
     client_resolve_labels(&client, invocation->request);
     client_greet(&client);
@@ -243,14 +243,14 @@ static int submit_and_follow(struct invocation *invocation, char **bar)
     json_t *request = invocation->request;
     struct run run = {.invocation = invocation,
                       .client = client_open(invocation),
-                      .output.as_events = wants(invocation, "json"),
+                      .output.as_events = invocation->options.json,
                       .leave_at = INFINITY,
                       .reason = reason_new(),
                       .bar = bar};
 
     json_object_update_new(request,
                            json_pack("{sssbsb}", "op", "submit", bar ? "foreground" : "follow",
-                                     true, "follow_brief", !wants(invocation, "json")));
+                                     true, "follow_brief", !invocation->options.json));
     client_resolve_labels(&run.client, request);
     client_greet(&run.client);
     if (!bar)

@@ -79,7 +79,7 @@ static void check_directory(const struct invocation *invocation)
 
     if (json_to_bytes(json_get(request, "cwd"), &path) < 0 || json_get(request, "after") ||
         json_get(request, "after_any") || json_get(request, "after_failure") ||
-        wants(invocation, "after-each"))
+        invocation->options.after_each)
         return;
     int error = stat(path.data, &found) < 0 ? errno : S_ISDIR(found.st_mode) ? 0 : ENOTDIR;
     if (error)
@@ -98,7 +98,7 @@ void job_check_options(const struct invocation *invocation)
 
 void job_add_input(struct invocation *invocation)
 {
-    const char *path = flag_text(invocation, "stdin");
+    const char *path = invocation->options.input;
     if (!path)
         return;
     AUTO_BUFFER struct buffer data = {0};
@@ -118,7 +118,7 @@ void job_add_input(struct invocation *invocation)
 
 json_t *job_shell(const struct invocation *invocation)
 {
-    const char *text = flag_text(invocation, "shell");
+    const char *text = invocation->options.shell;
     json_t *words = json_array();
     wordexp_t split;
 
@@ -159,11 +159,11 @@ void job_check_program(const struct invocation *invocation, char **words, int co
 
 bool job_add_work(struct invocation *invocation, char **words, int count)
 {
-    const char *text = flag_text(invocation, "command");
+    const char *text = invocation->options.command;
     bool payload = json_object_get(invocation->request, "payload");
     if (payload && (text || count > 0))
         fail(invocation, EXIT_USAGE, "give a payload or a command, not both");
-    if (wants(invocation, "shell") && !text)
+    if (invocation->options.shell && !text)
         fail(invocation, EXIT_USAGE, "--shell needs -c");
     if (!text)
         job_check_program(invocation, words, count);

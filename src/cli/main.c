@@ -80,8 +80,7 @@ static int skip_socket(struct invocation *invocation, int argc, char **argv)
     bool apart = argc > 2 && strcmp(argv[1], "--socket") == 0;
     if (!apart && (argc < 2 || strncmp(argv[1], joined, strlen(joined)) != 0))
         return 1;
-    json_object_set_new(invocation->own, "socket",
-                        json_string_nocheck(apart ? argv[2] : argv[1] + strlen(joined)));
+    invocation->options.socket = apart ? argv[2] : argv[1] + strlen(joined);
     return apart ? 3 : 2;
 }
 
@@ -102,7 +101,7 @@ static int dispatch(struct invocation *invocation, int argc, char **argv)
 
     invocation->command = find_command(invocation, argv[first]);
     flags_parse(invocation, argc - first, argv + first);
-    if (invocation->command->summary && (help || wants(invocation, "help"))) {
+    if (invocation->command->summary && (help || invocation->options.help)) {
         flags_print_help(invocation->command);
         return EXIT_SUCCESS;
     }
@@ -114,13 +113,15 @@ int main(int argc, char **argv)
     /* Messages start with this, also those of tpool-view. */
     program_invocation_short_name = (char *)"tpool";
     json_setup();
-    struct invocation invocation = {
-        .request = json_object(), .own = json_object(), .deferred = json_array(), .argv = argv};
+    struct invocation invocation = {.request = json_object(),
+                                    .options.values = json_object(),
+                                    .deferred = json_array(),
+                                    .argv = argv};
     int status = dispatch(&invocation, argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
         fail(&invocation, EXIT_REFUSED, "cannot write to standard output: %s", strerror(errno));
     json_decref(invocation.request);
-    json_decref(invocation.own);
+    json_decref(invocation.options.values);
     json_decref(invocation.deferred);
     return status;
 }

@@ -31,14 +31,14 @@ static json_t *take_member(json_t *object, const char *name)
 
 struct resumption resumption_new(struct invocation *invocation)
 {
-    bool resumes = wants(invocation, "resume") || wants(invocation, "key");
+    bool resumes = invocation->options.resume || invocation->options.key;
     bool names_files = false;
     struct resumption resumption = {
         invocation,
         json_pack("{sIso*so*so*}", "call", (json_int_t)(random_bits() >> 12) + 1, "resume",
                   resumes ? json_true() : NULL, "force",
-                  wants(invocation, "force") ? json_true() : NULL, "keep_failure",
-                  wants(invocation, "key") ? json_true() : NULL),
+                  invocation->options.force ? json_true() : NULL, "keep_failure",
+                  invocation->options.key ? json_true() : NULL),
         take_member(invocation->request, "reads"),
         .makes = take_member(invocation->request, "makes")};
 
@@ -48,10 +48,10 @@ struct resumption resumption_new(struct invocation *invocation)
                                    json_array_get(json_array_get(invocation->deferred, i), 0)))
                            ->type == &value_paths;
     if (!resumes &&
-        (names_files || resumption.reads || resumption.makes || wants(invocation, "force")))
+        (names_files || resumption.reads || resumption.makes || invocation->options.force))
         fail(invocation, EXIT_USAGE, "--reads, --makes and --force need --resume LABEL");
-    if (wants(invocation, "resume") &&
-        (wants(invocation, "key") || json_get(invocation->request, "key") ||
+    if (invocation->options.resume &&
+        (invocation->options.key || json_get(invocation->request, "key") ||
          json_get(invocation->request, "unique")))
         fail(invocation, EXIT_USAGE, "--resume cannot go with --key or --unique");
     return resumption;
@@ -149,7 +149,7 @@ static void adopt_directory(const struct invocation *invocation, const char *lab
         fail(
             invocation, EXIT_REFUSED,
             "the batch \"%s\" is in %s, and this is %s; to go on with it, run this there; to start a new one here, give another %s",
-            label, stored.data, own.data, wants(invocation, "key") ? "--key" : "label");
+            label, stored.data, own.data, invocation->options.key ? "--key" : "label");
     json_object_set(invocation->request, "cwd", there);
 }
 
@@ -160,14 +160,14 @@ void resumption_recall(struct resumption *resumption, struct client *client, con
     json_t *here = json_get(invocation->request, "cwd");
     AUTO_JSON json_t *reply =
         client_ask(client, "recall", "{sssOsO*ss*}", "label", label, "id_columns", id_columns,
-                   "directory", here, "key", flag_text(invocation, "key"));
+                   "directory", here, "key", invocation->options.key);
     json_t *there = json_get(reply, "directory");
 
     if (here && there && !json_equal(here, there)) {
         adopt_directory(invocation, label, here, there);
         json_decref(reply);
         reply = client_ask(client, "recall", "{sssOss*}", "label", label, "id_columns", id_columns,
-                           "key", flag_text(invocation, "key"));
+                           "key", invocation->options.key);
     }
     json_decref(id_columns);
     resumption->id_columns = json_incref(json_get(reply, "id_columns"));
@@ -177,7 +177,8 @@ void resumption_recall(struct resumption *resumption, struct client *client, con
 static void check_awaited(const struct invocation *invocation, const json_t *label)
 {
     const json_t *labels = json_get(invocation->request, "labels");
-    bool is_own = json_equal(label, json_get(invocation->own, "resume"));
+    bool is_own = invocation->options.resume && json_is_string(label) &&
+                  strcmp(json_string_value(label), invocation->options.resume) == 0;
 
     for (size_t i = 0; i < json_array_size(labels); i++)
         is_own |= json_equal(label, json_array_get(labels, i));
@@ -194,7 +195,7 @@ void resumption_look(struct resumption *resumption, struct client *client, bool 
     double finished_at = client_resolve_labels(client, request);
 
     for (const char *const *field = (const char *const[]){"after", "after_any", NULL};
-         *field && wants(resumption->invocation, "resume"); field++)
+         *field && resumption->invocation->options.resume; field++)
         for (size_t i = 0; i < json_array_size(json_get(request, *field)); i++)
             check_awaited(resumption->invocation,
                           json_get(json_array_get(json_get(request, *field), i), "label"));

@@ -135,7 +135,7 @@ static void on_signal(evutil_socket_t number, short what UNUSED, void *data)
     else if (daemon->stopping)
         stop(daemon, STOP_LEAVE);
     else
-        stop(daemon, dispatch_config(daemon->jobs->dispatch)->daemon.on_stop);
+        stop(daemon, dispatch_config(jobs_dispatch(daemon->jobs))->daemon.on_stop);
 }
 
 static int watch_signals(struct daemon *daemon)

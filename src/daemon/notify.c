@@ -18,7 +18,7 @@ static char *describe(const struct jobs *jobs)
     struct buffer text = {0};
 
     for (const struct pool_state *pool = NULL;
-         text.size < KIB && (pool = dispatch_next_pool(jobs->dispatch, pool));) {
+         text.size < KIB && (pool = dispatch_next_pool(jobs_dispatch(jobs), pool));) {
         struct pool_counts counts = pool_counts(pool->queue.sched.workers);
         buffer_printf(&text, "%s%s: %u workers, %u busy, %u idle, %zu queued%s%s",
                       text.size ? "; " : "", pool->settings->name, counts.workers, counts.busy,

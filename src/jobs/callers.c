@@ -1,5 +1,7 @@
 #include "jobs/callers.h"
 
+#include "jobs/life.h"
+
 void caller_arrive(struct jobs *jobs, struct watcher *watcher)
 {
     struct job *job = watcher->job;

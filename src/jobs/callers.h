@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "jobs/life.h"
+#include "jobs/jobs.h"
 
 /* The watcher is the owner's, and is now ready. It is notified when the job starts. */
 void caller_arrive(struct jobs *jobs, struct watcher *watcher);

@@ -7,6 +7,7 @@
 #include "jobs/admission/check.h"
 #include "jobs/graph/gates.h"
 #include "jobs/jobs.h"
+#include "jobs/life.h"
 
 /* Call before the change, so that the record which tells of it says who made it. */
 static void trace(struct jobs *jobs, const struct job *job, const struct caller *caller,
@@ -170,6 +171,19 @@ bool jobs_type(struct jobs *jobs, int64_t id, const struct buffer *keys, struct 
                   id);
 }
 
+static void fail_if_circular(struct jobs *jobs, struct job *job, int64_t within)
+{
+    AUTO_IDS struct ids waiters = {0};
+
+    if (job->phase == PHASE_WAITING && job->task.shape->parent == within)
+        jobs_list_waiters(jobs, within, &waiters);
+    if (ids_have(&waiters, job->task.id))
+        job_end(jobs, job, JOB_FAILED,
+                xasprintf("it can never start: it is to come after job %" PRId64
+                          ", which waits for it",
+                          within));
+}
+
 /* Whoever waits for a job waits for the jobs that it depends on, too. */
 bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher)
 {
@@ -180,6 +194,8 @@ bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher)
         worker_set_max_output(job_worker(watcher->job),
                               dispatch_config(jobs->dispatch)->daemon.max_total_output);
     watcher->job->is_followed |= watcher->follows;
+    if (watcher->within && watcher->follows)
+        fail_if_circular(jobs, watcher->job, watcher->within);
     if (watcher->within) {
         ids_add(&awaited, id);
         dispatch_wake(jobs->dispatch);

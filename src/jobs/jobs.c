@@ -1,5 +1,6 @@
 /* Making the five modules and joining them, the tick, and the stop. */
 #include "jobs/jobs.h"
+#include "jobs/life.h"
 
 #include "jobs/callers.h"
 #include "jobs/nesting.h"
@@ -90,6 +91,45 @@ void jobs_configure(struct jobs *jobs, struct config *config)
     store_set_sync(jobs->store, config->daemon.sync == SYNC_FULL);
     dispatch_configure(jobs->dispatch, config);
     deferred_soon(jobs->check_batches);
+}
+
+void jobs_observe(struct jobs *jobs, struct observer observer)
+{
+    jobs->observer = observer;
+}
+
+struct admission *jobs_admission(const struct jobs *jobs)
+{
+    return jobs->admission;
+}
+
+struct dispatch *jobs_dispatch(const struct jobs *jobs)
+{
+    return jobs->dispatch;
+}
+
+struct retention *jobs_retention(const struct jobs *jobs)
+{
+    return jobs->retention;
+}
+
+struct job *jobs_find(const struct jobs *jobs, int64_t id)
+{
+    return registry_find_open(jobs->registry, id);
+}
+
+void jobs_measure(const struct jobs *jobs, struct ledger_query *query)
+{
+    const struct sched_worker *worker;
+
+    TAILQ_FOREACH(worker, &jobs->sched.workers, link) {
+        const struct job *job = job_of_task(worker->task);
+        if (!job || !phase_is_running(job->phase))
+            continue;
+        struct ledger_measure *measure = APPEND(query->measures, query->measure_count);
+        *measure = (struct ledger_measure){.id = job->task.id, .attempt = job->attempt};
+        worker_measure(job_worker(job), &measure->cpu_time, &measure->memory);
+    }
 }
 
 /* Nothing expires until the store says which jobs are spared. */

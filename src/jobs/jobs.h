@@ -6,12 +6,27 @@
 #pragma once
 
 #include "jobs/admission/admission.h"
+#include "jobs/dispatch/pools.h"
+#include "jobs/observer.h"
+#include "jobs/retention/retention.h"
+#include "store/ledger.h"
 
 /* Takes over the store's unfinished jobs and their runners, and starts work. */
 int jobs_start(const struct worker_context *context, struct config *config,
                struct progress_hook progress, struct jobs **result, char **why);
 void jobs_configure(struct jobs *jobs, struct config *config);
 void jobs_tick(struct jobs *jobs);
+void jobs_observe(struct jobs *jobs, struct observer observer);
+
+struct admission *jobs_admission(const struct jobs *jobs);
+struct dispatch *jobs_dispatch(const struct jobs *jobs);
+struct retention *jobs_retention(const struct jobs *jobs);
+/* NULL unless it is unfinished. */
+struct job *jobs_find(const struct jobs *jobs, int64_t id);
+/* Adds the job, and those that cannot end before it has, since they depend on it or wait for it. */
+void jobs_list_waiters(const struct jobs *jobs, int64_t id, struct ids *waiters);
+/* Adds what each running job has used so far. */
+void jobs_measure(const struct jobs *jobs, struct ledger_query *query);
 /* Starts nothing more. It may be called again with a quicker way. */
 void jobs_stop(struct jobs *jobs, enum on_stop how);
 

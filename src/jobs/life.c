@@ -127,16 +127,16 @@ struct hook_plan job_plan_hooks(struct jobs *jobs, const struct job *job, enum j
     const char *of_pool[HOOK_KINDS] = {settings->on_finish, settings->on_failure};
     const bool own[HOOK_KINDS] = {job_has(job, ON_FINISH), job_has(job, ON_FAILURE)};
     struct hook_plan plan = {0};
-    int64_t before = jobs->last_id;
+    int count = 0;
 
     for (enum hook_kind kind = 0; kind < HOOK_KINDS && !job_has(job, SUBJECT); kind++) {
         if (kind == HOOK_ON_FAILURE && !job_state_is_failure(state))
             break;
         plan.own[kind] = own[kind];
         plan.of_pool[kind] = of_pool[kind] ? xstrdup(of_pool[kind]) : NULL;
-        jobs->last_id += own[kind] + (of_pool[kind] != NULL);
+        count += own[kind] + (of_pool[kind] != NULL);
     }
-    plan.first_id = jobs->last_id > before ? before + 1 : 0;
+    plan.first_id = count > 0 ? registry_take_ids(jobs->registry, count) : 0;
     return plan;
 }
 

@@ -5,17 +5,11 @@
  */
 #pragma once
 
+#include "jobs/observer.h"
+
 #include "jobs/dispatch/pools.h"
 #include "jobs/graph/graph.h"
 #include "jobs/retention/retention.h"
-
-struct observer {
-    void *data;
-    bool (*wants_records)(void *data);
-    void (*job_changed)(void *data, uid_t owner, const char *record);
-    void (*pool_resized)(void *data, const char *pool, enum resize_reason reason, unsigned from,
-                         unsigned to);
-};
 
 /* The five modules, and what they have in common. */
 struct jobs {
@@ -31,7 +25,6 @@ struct jobs {
     struct deferred *check_batches; /* a label may have no unfinished job left */
     struct ids absent;              /* foreground jobs whose callers may have gone */
     double absent_until;            /* when those are looked for, on CLOCK_MONOTONIC */
-    int64_t last_id;
     bool recovered, stopping, leaving, has_left_jobs;
 };
 

@@ -1,7 +1,8 @@
 #include "jobs/nesting.h"
 
 #include "jobs/graph/graph.h"
-#include "jobs/retention/retention.h"
+#include "jobs/jobs.h"
+#include "jobs/life.h"
 
 /* So many of the jobs that depend on a job are looked at. */
 #define DEPENDENTS_MAX 1000
@@ -43,6 +44,22 @@ static enum parent_wait parent_wait(struct task *task)
         graph_children(job, &ids, DEPENDENTS_MAX);
     }
     return ids.count == DEPENDENTS_MAX ? MAX(wait, WAITS_MAYBE) : wait;
+}
+
+void jobs_list_waiters(const struct jobs *jobs, int64_t id, struct ids *waiters)
+{
+    const struct watcher *watcher;
+
+    ids_add(waiters, id);
+    for (size_t i = 0; i < waiters->count; i++) {
+        const struct job *job = registry_find_open(jobs->registry, waiters->items[i]);
+        if (!job)
+            continue;
+        graph_children(job, waiters, DEPENDENTS_MAX);
+        LIST_FOREACH(watcher, &job->watchers, link)
+            if (watcher->within && !watcher->has_deadline && !ids_have(waiters, watcher->within))
+                ids_add(waiters, watcher->within);
+    }
 }
 
 void nesting_attach(struct sched *sched, struct registry *registry)

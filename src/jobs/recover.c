@@ -1,4 +1,5 @@
 #include "jobs/recover.h"
+#include "jobs/life.h"
 
 #include "jobs/jobs.h"
 
@@ -48,7 +49,8 @@ static int read_store(struct recovery *recovery, char **why)
     AUTO_ROWS struct rows rows = {0};
     AUTO_FREE char *cause = NULL;
 
-    recovery->last_id = jobs->last_id = search_last_id(db);
+    recovery->last_id = search_last_id(db);
+    registry_set_last_id(jobs->registry, recovery->last_id);
     recovery->journals_complete = search_same_boot(db, recovery->boot.text);
     dispatch_load(jobs->dispatch, db);
     admission_load(jobs->admission, db);

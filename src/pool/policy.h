@@ -54,7 +54,7 @@ struct policy {
     double keep_alive;
 };
 
-struct load {
+struct pool_load {
     unsigned total;
     unsigned idle;
     size_t queued;
@@ -75,15 +75,15 @@ struct decision {
 };
 
 /* What becomes of a job that arrives. */
-struct decision policy_arrival(const struct policy *policy, struct load load);
+struct decision policy_arrival(const struct policy *policy, struct pool_load load);
 /* What becomes of a job that is queued already. `queued` counts the others. */
-struct decision policy_backlog(const struct policy *policy, struct load load);
+struct decision policy_backlog(const struct policy *policy, struct pool_load load);
 /* How many more jobs could have a worker now, without the queue's bound forcing growth. It is
  * negative while a lowered `max` or target waits for busy workers. */
-int policy_room(const struct policy *policy, struct load load);
+int policy_room(const struct policy *policy, struct pool_load load);
 /* How many workers to start although no job asks for them. */
-unsigned policy_shortfall(const struct policy *policy, struct load load);
+unsigned policy_shortfall(const struct policy *policy, struct pool_load load);
 /* How many workers a trim retires. */
-unsigned policy_trim(const struct policy *policy, struct load load);
+unsigned policy_trim(const struct policy *policy, struct pool_load load);
 /* Whether keep-alive retires a worker that has been idle so long. */
-bool policy_expires(const struct policy *policy, struct load load, double idle_for);
+bool policy_expires(const struct policy *policy, struct pool_load load, double idle_for);

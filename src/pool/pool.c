@@ -17,10 +17,10 @@ struct pool {
     double next_trim;
 };
 
-static struct load load_of(const struct pool *pool, size_t queued)
+static struct pool_load load_of(const struct pool *pool, size_t queued)
 {
-    return (struct load){pool->total - pool->borrowed, pool->idle_count, queued, pool->starved,
-                         MAX(pool->target, MAX(pool->policy.min, 1))};
+    return (struct pool_load){pool->total - pool->borrowed, pool->idle_count, queued, pool->starved,
+                              MAX(pool->target, MAX(pool->policy.min, 1))};
 }
 
 static void announce(struct pool *pool, enum resize_reason reason, unsigned before)
@@ -108,7 +108,7 @@ void pool_set_target(struct pool *pool, unsigned target, bool retire_rest)
 
 struct pool_counts pool_counts(const struct pool *pool)
 {
-    struct load load = load_of(pool, 0);
+    struct pool_load load = load_of(pool, 0);
     return (struct pool_counts){pool->total, pool->busy_count, pool->idle_count,
                                 policy_room(&pool->policy, load),
                                 policy_shortfall(&pool->policy, load)};

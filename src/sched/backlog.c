@@ -3,8 +3,8 @@
 #include "base/tree.h"
 #include "sched/caps.h"
 
-/* A task that has waited so long is overdue. */
-#define PATIENCE 86400.0
+/* A task is overdue once it has waited so long with none of its like running. */
+#define PATIENCE (2 * 86400.0)
 /* After a task's end, so many of its user's classes have their estimates renewed, in rotation. */
 #define CLASSES_PER_REVIEW 16
 
@@ -138,10 +138,11 @@ void class_renew_estimates(struct task_class *class)
              class->timeout);
     for (size_t i = 0; estimate && class->auto_memory && i < class->request.count; i++)
         if (class->request.demands[i].resource == budget->memory)
-            class->request.demands[i].amount = (int64_t)fmax(
-                fmin(fmax(estimate_memory(estimate, budget), class->first->memory_floor),
-                     (double)caps_most_memory(class->shape, class->line->pool)),
-                1);
+            class->request.demands[i].amount =
+                (int64_t)fmax(fmin(fmax(estimate_memory(estimate, budget, class->shape->runs_once),
+                                        class->first->memory_floor),
+                                   (double)caps_most_memory(class->shape, class->line->pool)),
+                              1);
     node_touch(&class->node);
 }
 
@@ -210,7 +211,9 @@ void class_forget_passes(struct task_class *class)
     if (class->promise.made && class->promise.passed >= PASSES_MAX)
         LIST_INSERT_HEAD(&class->line->pool->sched->promised, class, promise.link);
     class->promise.passed = 0;
-    class->overdue_at = class->first ? TAILQ_FIRST(&class->by_age)->queued_at + PATIENCE : INFINITY;
+    class->overdue_at =
+        class->first ? fmax(TAILQ_FIRST(&class->by_age)->queued_at, class->served_until) + PATIENCE
+                     : INFINITY;
     node_touch(&class->node);
 }
 
@@ -233,6 +236,27 @@ static void set_first(struct task_class *class, struct task *first)
         class_forget_passes(class);
 }
 
+/* A task that comes back, as after an edit or a preemption, keeps its age. Most such are among the
+ * oldest. */
+static void insert_by_age(struct task_class *class, struct task *task)
+{
+    struct task *older = TAILQ_LAST(&class->by_age, task_ages),
+                *newer = TAILQ_FIRST(&class->by_age);
+
+    for (; older && older->queued_at > task->queued_at;
+         older = TAILQ_PREV(older, task_ages, by_age)) {
+        if (newer->queued_at > task->queued_at) {
+            TAILQ_INSERT_BEFORE(newer, task, by_age);
+            return;
+        }
+        newer = TAILQ_NEXT(newer, by_age);
+    }
+    if (older)
+        TAILQ_INSERT_AFTER(&class->by_age, older, task, by_age);
+    else
+        TAILQ_INSERT_HEAD(&class->by_age, task, by_age);
+}
+
 void backlog_add(struct task *task)
 {
     struct task_class *class;
@@ -252,11 +276,7 @@ void backlog_add(struct task *task)
     }
     task->class = class;
     TREE_INSERT(task_tree, &class->by_rank, class->last, task, by_rank, task_compare);
-    /* A task that comes back, as after an edit, keeps its age. */
-    if (class->count > 0 && task->queued_at < TAILQ_FIRST(&class->by_age)->queued_at)
-        TAILQ_INSERT_HEAD(&class->by_age, task, by_age);
-    else
-        TAILQ_INSERT_TAIL(&class->by_age, task, by_age);
+    insert_by_age(class, task);
     class->count++;
     class->provisional += task->provisional;
     task->pool->queued++;

@@ -101,11 +101,6 @@ void amounts_add_all(struct amounts *request, struct budget *budget, json_t *amo
         amounts_add(request, budget_resource(budget, name), json_number_value(amount));
 }
 
-static int64_t in_units(int32_t share)
-{
-    return MAX(share / (WHOLE_DEVICE / WHOLE_UNIT), 1);
-}
-
 void amounts_add_gpu_memory(struct amounts *request, const struct budget *budget, double size)
 {
     const struct devices *gpus = &budget->devices[DEVICE_GPU];
@@ -116,7 +111,7 @@ void amounts_add_gpu_memory(struct amounts *request, const struct budget *budget
         return;
     for (size_t i = 0; i < gpus->count; i++)
         if (gpus->items[i].present && gpus->items[i].memory >= (int64_t)size) {
-            int64_t share = in_units(
+            int64_t share = share_in_units(
                 device_share(&gpus->items[i], (struct device_request){0, (int64_t)size, true}));
             least = MIN(least, share);
             most = MAX(most, share);
@@ -159,156 +154,4 @@ const struct demand *amounts_excess(const struct amounts *request)
         if (request->demands[i].amount > request->demands[i].resource->total)
             return &request->demands[i];
     return NULL;
-}
-
-/* The kind of device that a demand is for, or DEVICE_KINDS. */
-static enum device_kind kind_of(const struct budget *budget, const struct demand *demand)
-{
-    return demand->resource == budget->gpus   ? DEVICE_GPU
-           : demand->resource == budget->cpus ? DEVICE_CORE
-                                              : DEVICE_KINDS;
-}
-
-static bool is_placed(const struct budget *budget, enum device_kind kind)
-{
-    return kind == DEVICE_GPU || (kind == DEVICE_CORE && budget->places_cores);
-}
-
-static struct device_request request_for(const struct amounts *request, const struct demand *demand,
-                                         enum device_kind kind)
-{
-    return kind == DEVICE_GPU ? (struct device_request){demand->amount, request->gpu_memory.size,
-                                                        request->gpu_memory.by_memory}
-                              : (struct device_request){.amount = demand->amount};
-}
-
-/* How much of each device of each kind is in use. */
-typedef const int32_t *const devices_used[DEVICE_KINDS];
-#define USED_NOW(budget)                                                                           \
-    ((devices_used){(budget)->devices[DEVICE_CORE].used, (budget)->devices[DEVICE_GPU].used})
-#define USED_THEN(room)                                                                            \
-    ((devices_used){(room)->devices_used[DEVICE_CORE], (room)->devices_used[DEVICE_GPU]})
-
-static bool has_devices(const struct budget *budget, devices_used used,
-                        const struct amounts *request, const struct demand *demand)
-{
-    enum device_kind kind = kind_of(budget, demand);
-    return !is_placed(budget, kind) ||
-           devices_fit(&budget->devices[kind], used[kind], request_for(request, demand, kind));
-}
-
-bool budget_covers(const struct budget *budget, const struct amounts *request,
-                   const struct demand *demand)
-{
-    return demand->resource->used + demand->amount <= demand->resource->total &&
-           has_devices(budget, USED_NOW(budget), request, demand);
-}
-
-bool budget_fits(const struct budget *budget, const struct amounts *request)
-{
-    FOR_EACH_DEMAND(demand, request)
-        if (!budget_covers(budget, request, demand))
-            return false;
-    return true;
-}
-
-bool budget_has_devices(const struct budget *budget, const struct amounts *request)
-{
-    FOR_EACH_DEMAND(demand, request)
-        if (!has_devices(budget, (devices_used){NULL, NULL}, request, demand))
-            return false;
-    return true;
-}
-
-bool budget_has_free_devices(const struct budget *budget, const struct amounts *request)
-{
-    FOR_EACH_DEMAND(demand, request)
-        if (!has_devices(budget, USED_NOW(budget), request, demand))
-            return false;
-    return true;
-}
-
-/* A request that has no room, as one for an idle handler's pool may, gets no device. */
-static void place(const struct budget *budget, devices_used used, struct amounts *request)
-{
-    for (struct demand *demand = request->demands; demand < request->demands + request->count;
-         demand++) {
-        enum device_kind kind = kind_of(budget, demand);
-        if (kind == DEVICE_KINDS)
-            continue;
-        request->placements[kind] = (struct placement){0};
-        if (!is_placed(budget, kind) || !has_devices(budget, used, request, demand))
-            continue;
-        devices_place(&budget->devices[kind], used[kind], request_for(request, demand, kind),
-                      &request->placements[kind]);
-        if (kind == DEVICE_GPU && request->gpu_memory.most_share > 0)
-            demand->amount = in_units(request->placements[kind].share);
-    }
-}
-
-void budget_place(const struct budget *budget, struct amounts *request)
-{
-    place(budget, USED_NOW(budget), request);
-}
-
-void budget_charge(struct budget *budget, const struct amounts *granted, int sign)
-{
-    FOR_EACH_DEMAND(demand, granted) {
-        enum device_kind kind = kind_of(budget, demand);
-        demand->resource->used += sign * demand->amount;
-        if (kind != DEVICE_KINDS)
-            placement_charge(&granted->placements[kind], &budget->devices[kind],
-                             budget->devices[kind].used, sign);
-    }
-}
-
-void room_init(struct room *room, const struct budget *budget, const struct amounts *request)
-{
-    room->budget = budget;
-    room->request = request;
-    for (size_t i = 0; i < request->count; i++)
-        room->free[i] = request->demands[i].resource->total - request->demands[i].resource->used;
-    for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++)
-        memcpy(room->devices_used[kind], budget->devices[kind].used,
-               budget->devices[kind].count * sizeof(int32_t));
-}
-
-void room_charge(struct room *room, const struct amounts *granted, int sign)
-{
-    for (size_t i = 0; i < room->request->count; i++) {
-        int64_t amount = amount_of(granted, room->request->demands[i].resource);
-        enum device_kind kind = kind_of(room->budget, &room->request->demands[i]);
-        room->free[i] -= sign * amount;
-        if (amount > 0 && kind != DEVICE_KINDS)
-            placement_charge(&granted->placements[kind], &room->budget->devices[kind],
-                             room->devices_used[kind], sign);
-    }
-}
-
-static bool room_covers(const struct room *room, size_t demand)
-{
-    const struct demand *wanted = &room->request->demands[demand];
-    return wanted->amount <= room->free[demand] &&
-           has_devices(room->budget, USED_THEN(room), room->request, wanted);
-}
-
-bool room_lacks(const struct room *room, const struct amounts *granted)
-{
-    for (size_t i = 0; i < room->request->count; i++)
-        if (amount_of(granted, room->request->demands[i].resource) > 0 && !room_covers(room, i))
-            return true;
-    return false;
-}
-
-bool room_fits(const struct room *room)
-{
-    for (size_t i = 0; i < room->request->count; i++)
-        if (!room_covers(room, i))
-            return false;
-    return true;
-}
-
-void room_place(const struct room *room, struct amounts *request)
-{
-    place(room->budget, USED_THEN(room), request);
 }

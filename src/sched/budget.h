@@ -1,4 +1,4 @@
-/* How much there is of each resource, how much is in use, and whether a request fits. Pure. */
+/* How much there is of each resource, and requests for some of that. Pure. */
 #pragma once
 
 #include <bsd/sys/queue.h>
@@ -21,7 +21,6 @@ struct resource {
     char *name;
     int64_t scale; /* so many of its units make one, as people count it */
     int64_t total;
-    int64_t used;
     int64_t kept; /* of that, what the handlers within their pools' `min` never give back */
 };
 
@@ -79,33 +78,3 @@ int64_t amount_of(const struct amounts *request, const struct resource *resource
 double amounts_share(const struct amounts *request);
 /* The first demand that is above its resource's total, or NULL. */
 const struct demand *amounts_excess(const struct amounts *request);
-
-/* Whether there is enough now for that demand of the request; for all; and if nothing were in use.
- */
-bool budget_covers(const struct budget *budget, const struct amounts *request,
-                   const struct demand *demand);
-bool budget_fits(const struct budget *budget, const struct amounts *request);
-bool budget_has_devices(const struct budget *budget, const struct amounts *request);
-/* As budget_fits(), but for the devices alone. */
-bool budget_has_free_devices(const struct budget *budget, const struct amounts *request);
-/* Gives a request that fits its devices. */
-void budget_place(const struct budget *budget, struct amounts *request);
-/* `sign` is 1 to take, and -1 to give back. */
-void budget_charge(struct budget *budget, const struct amounts *granted, int sign);
-
-/* What will be free, of what one request needs, once some jobs have ended and others have started.
- */
-struct room {
-    const struct budget *budget;
-    const struct amounts *request;
-    int64_t free[DEMANDS_MAX];
-    int32_t devices_used[DEVICE_KINDS][DEVICES_MAX];
-};
-
-void room_init(struct room *room, const struct budget *budget, const struct amounts *request);
-void room_charge(struct room *room, const struct amounts *granted, int sign);
-/* Whether the granted request holds something of which the room has too little. */
-bool room_lacks(const struct room *room, const struct amounts *granted);
-bool room_fits(const struct room *room);
-/* As budget_place(), for a copy of its request. */
-void room_place(const struct room *room, struct amounts *request);

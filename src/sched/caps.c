@@ -52,7 +52,7 @@ bool line_could_have(const struct line *line, const struct amounts *request)
         if (demand->amount >
             demand->resource->total - (line->pool->rules.has_handler ? 0 : demand->resource->kept))
             return false;
-    return budget_has_devices(&line->pool->sched->budget, request);
+    return budget_has_devices(&line->pool->sched->budget, NULL, request);
 }
 
 bool class_is_in_prospect(const struct task_class *class)

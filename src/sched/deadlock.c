@@ -1,5 +1,26 @@
 #include "sched/deadlock.h"
 
+/* There may be GPUs enough in all, but too small, or split among shares. */
+static bool lacks_cards(const struct sched *sched, const struct loan *loan)
+{
+    const struct devices *gpus = &sched->budget.devices[DEVICE_GPU];
+    const struct amounts *request = &loan->task->class->request;
+    AUTO_LOAD struct load stuck = {.budget = &sched->budget};
+    const struct sched_worker *worker;
+
+    for (size_t i = 0; i < gpus->count; i++)
+        if (gpus->items[i].taken)
+            return false;
+    TAILQ_FOREACH(worker, &sched->workers, link)
+        if (worker->is_stuck && !worker_is_preemptible(worker))
+            load_charge(&stuck, &worker->holding, 1);
+    for (size_t i = 0; i < loan->count; i++)
+        if (loan->lenders[i]->is_stuck && !worker_is_preemptible(loan->lenders[i]))
+            load_charge(&stuck, &loan->lenders[i]->holding, -1);
+    return budget_has_devices(&sched->budget, NULL, request) &&
+           !budget_has_devices(&sched->budget, &stuck, request);
+}
+
 /* What the class would lack if only the stuck tasks were left; its `amount` is 0 if nothing. */
 static struct want find_lack(const struct sched *sched, const struct task_class *class)
 {
@@ -9,8 +30,7 @@ static struct want find_lack(const struct sched *sched, const struct task_class 
     AUTO_BUFFER struct buffer wants = {0};
 
     class_list_wants(class, false, &wants);
-    FOR_EACH_WANT(want, &wants)
-    {
+    FOR_EACH_WANT(want, &wants) {
         int64_t kept = want->resource ? want->resource->kept : 0;
         want->used = kept;
         TAILQ_FOREACH(worker, &sched->workers, link)
@@ -18,7 +38,10 @@ static struct want find_lack(const struct sched *sched, const struct task_class 
                 !(kept && worker->lasting) &&
                 !(can_preempt && !want->limit && worker_is_preemptible(worker)))
                 want->used += want_held_by(want, worker);
-        if (want->used > kept && want->amount <= want->total - kept && !want_is_met(want, &loan))
+        /* A budget that is too small may only have yet to find its GPUs. */
+        if (!(want->resource && want->amount > want->total) && want->total > 0 &&
+            (!want_is_met(want, &loan) ||
+             (want->resource == sched->budget.gpus && lacks_cards(sched, &loan))))
             return *want;
     }
     return (struct want){0};

@@ -20,7 +20,6 @@ struct device {
 struct devices {
     struct device *items;
     size_t count;
-    int32_t used[DEVICES_MAX];
 };
 
 struct device_request {
@@ -56,4 +55,9 @@ void placement_charge(const struct placement *placement, const struct devices *d
 static inline bool placement_has(const struct placement *placement, size_t device)
 {
     return placement->chosen[device / 64] >> device % 64 & 1;
+}
+
+static inline int64_t share_in_units(int32_t share)
+{
+    return share < WHOLE_DEVICE / WHOLE_UNIT ? 1 : share / (WHOLE_DEVICE / WHOLE_UNIT);
 }

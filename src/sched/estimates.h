@@ -40,7 +40,8 @@ void estimate_learn(struct estimates *estimates, struct estimate *estimate, stru
 /* Going by like jobs, or else by the user's; or INFINITY. */
 double estimate_run_time(const struct estimate *estimate, const struct user_usage *user);
 /* What `--memory auto` asks for, before any floor. */
-double estimate_memory(const struct estimate *estimate, const struct budget *budget);
+double estimate_memory(const struct estimate *estimate, const struct budget *budget,
+                       bool runs_once);
 
 /* Brings it up to now, for a user whose jobs have held so many shares meanwhile. */
 void usage_advance(struct user_usage *user, double shares, double now);

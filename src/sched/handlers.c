@@ -1,4 +1,5 @@
 #include "sched/handlers.h"
+#include "sched/lending.h"
 
 static bool is_spare_handler(const struct sched_worker *worker)
 {
@@ -6,44 +7,69 @@ static bool is_spare_handler(const struct sched_worker *worker)
            pool_counts(worker->pool->workers).workers > worker->pool->rules.policy.min;
 }
 
-void handlers_retire_for(const struct task_class *class)
+void handlers_retire_for(const struct task_class *class, const struct load *now)
 {
-    struct sched *sched = class->line->pool->sched;
+    const struct sched *sched = class->line->pool->sched;
     struct sched_worker *worker;
-    struct room room;
 
-    room_init(&room, &sched->budget, &class->request);
+    if (sched->handlers == 0)
+        return;
+
+    AUTO_LOAD struct load load;
+    load_copy(&load, now);
     TAILQ_FOREACH(worker, &sched->workers, link)
         if (worker->entry.retired)
-            room_charge(&room, &worker->holding, -1);
+            load_charge(&load, &worker->holding, -1);
     TAILQ_FOREACH(worker, &sched->workers, link)
         if (is_spare_handler(worker) && worker->pool != class->line->pool &&
-            room_lacks(&room, &worker->holding)) {
-            room_charge(&room, &worker->holding, -1);
+            load_lacks(&load, &class->request, &worker->holding)) {
+            load_charge(&load, &worker->holding, -1);
             pool_retire(worker->pool->workers, &worker->entry, RESIZE_RESOURCES);
         }
 }
 
-static bool charge_spare_handlers(struct sched *sched, int sign)
+/* The class that could start if the spare handlers had gone, or NULL. */
+static struct task_class *choose_without_spares(struct plan *plan)
 {
+    const struct load *load = plan->view.load;
     const struct sched_worker *worker;
+    AUTO_LOAD struct load without;
     bool any = false;
 
-    TAILQ_FOREACH(worker, &sched->workers, link)
+    load_copy(&without, load);
+    TAILQ_FOREACH(worker, &plan->sched->workers, link)
         if (is_spare_handler(worker)) {
-            budget_charge(&sched->budget, &worker->holding, sign);
+            load_charge(&without, &worker->holding, -1);
             any = true;
         }
-    return any;
+    plan->view.load = &without;
+
+    struct task_class *class = any ? plan_choose(plan) : NULL;
+    plan->view.load = load;
+    return class;
 }
 
 void handlers_retire_wanted(struct plan *plan)
 {
-    struct task_class *class = charge_spare_handlers(plan->sched, -1) ? plan_choose(plan) : NULL;
+    struct task_class *class = plan->sched->handlers > 0 ? choose_without_spares(plan) : NULL;
 
-    charge_spare_handlers(plan->sched, 1);
     for (size_t i = 0; i < plan->promise_count; i++)
-        handlers_retire_for(plan->promises[i].class);
+        handlers_retire_for(plan->promises[i].class, plan->view.load);
     if (class)
-        handlers_retire_for(class);
+        handlers_retire_for(class, plan->view.load);
+}
+
+void handlers_retire_for_loans(const struct sched *sched)
+{
+    const struct task_class *class;
+
+    LIST_FOREACH(class, &sched->offspring, of_offspring) {
+        struct loan loan = loan_for(class->first, true);
+        if (loan.count == 0 || class->line->pool->paused || !class_find_awaited(class, WAITS_MAYBE))
+            continue;
+
+        AUTO_LOAD struct load load;
+        loan_load(&loan, &load);
+        handlers_retire_for(class, &load);
+    }
 }

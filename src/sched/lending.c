@@ -1,7 +1,6 @@
 #include "sched/lending.h"
 
 #include "sched/caps.h"
-#include "sched/preemption.h"
 
 bool worker_waits(const struct sched_worker *worker)
 {
@@ -27,8 +26,8 @@ struct task *class_find_awaited(const struct task_class *class, enum parent_wait
     if (hooks->parent_wait(class->first) >= least)
         return class->first;
     TAILQ_FOREACH_REVERSE(task, &class->by_age, task_ages, by_age)
-    if (hooks->parent_wait(task) >= least)
-        return task;
+        if (hooks->parent_wait(task) >= least)
+            return task;
     return NULL;
 }
 
@@ -77,11 +76,11 @@ void class_list_wants(const struct task_class *class, bool has_worker, struct bu
                                   .total = pool->rules.policy.max,
                                   .is_lent = true});
     FOR_EACH_DEMAND(demand, &class->request)
-        add_want(wants,
-                 (struct want){demand->resource, .amount = has_handlers ? 0 : demand->amount,
-                               .used = demand->resource->used, .total = demand->resource->total,
-                               .is_lent = demand->resource == budget->cpus ||
-                                          demand->resource == budget->gpus});
+        add_want(wants, (struct want){demand->resource, .amount = has_handlers ? 0 : demand->amount,
+                                      .used = load_of(&pool->sched->load, demand->resource),
+                                      .total = demand->resource->total,
+                                      .is_lent = demand->resource == budget->cpus ||
+                                                 demand->resource == budget->gpus});
     for (enum cap cap = 0; cap < CAP_COUNT && user->is_capped && caps_apply(shape, pool); cap++)
         add_want(wants, (struct want){.user = user,
                                       .cap = cap,
@@ -131,64 +130,80 @@ bool want_is_met(const struct want *want, const struct loan *loan)
     return is_covered(want, loan) || want->amount <= want->total - MAX(used, 0);
 }
 
-void loan_charge(const struct loan *loan, int sign)
+void loan_load(const struct loan *loan, struct load *load)
 {
-    struct budget *budget = &loan->task->pool->sched->budget;
-
+    load_copy(load, &loan->task->pool->sched->load);
     for (size_t i = 0; i < loan->count; i++)
-        budget_charge(budget, &loan->lenders[i]->holding, sign);
+        load_charge(load, &loan->lenders[i]->holding, -1);
 }
 
 /* What a task takes beyond its loan must not be promised to another. */
-static bool may_exceed(struct plan *plan, const struct task_class *class)
+static bool may_exceed(const struct task_class *class, struct instant now)
 {
-    AUTO_PLAN struct plan others;
+    const struct sched *sched = class->line->pool->sched;
+    AUTO_PLAN struct plan plan;
 
-    plan_init(&others, plan->sched, NULL, plan->now);
-    preemptible_charge(plan->sched, -1);
-    plan_promise(&others);
+    plan_init(&plan, sched, NULL, view_firm(sched, now));
+    plan_promise(&plan);
 
-    const struct promise *objection = plan_objection(&others, class);
-    preemptible_charge(plan->sched, 1);
+    const struct promise *objection = plan_objection(&plan, class);
     return !objection || objection->class == class;
 }
 
-static bool is_enough(struct plan *plan, const struct loan *loan, const struct buffer *wants)
+static bool is_enough(const struct loan *loan, const struct buffer *wants, struct instant now)
 {
     const struct task_class *class = loan->task->class;
     bool exceeds = false;
 
-    FOR_EACH_WANT(want, wants)
-    {
+    FOR_EACH_WANT(want, wants) {
         if (!want_is_met(want, loan))
             return false;
         exceeds |= want->resource && !is_covered(want, loan);
     }
-    loan_charge(loan, -1);
-    bool has_devices = budget_has_free_devices(&plan->sched->budget, &class->request);
-    loan_charge(loan, 1);
-    return has_devices && (!exceeds || may_exceed(plan, class));
+    AUTO_LOAD struct load load;
+    loan_load(loan, &load);
+    return budget_has_devices(load.budget, &load, &class->request) &&
+           (!exceeds || may_exceed(class, now));
 }
 
-struct loan loan_find(struct plan *plan)
+/* Whatever its policy says, a pool grows within `max` when all of its tasks wait. */
+static bool has_worker_for(const struct view *view, const struct task_class *class)
 {
+    const struct sched_pool *pool = class->line->pool;
+    const struct sched_worker *worker;
+    unsigned waiters = 0;
+
+    if (plan_worker(view, class, false).action != ACTION_QUEUE)
+        return true;
+    TAILQ_FOREACH(worker, &pool->sched->workers, link)
+        if (worker->pool == pool && worker->task) {
+            if (!worker_waits(worker))
+                return false;
+            waiters += !worker->is_borrowed;
+        }
+    return waiters < pool->rules.policy.max;
+}
+
+struct loan loan_find(const struct sched *sched, struct instant now)
+{
+    const struct view view = view_whole(sched, now);
     struct loan best = {0};
     struct task_class *class;
 
-    LIST_FOREACH(class, &plan->sched->offspring, of_offspring) {
+    LIST_FOREACH(class, &sched->offspring, of_offspring) {
         const struct sched_pool *pool = class->line->pool;
         struct loan loan = loan_for(class->first, true);
         AUTO_BUFFER struct buffer wants = {0};
 
-        if (loan.count == 0 || pool->paused || plan->now.steady < pool->next_start ||
-            !drain_permits(class->line, plan->now.wall, class->timeout) ||
-            (class->shape->preemptible && preemption_is_underway(plan->sched)) ||
+        if (loan.count == 0 || pool->paused || now.steady < pool->next_start ||
+            !drain_permits(class->line, now.wall, class->timeout) ||
+            (class->shape->preemptible && preemption_is_underway(sched)) ||
             (best.task && task_compare(best.task, class->first) < 0))
             continue;
-        class_list_wants(class, plan_worker(plan, class, false).action != ACTION_QUEUE, &wants);
+        class_list_wants(class, has_worker_for(&view, class), &wants);
 
         size_t most = loan.count;
-        for (loan.count = 1; loan.count <= most && !is_enough(plan, &loan, &wants);)
+        for (loan.count = 1; loan.count <= most && !is_enough(&loan, &wants, now);)
             loan.count++;
         if (loan.count <= most && (loan.task = class_find_awaited(class, WAITS_MAYBE)))
             best = loan;
@@ -198,7 +213,10 @@ struct loan loan_find(struct plan *plan)
 
 static void set_borrows_worker(struct sched_worker *worker, bool borrows)
 {
-    pool_lend(worker->pool->workers, borrows - worker->is_borrowed);
+    int step = borrows - worker->is_borrowed;
+
+    pool_lend(worker->pool->workers, step);
+    worker->pool->preemptible_workers -= worker_is_preemptible(worker) ? step : 0;
     worker->is_borrowed = borrows;
 }
 
@@ -223,7 +241,8 @@ void loan_adopt(struct sched_worker *worker)
     bool overdraws = pool_counts(worker->pool->workers).room < 0;
 
     FOR_EACH_DEMAND(demand, &worker->holding)
-        overdraws |= demand->resource->used > demand->resource->total;
+        overdraws |=
+            load_of(&worker->pool->sched->load, demand->resource) > demand->resource->total;
     for (enum cap cap = 0; cap < CAP_COUNT; cap++)
         overdraws |= user->held[cap] > user->caps[cap];
     for (size_t i = 0; i < shape->limit_count; i++)

@@ -42,9 +42,9 @@ int64_t want_held_by(const struct want *want, const struct sched_worker *worker)
 bool want_is_met(const struct want *want, const struct loan *loan);
 
 /* The task that can start on a loan, with as few lenders as will do. Its `task` may be NULL. */
-struct loan loan_find(struct plan *plan);
-/* With -1, frees what the lenders have to lend, so that the task can be given it. */
-void loan_charge(const struct loan *loan, int sign);
+struct loan loan_find(const struct sched *sched, struct instant now);
+/* Makes a copy of the scheduler's load without the lenders, in which to find the task's devices. */
+void loan_load(const struct loan *loan, struct load *load);
 /* For a task that has got its worker. */
 void loan_begin(const struct loan *loan);
 /* For a worker that was running already, and may have borrowed. Call it once all such are counted.

@@ -49,23 +49,18 @@ struct outlook sched_restraints(const struct task *task, double now)
 struct outlook sched_outlook(const struct task *task, struct instant now)
 {
     const struct task_class *class = task->class;
-    struct sched *sched = task->pool->sched;
+    const struct sched *sched = task->pool->sched;
     struct outlook outlook = sched_restraints(task, now.wall);
     AUTO_PLAN struct plan plan;
 
-    plan_init(&plan, sched, NULL, now);
-    preemptible_charge(sched, -1);
+    plan_init(&plan, sched, NULL, view_firm(sched, now));
     plan_promise(&plan);
-    if (task->shape->preemptible) {
-        plan_turn_to_preemptible(&plan);
-        preemptible_charge(sched, 1);
-    }
+    if (task->shape->preemptible)
+        plan_turn_to_preemptible(&plan, view_whole(sched, now));
     const struct promise *objection = plan_objection(&plan, class);
-    outlook.fits = plan_fits(class->line, &class->request);
-    outlook.has_worker = plan_worker(&plan, class, false).action != ACTION_QUEUE;
+    outlook.fits = plan_fits(&plan.view, class->line, &class->request);
+    outlook.has_worker = plan_worker(&plan.view, class, false).action != ACTION_QUEUE;
     outlook.yields_to = objection ? objection->class->first : NULL;
-    if (!task->shape->preemptible)
-        preemptible_charge(sched, 1);
     outlook.preempting = preemption_is_underway(sched);
     for (const struct promise *promise = plan.promises;
          promise < plan.promises + plan.promise_count; promise++)
@@ -87,33 +82,28 @@ static void add_once(struct buffer *tasks, const struct task_class *class)
         buffer_add(tasks, &class->first, sizeof(struct task *));
 }
 
-void sched_list_next(struct sched *sched, struct instant now, struct buffer *tasks)
+void sched_list_next(const struct sched *sched, struct instant now, struct buffer *tasks)
 {
     const struct sched_pool *pool;
     AUTO_PLAN struct plan plan;
 
-    plan_init(&plan, sched, NULL, now);
-    preemptible_charge(sched, -1);
+    plan_init(&plan, sched, NULL, view_firm(sched, now));
     plan_promise(&plan);
     for (size_t i = 0; i < plan.contender_count; i++)
         add_once(tasks, plan.contenders[i].class);
     TAILQ_FOREACH(pool, &sched->pools, link)
         if (!pool->paused && !pool->rules.exempt)
             add_once(tasks, plan_next_at_worker(&plan, pool));
-    preemptible_charge(sched, 1);
 }
 
 /* Makes the promises as if the worker's task ran for just so long. */
-static void plan_until(struct plan *plan, struct sched_worker *worker, double timeout)
+static void plan_until(struct plan *plan, const struct sched_worker *worker, double run_time,
+                       struct instant now)
 {
-    const double real[] = {worker->run_time, worker->timeout};
-
-    worker->run_time = worker->timeout = timeout;
-    preemptible_charge(plan->sched, -1);
+    plan_init(plan, worker->pool->sched, NULL, view_firm(worker->pool->sched, now));
+    plan->view.timed = worker;
+    plan->view.run_time = run_time;
     plan_promise(plan);
-    preemptible_charge(plan->sched, 1);
-    worker->run_time = real[0];
-    worker->timeout = real[1];
 }
 
 const struct task *sched_delayed_by(const struct task *task, double timeout, struct instant now)
@@ -121,10 +111,8 @@ const struct task *sched_delayed_by(const struct task *task, double timeout, str
     AUTO_PLAN struct plan before;
     AUTO_PLAN struct plan after;
 
-    plan_init(&before, task->pool->sched, NULL, now);
-    plan_init(&after, task->pool->sched, NULL, now);
-    plan_until(&before, task->worker, task->worker->timeout);
-    plan_until(&after, task->worker, timeout);
+    plan_until(&before, task->worker, task->worker->timeout, now);
+    plan_until(&after, task->worker, timeout, now);
     for (size_t i = 0; i < before.promise_count; i++) {
         bool kept = false;
         for (size_t j = 0; j < after.promise_count; j++)

@@ -1,4 +1,5 @@
-/* Asking the scheduler why a task waits, and what a change would do. Pure. */
+/* Asking the scheduler why a task waits, and what a change would do. No question changes the
+ * schedule. Pure. */
 #pragma once
 
 #include "sched/task.h"
@@ -26,6 +27,6 @@ bool sched_is_wanted(const struct sched *sched, const struct resource *resource)
 struct outlook sched_restraints(const struct task *task, double now);
 struct outlook sched_outlook(const struct task *task, struct instant now);
 /* Adds a pointer to each task that is first in line, for resources or for a worker, in order. */
-void sched_list_next(struct sched *sched, struct instant now, struct buffer *tasks);
+void sched_list_next(const struct sched *sched, struct instant now, struct buffer *tasks);
 /* The promised task that would start later if a running one had this timeout, or NULL. */
 const struct task *sched_delayed_by(const struct task *task, double timeout, struct instant now);

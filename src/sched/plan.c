@@ -20,34 +20,30 @@ struct test {
     const struct contender *contender; /* if that is what it is about */
 };
 
-void plan_init(struct plan *plan, struct sched *sched, const struct task *arrival,
-               struct instant now)
+void plan_init(struct plan *plan, const struct sched *sched, const struct task *arrival,
+               struct view view)
 {
     plan->sched = sched;
-    plan->now = now;
+    plan->view = view;
     plan->arrival = arrival;
     plan->for_preemptible = false;
     plan->contenders = NULL;
     plan->contender_count = plan->promise_count = plan->others_promises = 0;
 }
 
-void plan_free(struct plan *plan)
-{
-    free(plan->contenders);
-}
-
 void plan_clear(struct plan *plan)
 {
-    plan->contender_count = plan->promise_count = 0;
+    while (plan->promise_count > 0)
+        load_free(&plan->promises[--plan->promise_count].load);
+    plan->contender_count = 0;
     free(TAKE(plan->contenders));
 }
 
-void plan_turn_to_preemptible(struct plan *plan)
+void plan_turn_to_preemptible(struct plan *plan, struct view view)
 {
-    if (plan->contender_count == 0)
-        plan_promise(plan);
     plan->others_promises = plan->promise_count;
     plan->for_preemptible = true;
+    plan->view = view;
     plan_clear(plan);
 }
 
@@ -65,27 +61,27 @@ int plan_free_workers(const struct sched_pool *pool)
     return pool->rules.policy.kind == POLICY_QUEUE_FIRST ? MAX((int)counts.idle, 1) : counts.room;
 }
 
-static struct decision decide(const struct plan *plan, const struct sched_pool *pool, bool arrives)
+static struct decision decide(const struct view *view, const struct sched_pool *pool, bool arrives)
 {
-    if (pool->paused || plan->now.steady < pool->next_start)
+    int extra_workers = view_extra_workers(view, pool);
+
+    if (pool->paused || view->now.steady < pool->next_start)
         return (struct decision){.action = ACTION_QUEUE};
-    if (pool->extra_workers == 0)
+    if (extra_workers == 0)
         return ask_pool(pool, arrives);
-    return (struct decision){.action = plan_free_workers(pool) + pool->extra_workers > 0
-                                           ? ACTION_USE_IDLE
-                                           : ACTION_QUEUE};
+    return (struct decision){.action = plan_free_workers(pool) + extra_workers > 0 ? ACTION_USE_IDLE
+                                                                                   : ACTION_QUEUE};
 }
 
 /* Each new handler takes resources, so such a pool grows by one, and only if those are free. */
-struct decision plan_worker(const struct plan *plan, const struct task_class *class, bool arrives)
+struct decision plan_worker(const struct view *view, const struct task_class *class, bool arrives)
 {
     const struct sched_pool *pool = class->line->pool;
-    struct decision decision = decide(plan, pool, arrives);
+    struct decision decision = decide(view, pool, arrives);
 
     if (decision.action != ACTION_GROW || pool->handler_needs.count == 0)
         return decision;
-    if (!budget_fits(&plan->sched->budget, &pool->handler_needs) &&
-        pool_counts(pool->workers).idle > 0)
+    if (!load_fits(view->load, &pool->handler_needs) && pool_counts(pool->workers).idle > 0)
         return (struct decision){.action = ACTION_USE_IDLE};
     return (struct decision){ACTION_GROW, 1,
                              decision.reason == RESIZE_DOUBLE ? RESIZE_STEP : decision.reason};
@@ -93,15 +89,15 @@ struct decision plan_worker(const struct plan *plan, const struct task_class *cl
 
 static bool has_worker(const struct plan *plan, const struct sched_pool *pool)
 {
-    return pool->queued > 0 && decide(plan, pool, false).action != ACTION_QUEUE;
+    return pool->queued > 0 && decide(&plan->view, pool, false).action != ACTION_QUEUE;
 }
 
 /* An idle handler holds all that its pool's tasks need. */
-bool plan_fits(const struct line *line, const struct amounts *request)
+bool plan_fits(const struct view *view, const struct line *line, const struct amounts *request)
 {
     const struct sched_pool *pool = line->pool;
     return (pool->rules.has_handler && pool_counts(pool->workers).idle > 0) ||
-           budget_fits(&pool->sched->budget, request);
+           load_fits(view->load, request);
 }
 
 /* Nothing is preempted for a limit, so a preemptible task that filled one would undo a promise. */
@@ -130,11 +126,11 @@ static const struct promise *find_objection(const struct test *test, const struc
     for (size_t i = 0; i < plan->promise_count; i++) {
         struct promise *promise = &plan->promises[i];
         bool is_later = test->contender && i >= test->contender->promises_before;
-        if (!is_later && !promise_keeps_resources(promise, bounds, plan->now.wall))
+        if (!is_later && !promise_keeps_resources(promise, &plan->view, bounds))
             return promise;
         if (!(is_later && (bounds->first->promise.made || test->contender->overdue ||
                            test->contender->tier == TIER_EXPEDITED)) &&
-            !promise_keeps_worker(promise, bounds, plan->now.wall))
+            !promise_keeps_worker(promise, &plan->view, bounds))
             return promise;
     }
     return NULL;
@@ -144,7 +140,7 @@ static const struct promise *find_objection(const struct test *test, const struc
 static bool is_eligible(const struct plan *plan, const struct bounds *bounds)
 {
     return bounds->line->preemptible == plan->for_preemptible &&
-           drain_permits(bounds->line, plan->now.wall, bounds->timeout) &&
+           drain_permits(bounds->line, plan->view.now.wall, bounds->timeout) &&
            (!bounds->first || !bounds->first->shape->user->is_capped ||
             caps_passed(bounds->first, bounds->request, caps_kept_for(bounds->first)) == CAP_COUNT);
 }
@@ -152,7 +148,8 @@ static bool is_eligible(const struct plan *plan, const struct bounds *bounds)
 static bool may_start(void *data, const struct bounds *bounds)
 {
     const struct test *test = data;
-    return is_eligible(test->plan, bounds) && plan_fits(bounds->line, bounds->request) &&
+    return is_eligible(test->plan, bounds) &&
+           plan_fits(&test->plan->view, bounds->line, bounds->request) &&
            !find_objection(test, bounds);
 }
 
@@ -170,17 +167,19 @@ static bool is_outranked(const struct plan *plan, const struct task_class *class
         const struct task_class *first = node_summary(&node->node)->first[BY_TURN];
         if (first && first->line->pool == class->line->pool &&
             task_compare(first->first, class->first) < 0 &&
-            plan_fits(first->line, &first->request) && is_eligible(plan, &CLASS_BOUNDS(first)))
+            plan_fits(&plan->view, first->line, &first->request) &&
+            is_eligible(plan, &CLASS_BOUNDS(first)))
             return true;
     }
     return false;
 }
 
 /* A task that cannot expect to start has no turn, because it would only keep others from theirs. */
-static bool may_contend(void *plan, const struct bounds *bounds)
+static bool may_contend(void *data, const struct bounds *bounds)
 {
+    const struct plan *plan = data;
     return is_eligible(plan, bounds) && line_could_have(bounds->line, bounds->request) &&
-           (!bounds->first || sched_room(bounds->line->pool) > 1 ||
+           (!bounds->first || view_room(&plan->view, bounds->line->pool) > 1 ||
             !is_outranked(plan, bounds->first));
 }
 
@@ -193,16 +192,6 @@ static struct task_class *search_pool(struct search *search, const struct sched_
         if (plain_too || line->resources.count > 0)
             search_below(search, line, &line->node);
     return search->found;
-}
-
-bool plan_has_candidates(struct plan *plan)
-{
-    const struct sched_pool *pool;
-
-    TAILQ_FOREACH(pool, &plan->sched->pools, link)
-        if (has_worker(plan, pool) && plan_next_at_worker(plan, pool))
-            return true;
-    return false;
 }
 
 /* The class's user may have another that competes with it and has a higher priority. */
@@ -234,7 +223,7 @@ static void add_contenders(struct plan *plan, struct line *line)
 
     search = (struct search){BY_AGE, may_contend, plan, NULL};
     struct task_class *oldest = search_below(&search, line, &line->node);
-    if (oldest->overdue_at <= plan->now.wall)
+    if (oldest->overdue_at <= plan->view.now.wall)
         *APPEND(plan->contenders, plan->contender_count) =
             (struct contender){by_priority(search, oldest, false), oldest, .tier = TIER_OVERDUE};
 }
@@ -287,7 +276,7 @@ static bool competes(const struct plan *plan, const struct task_class *class)
             return true;
         FOR_EACH_DEMAND(demand, &promised->request)
             if (amount_of(&class->request, demand->resource) > 0 &&
-                !budget_covers(&plan->sched->budget, &promised->request, demand) &&
+                !load_covers(plan->view.load, &promised->request, demand) &&
                 !promise_exempts(&plan->promises[i], class->line))
                 return true;
     }
@@ -310,14 +299,14 @@ void plan_promise(struct plan *plan)
             continue;
         }
         if (plan->promise_count == PROMISES_MAX ||
-            (plan_fits(class->line, &class->request) &&
-             !(class->promise.made && plan->now.steady < pool->next_start)))
+            (plan_fits(&plan->view, class->line, &class->request) &&
+             !(class->promise.made && plan->view.now.steady < pool->next_start)))
             continue;
         for (size_t i = 0; i < plan->promise_count; i++)
             workers_promised +=
                 plan->promises[i].class->line->pool == pool && plan->promises[i].workers <= 1;
-        plan->promise_count +=
-            promise_make(&plan->promises[plan->promise_count], class, workers_promised, plan->now);
+        plan->promise_count += promise_make(&plan->promises[plan->promise_count], &plan->view,
+                                            class, workers_promised);
     }
 }
 
@@ -343,7 +332,7 @@ static struct task_class *choose_by_budget(struct plan *plan)
 }
 
 /* Whether the pool has fewer workers than tasks that might fit together. */
-static bool is_short_of_workers(const struct sched_pool *pool)
+static bool is_short_of_workers(const struct plan *plan, const struct sched_pool *pool)
 {
     struct line *line;
     int64_t wanted = 0;
@@ -353,21 +342,21 @@ static bool is_short_of_workers(const struct sched_pool *pool)
         int64_t most = (int64_t)all->tasks;
         for (size_t i = 0; most > 0 && i < MIN(line->resources.count, BOUNDED_DEMANDS); i++) {
             const struct resource *resource = line->resources.demands[i].resource;
-            most = MIN(most, MAX(resource->total - resource->used, 0) / all->amounts[i]);
+            most = MIN(most, MAX(resource->total - load_of(plan->view.load, resource), 0) /
+                                 all->amounts[i]);
         }
         wanted += most;
     }
-    return pool->rules.has_handler || wanted > sched_room(pool);
+    return pool->rules.has_handler || wanted > view_room(&plan->view, pool);
 }
 
-/* Charges the budget, and adds to the list of what is to be given back. */
-static void set_aside(struct budget *budget, const struct task_class *class, struct buffer *list)
+/* As if its first task had started. */
+static void set_aside(struct load *load, const struct task_class *class)
 {
     struct amounts request = class->request;
 
-    budget_place(budget, &request);
-    budget_charge(budget, &request, 1);
-    buffer_add(list, &request, sizeof(request));
+    load_place(load, &request);
+    load_charge(load, &request, 1);
 }
 
 /*
@@ -377,24 +366,25 @@ static void set_aside(struct budget *budget, const struct task_class *class, str
 static struct task_class *choose_by_turn(struct plan *plan, const struct sched_pool *pool,
                                          struct task_class *chosen)
 {
-    struct budget *budget = &plan->sched->budget;
     struct search search = {BY_TURN, may_start, &(struct test){plan, NULL}, chosen};
-    AUTO_BUFFER struct buffer aside = {0};
+    const struct load *load = plan->view.load;
     if (pool->rules.has_handler)
         return search_pool(&search, pool, true);
 
-    set_aside(budget, chosen, &aside);
+    AUTO_LOAD struct load aside;
+    load_copy(&aside, load);
+    plan->view.load = &aside;
+    set_aside(&aside, chosen);
     FOR_EACH_CONTENDER(contender, plan) {
         struct task_class *class = contender->class;
         if (class == chosen || !contender_may_start(plan, contender))
             continue;
-        set_aside(budget, class, &aside);
+        set_aside(&aside, class);
         if (class->line->pool == pool && class_precedes(BY_TURN, class, search.found))
             search.found = class;
     }
     search_pool(&search, pool, true);
-    for (size_t at = 0; at < aside.size; at += sizeof(struct amounts))
-        budget_charge(budget, (const void *)(aside.data + at), -1);
+    plan->view.load = load;
     return search.found;
 }
 
@@ -411,7 +401,7 @@ static struct task_class *choose_arrival(struct plan *plan)
     if (!class || class->node.parent->blocked)
         return NULL;
 
-    struct decision decision = decide(plan, class->line->pool, true);
+    struct decision decision = decide(&plan->view, class->line->pool, true);
     return decision.action == ACTION_GROW && decision.reason == RESIZE_QUEUE_FULL &&
                    may_start(&(struct test){plan, NULL}, &CLASS_BOUNDS(class))
                ? class
@@ -426,7 +416,7 @@ struct task_class *plan_choose(struct plan *plan)
 
     class = choose_by_budget(plan);
     if (class)
-        return is_short_of_workers(class->line->pool)
+        return is_short_of_workers(plan, class->line->pool)
                    ? choose_by_turn(plan, class->line->pool, class)
                    : class;
 
@@ -440,7 +430,7 @@ struct task_class *plan_choose(struct plan *plan)
 }
 
 /* Counts the start against each promised task that it passes without having to keep the promise. */
-static void count_passes(struct plan *plan, const struct contender *starter)
+static void count_passes(const struct plan *plan, const struct contender *starter)
 {
     const struct sched_pool *pool = starter->class->line->pool;
     struct task_class *other, *next;
@@ -448,13 +438,13 @@ static void count_passes(struct plan *plan, const struct contender *starter)
     LIST_FOREACH_SAFE(other, &plan->sched->promised, promise.link, next) {
         bool kept = other->shape->user == starter->class->shape->user ||
                     !(amounts_overlap(&other->request, &starter->class->request) ||
-                      (other->line->pool == pool && sched_room(pool) <= 0));
+                      (other->line->pool == pool && view_room(&plan->view, pool) <= 0));
         for (size_t i = 0; i < starter->promises_before; i++)
             kept = kept || plan->promises[i].class == other;
         if (kept || ++other->promise.passed < PASSES_MAX)
             continue;
         LIST_REMOVE(other, promise.link);
-        other->overdue_at = fmin(other->overdue_at, plan->now.wall);
+        other->overdue_at = fmin(other->overdue_at, plan->view.now.wall);
         node_touch(&other->node);
     }
 }
@@ -466,7 +456,7 @@ static bool share_turn(const struct task_class *a, const struct task_class *b)
 }
 
 /* After the oldest overdue task has had a turn, each line that competes with it is owed one. */
-static void take_turn(struct plan *plan, const struct contender *starter)
+static void take_turn(const struct plan *plan, const struct contender *starter)
 {
     const struct amounts *request = &starter->class->request;
     const struct sched_pool *pool;
@@ -483,8 +473,14 @@ static void take_turn(struct plan *plan, const struct contender *starter)
         class_forget_passes(starter->overdue);
 }
 
+void plan_commit_promises(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->promise_count; i++)
+        promise_commit(&plan->promises[i]);
+}
+
 /* A user who spends their turn at a worker on another task has had it all the same. */
-void plan_commit(struct plan *plan, const struct task_class *class)
+void plan_commit_start(const struct plan *plan, const struct task_class *class)
 {
     const struct contender *starter = NULL;
 

@@ -18,8 +18,8 @@ struct contender {
 };
 
 struct plan {
-    struct sched *sched;
-    struct instant now;
+    const struct sched *sched;
+    struct view view;
     const struct task *arrival; /* a task that has just been submitted, or NULL */
     bool for_preemptible;       /* it is about those tasks, and else about all others */
 
@@ -30,31 +30,30 @@ struct plan {
     size_t others_promises; /* with `for_preemptible`: how many `promises` the others had got */
 };
 
-#define AUTO_PLAN __attribute__((cleanup(plan_free)))
+#define AUTO_PLAN __attribute__((cleanup(plan_clear)))
 
-void plan_init(struct plan *plan, struct sched *sched, const struct task *arrival,
-               struct instant now);
-void plan_free(struct plan *plan);
+void plan_init(struct plan *plan, const struct sched *sched, const struct task *arrival,
+               struct view view);
 /* Forgets the contenders and the promises, for another look. */
 void plan_clear(struct plan *plan);
-/* The same, to look at preemptible tasks. Call it while the running ones are left out. */
-void plan_turn_to_preemptible(struct plan *plan);
-/* Whether any task fits and can have a worker, promises apart. It costs next to nothing. */
-bool plan_has_candidates(struct plan *plan);
+/* After plan_promise() with a firm view, goes on to look at preemptible tasks with a whole one. */
+void plan_turn_to_preemptible(struct plan *plan, struct view view);
 void plan_promise(struct plan *plan);
 
 /* These follow plan_promise(). The class whose first task should start now, or NULL. */
 struct task_class *plan_choose(struct plan *plan);
 /* The class that would have the pool's next free worker, or NULL. */
 struct task_class *plan_next_at_worker(struct plan *plan, const struct sched_pool *pool);
-/* Counts the turn that the class is about to take. */
-void plan_commit(struct plan *plan, const struct task_class *class);
+/* These two alone change the scheduler. The second counts the turn that the class is about to take.
+ */
+void plan_commit_promises(const struct plan *plan);
+void plan_commit_start(const struct plan *plan, const struct task_class *class);
 /* The promise that the class would break if it started now, or NULL. */
 const struct promise *plan_objection(struct plan *plan, const struct task_class *class);
 
 /* What the class's pool would do for a task of it, which is new or is not. */
-struct decision plan_worker(const struct plan *plan, const struct task_class *class, bool arrives);
-/* How many tasks the pool would now give workers to, `extra_workers` apart. It may be negative. */
+struct decision plan_worker(const struct view *view, const struct task_class *class, bool arrives);
+/* How many tasks the pool would now give workers to, whatever the view. It may be negative. */
 int plan_free_workers(const struct sched_pool *pool);
 /* Whether all that a task of that line asks for can be had now. */
-bool plan_fits(const struct line *line, const struct amounts *request);
+bool plan_fits(const struct view *view, const struct line *line, const struct amounts *request);

@@ -3,8 +3,6 @@
 #include "sched/backlog.h"
 #include "sched/handlers.h"
 
-/* The search for the best tasks to preempt keeps what it has found after so many steps. */
-#define STEPS_MAX 20000
 /* The work of a task that holds nothing counts as that of one with this share of the machine. */
 #define LEAST_SHARE 0.001
 
@@ -15,25 +13,18 @@ struct claim_of_task {
     bool provisional;
 };
 
-void preemptible_charge(struct sched *sched, int sign)
+void claims_init(struct claims *claims, struct sched *sched)
 {
-    const struct sched_worker *worker;
-
-    TAILQ_FOREACH(worker, &sched->workers, link)
-        if (worker_is_preemptible(worker)) {
-            budget_charge(&sched->budget, &worker->holding, sign);
-            worker->pool->extra_workers -= worker->is_borrowed ? 0 : sign;
-        }
+    claims->sched = sched;
+    load_copy(&claims->firm_load, &sched->firm_load);
+    load_copy(&claims->load, &sched->load);
+    STAILQ_INIT(&claims->list);
 }
 
-bool preemption_is_underway(const struct sched *sched)
+struct view claims_view(const struct claims *claims, bool is_firm, struct instant now)
 {
-    const struct sched_worker *worker;
-
-    TAILQ_FOREACH(worker, &sched->workers, link)
-        if (worker_is_preemptible(worker) && worker->ending)
-            return true;
-    return false;
+    return (struct view){is_firm ? &claims->firm_load : &claims->load, now, is_firm,
+                         .counts_claims = true};
 }
 
 /*
@@ -46,45 +37,33 @@ static bool follows_a_claim(const struct claims *claims, const struct plan *plan
 {
     const struct claim_of_task *claim;
 
-    STAILQ_FOREACH(claim, &claims->list, link)
-        for (size_t i = 0; i < plan->contender_count && !claim->provisional; i++) {
-            const struct task_class *other = plan->contenders[i].class;
-            if (other && other != class && other->promise.made &&
-                other->line->pool == claim->worker.pool && sched_room(other->line->pool) <= 0 &&
-                amounts_overlap(&other->request, &class->request))
+    for (size_t i = 0; i < plan->contender_count; i++) {
+        const struct task_class *other = plan->contenders[i].class;
+        if (!other || other == class || !other->promise.made ||
+            view_room(&plan->view, other->line->pool) > 0 ||
+            !amounts_overlap(&other->request, &class->request))
+            continue;
+        STAILQ_FOREACH(claim, &claims->list, link)
+            if (!claim->provisional && claim->worker.pool == other->line->pool)
                 return true;
-        }
+    }
     return false;
 }
 
 bool claims_needless(const struct claims *claims, const struct plan *plan,
                      const struct task_class *class)
 {
-    struct sched_pool *pool = class->line->pool;
-    const struct claim_of_task *claim;
-    int extra_workers = pool->extra_workers;
+    struct view whole = view_whole(claims->sched, plan->view.now);
 
-    if (follows_a_claim(claims, plan, class))
-        return false;
-    preemptible_charge(claims->sched, 1);
-    STAILQ_FOREACH(claim, &claims->list, link)
-        budget_charge(&claims->sched->budget, &claim->worker.holding, -1);
-    pool->extra_workers = 0;
-    bool can_start =
-        plan_fits(class->line, &class->request) &&
-        plan_worker(plan, class, plan->arrival && plan->arrival->class == class).action !=
-            ACTION_QUEUE;
-    STAILQ_FOREACH(claim, &claims->list, link)
-        budget_charge(&claims->sched->budget, &claim->worker.holding, 1);
-    preemptible_charge(claims->sched, -1);
-    pool->extra_workers = extra_workers;
-    return can_start;
+    return plan_fits(&whole, class->line, &class->request) &&
+           plan_worker(&whole, class, plan->arrival && plan->arrival->class == class).action !=
+               ACTION_QUEUE &&
+           !follows_a_claim(claims, plan, class);
 }
 
 static void count_claim(struct claim_of_task *claim, int step)
 {
-    budget_charge(&claim->worker.pool->sched->budget, &claim->worker.holding, step);
-    claim->worker.pool->extra_workers -= step;
+    claim->worker.pool->claimed_workers += step;
     claim->class->claimed += (size_t)step;
     backlog_count_running(&claim->worker, step);
 }
@@ -103,7 +82,9 @@ void claims_add(struct claims *claims, struct task_class *class, double now)
                                .class = class,
                                .provisional = class->claimed + class->provisional >= class->count});
 
-    budget_place(&sched->budget, &claim->worker.holding);
+    load_place(&claims->firm_load, &claim->worker.holding);
+    load_charge(&claims->firm_load, &claim->worker.holding, 1);
+    load_charge(&claims->load, &claim->worker.holding, 1);
     count_claim(claim, 1);
     TAILQ_INSERT_TAIL(&sched->workers, &claim->worker, link);
     STAILQ_INSERT_TAIL(&claims->list, claim, link);
@@ -112,115 +93,154 @@ void claims_add(struct claims *claims, struct task_class *class, double now)
 struct victim {
     struct sched_worker *worker;
     double share, loss;
-    bool tried, best;
 };
 
-struct victim_search {
+/* The machine once the tasks that are ending have gone, and the claims so far have been met. */
+struct forecast {
+    struct load load;
+    struct victim *victims; /* the tasks that could still be preempted, the largest first */
+    size_t count;
+
+    /* The claim in hand. */
     const struct sched_pool *pool;
-    struct room room;
-    int workers;
-    struct victim *victims;
-    size_t count, fewest, steps;
-    double least_loss;
+    const struct amounts *request;
+    int free_workers;
 };
 
-/* The largest come first, so the first set that is found is already a small one. */
 static int compare_victims(const void *left, const void *right)
 {
     const struct victim *a = left, *b = right;
+
     return a->share != b->share ? COMPARE(b->share, a->share) : COMPARE(a->loss, b->loss);
 }
 
-static bool frees_worker(const struct victim_search *search, const struct victim *victim)
+static bool frees_worker(const struct forecast *forecast, const struct sched_worker *worker)
 {
-    return victim->worker->pool == search->pool && !victim->worker->is_borrowed;
+    return worker->pool == forecast->pool && !worker->is_borrowed;
 }
 
-static void try_victim(struct victim_search *search, struct victim *victim, int step)
+static bool is_met(const struct forecast *forecast)
 {
-    victim->tried = step > 0;
-    room_charge(&search->room, &victim->worker->holding, -step);
-    search->workers += frees_worker(search, victim) ? step : 0;
+    return forecast->free_workers > 0 && load_fits(&forecast->load, forecast->request);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the number of tasks that are preempted */
-static void find_victims(struct victim_search *search, size_t from, size_t taken, double loss)
+static void set_ending(struct forecast *forecast, struct sched_worker *worker, bool ends)
 {
-    if (search->workers > 0 && room_fits(&search->room)) {
-        for (size_t i = 0; i < search->count; i++)
-            search->victims[i].best = search->victims[i].tried;
-        search->fewest = taken;
-        search->least_loss = loss;
-        return;
-    }
-    for (size_t i = from; i < search->count && taken < search->fewest &&
-                          (search->steps++ < STEPS_MAX || search->fewest == SIZE_MAX);
-         i++) {
-        struct victim *victim = &search->victims[i];
-        if ((taken + 1 == search->fewest && loss + victim->loss >= search->least_loss) ||
-            !(room_lacks(&search->room, &victim->worker->holding) ||
-              (search->workers <= 0 && frees_worker(search, victim))))
+    worker->ending = ends;
+    load_charge(&forecast->load, &worker->holding, ends ? -1 : 1);
+    forecast->free_workers += !frees_worker(forecast, worker) ? 0 : ends ? 1 : -1;
+}
+
+/* Of the tasks that are enough by themselves, the one that loses least; or NULL. */
+static struct sched_worker *find_last_victim(struct forecast *forecast)
+{
+    const struct victim *best = NULL;
+
+    for (const struct victim *victim = forecast->victims;
+         victim < forecast->victims + forecast->count; victim++)
+        if (!victim->worker->ending && (!best || victim->loss < best->loss)) {
+            set_ending(forecast, victim->worker, true);
+            best = is_met(forecast) ? victim : best;
+            set_ending(forecast, victim->worker, false);
+        }
+    return best ? best->worker : NULL;
+}
+
+/* Takes the largest tasks that help, but for the last, and then spares any that it can do without.
+ * If all are not enough, it takes none. */
+static void choose_victims(struct forecast *forecast)
+{
+    AUTO_FREE struct victim *taken = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < forecast->count; i++) {
+        struct sched_worker *worker = forecast->victims[i].worker;
+        if (worker->ending)
             continue;
-        try_victim(search, victim, 1);
-        find_victims(search, i + 1, taken + 1, loss + victim->loss);
-        try_victim(search, victim, -1);
+        if (is_met(forecast))
+            break;
+        if (load_lacks(&forecast->load, forecast->request, &worker->holding) ||
+            (forecast->free_workers <= 0 && frees_worker(forecast, worker)))
+            set_ending(forecast, APPEND(taken, count)->worker = worker, true);
+    }
+
+    bool are_enough = count > 0 && is_met(forecast);
+    if (are_enough) {
+        set_ending(forecast, taken[count - 1].worker, false);
+        set_ending(forecast, taken[count - 1].worker = find_last_victim(forecast), true);
+    }
+    for (size_t i = 0; i < count; i++) {
+        set_ending(forecast, taken[i].worker, false);
+        if (are_enough && !is_met(forecast))
+            set_ending(forecast, taken[i].worker, true);
     }
 }
 
-static bool are_enough(struct victim_search *search)
+static bool is_leaving(const struct sched_worker *worker)
 {
-    for (size_t i = 0; i < search->count; i++)
-        try_victim(search, &search->victims[i], 1);
-    bool enough = search->workers > 0 && room_fits(&search->room);
-    for (size_t i = 0; i < search->count; i++)
-        try_victim(search, &search->victims[i], -1);
-    return enough;
+    return worker->entry.retired || (worker->task && worker->ending);
 }
 
-/* What an ending task or a retired handler holds is as good as free. Earlier claims have theirs. */
-static void look_ahead(struct victim_search *search, const struct claims *claims,
-                       const struct claim_of_task *claim, double now)
+static void look_ahead(struct forecast *forecast, const struct sched *sched, double now)
 {
     struct sched_worker *worker;
 
-    TAILQ_FOREACH(worker, &claims->sched->workers, link) {
-        if (worker->entry.retired || (worker->task && worker->ending)) {
-            try_victim(search, &(struct victim){.worker = worker}, 1);
-        } else if (worker_is_preemptible(worker)) {
-            double share = fmax(amounts_share(&worker->holding), LEAST_SHARE);
-            *APPEND(search->victims, search->count) =
-                (struct victim){worker, share, .loss = share * (now - worker->started_at)};
-        }
+    load_copy(&forecast->load, &sched->load);
+    TAILQ_FOREACH(worker, &sched->workers, link) {
+        double share = fmax(amounts_share(&worker->holding), LEAST_SHARE);
+        if (is_leaving(worker))
+            load_charge(&forecast->load, &worker->holding, -1);
+        else if (worker_is_preemptible(worker))
+            *APPEND(forecast->victims, forecast->count) =
+                (struct victim){worker, share, share * (now - worker->started_at)};
     }
-    for (struct claim_of_task *earlier = STAILQ_FIRST(&claims->list); earlier != claim;
-         earlier = STAILQ_NEXT(earlier, link))
-        if (!earlier->provisional)
-            try_victim(search, &(struct victim){.worker = &earlier->worker}, -1);
+    if (forecast->count > 1)
+        qsort(forecast->victims, forecast->count, sizeof(struct victim), compare_victims);
 }
 
-/* Takes the fewest tasks that are enough, and of those the ones that lose least work; or none. */
-static void preempt_for(const struct claims *claims, struct claim_of_task *claim, double now)
+/* It is counted anew only when the claims pass from one pool to another. */
+static int count_free_workers(const struct forecast *forecast, const struct claims *claims,
+                              const struct claim_of_task *claim)
 {
-    const struct sched_pool *pool = claim->worker.pool;
-    struct victim_search search = {pool, .workers = plan_free_workers(pool), .fewest = SIZE_MAX};
+    const struct sched_worker *worker;
+    int count = plan_free_workers(forecast->pool);
 
-    handlers_retire_for(claim->class);
-    room_init(&search.room, &claims->sched->budget, &claim->class->request);
-    look_ahead(&search, claims, claim, now);
-    if (search.count > 1)
-        qsort(search.victims, search.count, sizeof(struct victim), compare_victims);
-    if (task_can_preempt(claim->worker.task) && are_enough(&search))
-        find_victims(&search, 0, 0, 0);
-    for (size_t i = 0; i < search.count; i++)
-        if (search.victims[i].best) {
-            search.victims[i].worker->ending = true;
-            try_victim(&search, &search.victims[i], 1);
-        }
-    room_place(&search.room, &claim->worker.holding);
-    free(search.victims);
+    TAILQ_FOREACH(worker, &claims->sched->workers, link)
+        count += is_leaving(worker) && frees_worker(forecast, worker);
+    for (const struct claim_of_task *earlier = STAILQ_FIRST(&claims->list); earlier != claim;
+         earlier = STAILQ_NEXT(earlier, link))
+        count -= !earlier->provisional && earlier->worker.pool == forecast->pool;
+    return count;
 }
 
-void claims_settle(struct claims *claims, bool preempt, double now)
+static void preempt(const struct claims *claims, double now)
+{
+    struct forecast forecast = {.count = 0};
+    struct claim_of_task *claim;
+
+    STAILQ_FOREACH(claim, &claims->list, link)
+        if (!claim->provisional)
+            handlers_retire_for(claim->class, &claims->sched->load);
+    look_ahead(&forecast, claims->sched, now);
+    STAILQ_FOREACH(claim, &claims->list, link) {
+        if (claim->provisional)
+            continue;
+        if (forecast.pool != claim->worker.pool) {
+            forecast.pool = claim->worker.pool;
+            forecast.free_workers = count_free_workers(&forecast, claims, claim);
+        }
+        forecast.request = &claim->class->request;
+        if (task_can_preempt(claim->worker.task))
+            choose_victims(&forecast);
+        load_place(&forecast.load, &claim->worker.holding);
+        load_charge(&forecast.load, &claim->worker.holding, 1);
+        forecast.free_workers--;
+    }
+    load_free(&forecast.load);
+    free(forecast.victims);
+}
+
+void claims_settle(struct claims *claims, bool preempts, double now)
 {
     struct claim_of_task *claim, *next;
 
@@ -228,9 +248,10 @@ void claims_settle(struct claims *claims, bool preempt, double now)
         TAILQ_REMOVE(&claims->sched->workers, &claim->worker, link);
         count_claim(claim, -1);
     }
-    STAILQ_FOREACH(claim, &claims->list, link)
-        if (preempt && !claim->provisional)
-            preempt_for(claims, claim, now);
+    if (preempts && !STAILQ_EMPTY(&claims->list))
+        preempt(claims, now);
     STAILQ_FOREACH_SAFE(claim, &claims->list, link, next)
         free(claim);
+    load_free(&claims->firm_load);
+    load_free(&claims->load);
 }

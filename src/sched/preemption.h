@@ -9,18 +9,17 @@
 
 struct claims {
     struct sched *sched;
+    struct load firm_load, load; /* the scheduler's, with the claims */
     STAILQ_HEAD(, claim_of_task) list;
 };
 
-/* A sign of -1 leaves the running preemptible tasks out of the budget and their pools, and 1 puts
- * them back. */
-void preemptible_charge(struct sched *sched, int sign);
-
-/* These two are for while they are left out. Whether the class can start beside them. */
+void claims_init(struct claims *claims, struct sched *sched);
+/* With the claims counted in. */
+struct view claims_view(const struct claims *claims, bool is_firm, struct instant now);
+/* These two are for a class that a firm plan has chosen. Whether it can start beside the
+ * preemptible tasks. */
 bool claims_needless(const struct claims *claims, const struct plan *plan,
                      const struct task_class *class);
 void claims_add(struct claims *claims, struct task_class *class, double now);
-/* Once they are back, forgets the claims. With `preempt`, it sets `ending` where they need that. */
+/* Forgets the claims. With `preempt`, it sets `ending` where they need that. */
 void claims_settle(struct claims *claims, bool preempt, double now);
-
-bool preemption_is_underway(const struct sched *sched);

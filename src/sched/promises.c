@@ -9,12 +9,14 @@ struct expected_end {
 };
 
 /* A task that has outrun its estimate is expected to take four times as long as it has so far. */
-static double expected_end(const struct sched_worker *worker, double now)
+static double expected_end(const struct view *view, const struct sched_worker *worker)
 {
-    double elapsed = now - worker->started_at;
-    double run_time = worker->run_time > elapsed ? worker->run_time : 4 * elapsed;
+    double now = view->now.wall, elapsed = now - worker->started_at;
+    double run_time = worker == view->timed        ? view->run_time
+                      : worker->run_time > elapsed ? fmin(worker->run_time, worker->timeout)
+                                                   : fmin(4 * elapsed, worker->timeout);
 
-    return worker->task ? fmax(now, worker->started_at + fmin(run_time, worker->timeout)) : now;
+    return worker->task ? fmax(now, worker->started_at + run_time) : now;
 }
 
 /* Its timeout ends it, or the last two like tasks took about as long, and it has not outrun them.
@@ -37,7 +39,8 @@ static int compare_ends(const void *left, const void *right)
 }
 
 /* Lists, soonest first, the workers that have something that the task may need. */
-static size_t list_ends(const struct task_class *class, double now, struct expected_end **ends)
+static size_t list_ends(const struct view *view, const struct task_class *class,
+                        struct expected_end **ends)
 {
     const struct sched_pool *pool = class->line->pool;
     const struct sched_worker *worker;
@@ -46,7 +49,7 @@ static size_t list_ends(const struct task_class *class, double now, struct expec
     TAILQ_FOREACH(worker, &pool->sched->workers, link)
         if (!worker_is_preemptible(worker) &&
             (worker->pool == pool || amounts_overlap(&worker->holding, &class->request)))
-            *APPEND(*ends, count) = (struct expected_end){expected_end(worker, now), worker};
+            *APPEND(*ends, count) = (struct expected_end){expected_end(view, worker), worker};
     if (count > 1)
         qsort(*ends, count, sizeof(**ends), compare_ends);
     return count;
@@ -79,68 +82,78 @@ static bool is_waiter(const struct sched_worker *worker, uint64_t promised_from)
 }
 
 /* Whether it cannot fit until a task of its own pool has ended, which frees a worker too. */
-static bool waits_for_own_pool(const struct task_class *class, const struct expected_end *ends,
-                               size_t count)
+static bool waits_for_own_pool(const struct view *view, const struct task_class *class,
+                               const struct expected_end *ends, size_t count)
 {
-    struct room room;
+    AUTO_LOAD struct load load;
 
-    room_init(&room, &class->line->pool->sched->budget, &class->request);
+    load_copy(&load, view->load);
     for (size_t i = 0; i < count; i++)
         if (ends[i].worker->pool != class->line->pool)
-            room_charge(&room, &ends[i].worker->holding, -1);
-    return !room_fits(&room);
+            load_charge(&load, &ends[i].worker->holding, -1);
+    return !load_fits(&load, &class->request);
 }
 
-bool promise_make(struct promise *promise, struct task_class *class, int workers_promised,
-                  struct instant now)
+bool promise_make(struct promise *promise, const struct view *view, struct task_class *class,
+                  int workers_promised)
 {
-    struct sched_pool *pool = class->line->pool;
-    struct sched *sched = pool->sched;
-    uint64_t from = class->promise.made ? class->promise.start : sched->starts;
+    const struct sched_pool *pool = class->line->pool;
+    const struct amounts *request = &class->request;
+    double now = view->now.wall;
+    uint64_t from = class->promise.made ? class->promise.start : pool->sched->starts;
     AUTO_FREE struct expected_end *ends = NULL;
-    size_t count = list_ends(class, now.wall, &ends);
-    int free_workers = sched_room(pool) - workers_promised;
+    size_t count = list_ends(view, class, &ends);
+    int free_workers = view_room(view, pool) - workers_promised;
     bool waits_for_older = false;
 
     promise->class = class;
-    promise->at = now.wall + fmax(pool->next_start - now.steady, 0);
+    promise->at = now + fmax(pool->next_start - view->now.steady, 0);
     promise->behind_waiter = promise->is_guess = false;
     promise->workers = free_workers;
-    room_init(&promise->room, &sched->budget, &class->request);
+    load_copy(&promise->load, view->load);
     for (size_t i = 0; i < count; i++) {
         const struct sched_worker *worker = ends[i].worker;
-        bool needed = room_lacks(&promise->room, &worker->holding);
-        bool in_time =
-            isfinite(ends[i].at) && (ends[i].at <= promise->at || !room_fits(&promise->room));
+        bool needed = load_lacks(&promise->load, request, &worker->holding);
+        bool in_time = isfinite(ends[i].at) &&
+                       (ends[i].at <= promise->at || !load_fits(&promise->load, request));
         if (!(needed || in_time) || !gives_way(&ends[i], ends, pool))
             continue;
+
         bool gives_worker = worker->pool == pool && worker->task;
         if (needed || (gives_worker && promise->workers <= 0))
             promise->behind_waiter |= is_waiter(worker, from);
-        promise->is_guess |= needed && !has_known_end(worker, now.wall);
+        promise->is_guess |= needed && !has_known_end(worker, now);
         waits_for_older |= needed && worker->start <= from;
         promise->at = fmax(promise->at, ends[i].at);
         promise->workers += gives_worker;
-        room_charge(&promise->room, &worker->holding, -1);
+        load_charge(&promise->load, &worker->holding, -1);
     }
     /* An awaited task that needs what a waiter holds may be waiting for its own parent. */
-    if (!room_fits(&promise->room) || promise->workers <= 0 ||
+    if (!load_fits(&promise->load, request) || promise->workers <= 0 ||
         promise_exempts(promise, class->line) ||
-        !drain_permits(class->line, promise->at, class->timeout))
+        !drain_permits(class->line, promise->at, class->timeout)) {
+        load_free(&promise->load);
         return false;
+    }
+    promise->missed = class->promise.made && now > class->promise.at;
+    promise->strict = class->shape->expedited || (promise->missed && !waits_for_older) ||
+                      now > class->overdue_at + STRICT_AFTER;
+    if (promise->strict)
+        promise->workers = free_workers + waits_for_own_pool(view, class, ends, count);
+    return true;
+}
+
+void promise_commit(const struct promise *promise)
+{
+    struct task_class *class = promise->class;
+    struct sched *sched = class->line->pool->sched;
 
     if (!class->promise.made) {
         class->promise = (__typeof__(class->promise)){
-            .made = true, .at = INFINITY, .start = from, .turn = class->owner->turn};
+            .made = true, .at = INFINITY, .start = sched->starts, .turn = class->owner->turn};
         LIST_INSERT_HEAD(&sched->promised, class, promise.link);
     }
-    promise->missed = now.wall > class->promise.at;
     class->promise.at = fmin(class->promise.at, promise->at);
-    promise->strict = class->shape->expedited || (promise->missed && !waits_for_older) ||
-                      now.wall > class->overdue_at + STRICT_AFTER;
-    if (promise->strict)
-        promise->workers = free_workers + waits_for_own_pool(class, ends, count);
-    return true;
 }
 
 bool promise_exempts(const struct promise *promise, const struct line *line)
@@ -154,12 +167,13 @@ static bool ends_in_time(const struct promise *promise, const struct bounds *bou
     return isfinite(end) && end <= promise->at;
 }
 
-bool promise_keeps_resources(struct promise *promise, const struct bounds *bounds, double now)
+bool promise_keeps_resources(struct promise *promise, const struct view *view,
+                             const struct bounds *bounds)
 {
     const struct sched_pool *pool = bounds->line->pool;
     struct pool_counts counts = pool_counts(pool->workers);
 
-    if (bounds->request->count == 0 || ends_in_time(promise, bounds, now) ||
+    if (bounds->request->count == 0 || ends_in_time(promise, bounds, view->now.wall) ||
         promise_exempts(promise, bounds->line) ||
         (pool->rules.has_handler && counts.idle > 0 && counts.workers <= pool->rules.policy.min))
         return true;
@@ -168,12 +182,12 @@ bool promise_keeps_resources(struct promise *promise, const struct bounds *bound
     /* Bounds do not tell which devices their tasks would get, so only their amounts can rule them
      * out. */
     if (bounds_are_exact(bounds))
-        budget_place(&pool->sched->budget, &request);
+        load_place(view->load, &request);
     else
         memset(request.placements, 0, sizeof(request.placements));
-    room_charge(&promise->room, &request, 1);
-    bool kept = room_fits(&promise->room);
-    room_charge(&promise->room, &request, -1);
+    load_charge(&promise->load, &request, 1);
+    bool kept = load_fits(&promise->load, &promise->class->request);
+    load_charge(&promise->load, &request, -1);
     return kept;
 }
 
@@ -181,17 +195,19 @@ bool promise_keeps_resources(struct promise *promise, const struct bounds *bound
  * Users whose turn came before the promised task's take it all the same, and so once each. A strict
  * promise lends it to no one else, because it would lapse if the resources came free early.
  */
-bool promise_keeps_worker(const struct promise *promise, const struct bounds *bounds, double now)
+bool promise_keeps_worker(const struct promise *promise, const struct view *view,
+                          const struct bounds *bounds)
 {
     const struct task_class *promised = promise->class, *first = bounds->first;
     const struct sched_pool *pool = bounds->line->pool;
 
-    if (pool != promised->line->pool || promise->workers > 1 || !first || sched_room(pool) <= 0 ||
-        promise_exempts(promise, bounds->line) ||
-        (!promise->strict && ends_in_time(promise, bounds, now)))
+    if (pool != promised->line->pool || promise->workers > 1 || !first ||
+        view_room(view, pool) <= 0 || promise_exempts(promise, bounds->line) ||
+        (!promise->strict && ends_in_time(promise, bounds, view->now.wall)))
         return true;
     return first->shape->user == promised->shape->user ||
                    first->shape->expedited != promised->shape->expedited
                ? task_compare(first->first, promised->first) <= 0
-               : first->owner->turn < promised->promise.turn;
+               : first->owner->turn <
+                     (promised->promise.made ? promised->promise.turn : promised->owner->turn);
 }

@@ -84,6 +84,7 @@ struct task_class {
     size_t claimed;      /* so many of them wait only for preemption; see preemption.h */
     unsigned cap_passes; /* by its user's later tasks, while `first` was over a cap */
     double overdue_at;
+    double served_until; /* when the last of them to start should end, or 0 */
 
     struct estimate *estimate; /* NULL if it asks for nothing */
     double run_time, timeout;

@@ -13,12 +13,15 @@ void sched_init(struct sched *sched)
 {
     *sched = (struct sched){.pools = TAILQ_HEAD_INITIALIZER(sched->pools),
                             .workers = TAILQ_HEAD_INITIALIZER(sched->workers)};
+    sched->load.budget = sched->firm_load.budget = &sched->budget;
     budget_init(&sched->budget);
     estimates_init(&sched->estimates);
 }
 
 void sched_free(struct sched *sched)
 {
+    load_free(&sched->load);
+    load_free(&sched->firm_load);
     budget_free(&sched->budget);
     estimates_free(&sched->estimates);
 }
@@ -115,10 +118,12 @@ void sched_tick(struct sched_pool *pool, struct instant now)
         if (line->resources.count == 0 || pool->rules.has_handler)
             queued += node_summary(&line->node)->tasks;
     pool_tick(pool->workers, queued, now.steady);
+    pool->sched->claims_stand = false;
 }
 
 void sched_enqueue(struct task *task)
 {
+    task->pool->sched->claims_stand &= task->shape->preemptible;
     backlog_add(task);
 }
 
@@ -126,7 +131,7 @@ bool sched_confirm(struct task *task)
 {
     if (task->class)
         task->class->provisional -= task->provisional;
-    task->provisional = false;
+    task->provisional = task->pool->sched->claims_stand = false;
     return task->class && task->pool->sched->preemptible > 0;
 }
 
@@ -145,15 +150,17 @@ static void charge(struct sched_worker *worker, struct sched_pool *pool, bool la
     worker->pool = pool;
     worker->lasting = lasting;
     pool->sched->handlers += lasting;
-    budget_charge(&pool->sched->budget, &worker->holding, 1);
+    load_charge(&pool->sched->load, &worker->holding, 1);
+    load_charge(&pool->sched->firm_load, &worker->holding, 1);
     TAILQ_INSERT_TAIL(&pool->sched->workers, worker, link);
 }
 
+/* It gets devices that are free in that load. */
 static void grant(struct sched_worker *worker, struct sched_pool *pool,
-                  const struct amounts *request)
+                  const struct amounts *request, const struct load *load)
 {
     worker->holding = *request;
-    budget_place(&pool->sched->budget, &worker->holding);
+    load_place(load, &worker->holding);
     charge(worker, pool, pool->handler_needs.count > 0);
 }
 
@@ -162,10 +169,21 @@ static void release(struct sched_worker *worker)
     struct sched *sched = worker->pool->sched;
 
     sched->handlers -= worker->lasting;
-    budget_charge(&sched->budget, &worker->holding, -1);
+    load_charge(&sched->load, &worker->holding, -1);
+    load_charge(&sched->firm_load, &worker->holding, -1);
     TAILQ_REMOVE(&sched->workers, worker, link);
     amounts_clear(&worker->holding);
     worker->lasting = false;
+}
+
+/* With a step of 1 as its task begins, and of -1 as that ends. */
+static void count_preemptible(const struct sched_worker *worker, int step)
+{
+    if (!worker_is_preemptible(worker))
+        return;
+    worker->pool->sched->preemptible += (size_t)step;
+    worker->pool->preemptible_workers += step;
+    load_charge(&worker->pool->sched->firm_load, &worker->holding, -step);
 }
 
 static void begin(struct task *task, struct sched_worker *worker, struct estimate *estimate,
@@ -182,7 +200,7 @@ static void begin(struct task *task, struct sched_worker *worker, struct estimat
     worker->run_time = estimate ? estimate_run_time(estimate, &user->usage) : INFINITY;
     worker->ending = false;
     worker->share = task->shape->preemptible ? 0 : amounts_share(&worker->holding);
-    task->pool->sched->preemptible += task->shape->preemptible;
+    count_preemptible(worker, 1);
     if (worker->share > 0) {
         user->last_start = worker->start;
         add_shares(user, worker->share, now);
@@ -202,22 +220,23 @@ static bool start(struct plan *plan, struct task *task, struct decision decision
     struct sched_pool *pool = task->pool;
 
     if (decision.action == ACTION_GROW)
-        pool_grow(pool->workers, decision.growth, decision.reason, plan->now.steady);
+        pool_grow(pool->workers, decision.growth, decision.reason, plan->view.now.steady);
     struct sched_worker *worker = worker_of(pool_take(pool->workers));
     if (!worker)
         return false;
 
-    plan_commit(plan, class);
+    plan_commit_start(plan, class);
     if (!worker->lasting)
-        grant(worker, pool, &class->request);
+        grant(worker, pool, &class->request, plan->view.load);
     if (class->estimate)
         class->estimate->references++;
-    begin(task, worker, class->estimate, plan->now.wall);
+    begin(task, worker, class->estimate, plan->view.now.wall);
+    class->served_until = plan->view.now.wall + (isfinite(class->run_time) ? class->run_time : 0);
     backlog_count_passes(class);
     backlog_remove(task);
     backlog_take_turn(task->shape->user, pool);
     if (pool->rules.start_interval > 0)
-        pool->next_start = plan->now.steady + pool->rules.start_interval;
+        pool->next_start = plan->view.now.steady + pool->rules.start_interval;
     return true;
 }
 
@@ -230,9 +249,9 @@ static void fill(struct sched_pool *pool, double now)
     if (shortfall > 0 && pool->handler_needs.count == 0)
         pool_grow(pool->workers, shortfall, RESIZE_CONFIG, now);
     else
-        while (shortfall-- > 0 && budget_fits(&pool->sched->budget, &pool->handler_needs) &&
+        while (shortfall-- > 0 && load_fits(&pool->sched->load, &pool->handler_needs) &&
                (entry = pool_grow(pool->workers, 1, RESIZE_CONFIG, now)))
-            grant(worker_of(entry), pool, &pool->handler_needs);
+            grant(worker_of(entry), pool, &pool->handler_needs, &pool->sched->load);
 }
 
 static void prepare(struct sched *sched, struct instant now)
@@ -266,10 +285,10 @@ static void prepare(struct sched *sched, struct instant now)
 static struct task_class *choose(struct plan *plan)
 {
     plan_clear(plan);
-    if (plan->sched->handlers == 0 && !plan_has_candidates(plan))
-        return NULL;
 
     plan_promise(plan);
+    plan_commit_promises(plan);
+
     struct task_class *class = plan_choose(plan);
     if (!class)
         handlers_retire_wanted(plan);
@@ -277,44 +296,54 @@ static struct task_class *choose(struct plan *plan)
 }
 
 /* Preemptible tasks get only what is left once all others have started or have made claims. */
-static struct task_class *choose_with_preemption(struct plan *plan)
+static struct task_class *choose_with_preemption(struct sched *sched, struct plan *plan)
 {
-    struct claims claims = {plan->sched, STAILQ_HEAD_INITIALIZER(claims.list)};
     const struct task_class *arriving = plan->arrival ? plan->arrival->class : NULL;
+    struct view whole = plan->view;
     struct task_class *class;
+    struct claims claims;
+    /* To make all the claims again as each victim ends would cost the square of their number. */
+    bool only_starts = sched->claims_stand && preemption_is_underway(sched);
 
-    preemptible_charge(plan->sched, -1);
-    while ((class = choose(plan)) && !claims_needless(&claims, plan, class))
-        claims_add(&claims, class, plan->now.wall);
-    if (!class)
-        plan_turn_to_preemptible(plan);
-    preemptible_charge(plan->sched, 1);
-    if (!class && !(class = plan_choose(plan)) && STAILQ_EMPTY(&claims.list))
-        handlers_retire_wanted(plan);
+    claims_init(&claims, sched);
+    plan->view = claims_view(&claims, true, whole.now);
+    while ((class = choose(plan)) && !claims_needless(&claims, plan, class) && !only_starts)
+        claims_add(&claims, class, whole.now.wall);
+    if (only_starts) {
+        class = class && claims_needless(&claims, plan, class) ? class : NULL;
+    } else if (!class) {
+        sched->claims_stand = true;
+        plan_turn_to_preemptible(plan, claims_view(&claims, false, whole.now));
+        if (!(class = plan_choose(plan)) && STAILQ_EMPTY(&claims.list))
+            handlers_retire_wanted(plan);
+    }
     if (arriving && arriving->claimed == arriving->count && task_can_preempt(plan->arrival))
-        plan->sched->preemptor = plan->arrival;
-    claims_settle(&claims, !class, plan->now.wall);
+        sched->preemptor = plan->arrival;
+    claims_settle(&claims, !class, whole.now.wall);
+    plan->view = whole;
     return class;
 }
 
 static struct task *start_on_loan(struct sched *sched, struct instant now)
 {
-    AUTO_PLAN struct plan plan;
-
-    plan_init(&plan, sched, NULL, now);
-
-    struct loan loan = loan_find(&plan);
+    struct loan loan = loan_find(sched, now);
+    if (!loan.task && sched->handlers > 0)
+        handlers_retire_for_loans(sched);
     if (!loan.task)
         return NULL;
 
-    struct decision decision = plan_worker(&plan, loan.task->class, false);
+    AUTO_PLAN struct plan plan;
+    plan_init(&plan, sched, NULL, view_whole(sched, now));
+
+    struct decision decision = plan_worker(&plan.view, loan.task->class, false);
     bool is_beyond_policy = decision.action == ACTION_QUEUE;
     if (is_beyond_policy && pool_counts(loan.task->pool->workers).idle == 0)
         decision = (struct decision){ACTION_GROW, 1, RESIZE_STEP};
-    loan_charge(&loan, -1);
-    bool has_started = start(&plan, loan.task, decision);
-    loan_charge(&loan, 1);
-    if (!has_started)
+
+    AUTO_LOAD struct load load;
+    loan_load(&loan, &load);
+    plan.view.load = &load;
+    if (!start(&plan, loan.task, decision))
         return NULL;
     loan.task->worker->entry.outdated |= is_beyond_policy;
     loan_begin(&loan);
@@ -331,15 +360,15 @@ struct task *sched_next(struct sched *sched, struct task *arrival, struct instan
         return borrower;
     for (;;) {
         AUTO_PLAN struct plan plan;
-        plan_init(&plan, sched, arrival, now);
+        plan_init(&plan, sched, arrival, view_whole(sched, now));
         sched->preemptor = NULL;
         struct task_class *class =
-            sched->preemptible > 0 ? choose_with_preemption(&plan) : choose(&plan);
+            sched->preemptible > 0 ? choose_with_preemption(sched, &plan) : choose(&plan);
         if (!class)
             return NULL;
 
         bool arrives = arrival && arrival->class == class;
-        struct decision decision = plan_worker(&plan, class, arrives);
+        struct decision decision = plan_worker(&plan.view, class, arrives);
         struct task *task =
             arrives && decision.reason == RESIZE_QUEUE_FULL ? arrival : class->first;
         if (start(&plan, task, decision))
@@ -397,14 +426,16 @@ void sched_withdraw(struct task *task, bool broken, struct instant now)
 {
     struct sched_worker *worker = TAKE(task->worker);
 
+    if (task->class || (worker && !worker->ending))
+        task->pool->sched->claims_stand = false;
     if (task->class)
         backlog_remove(task);
     if (!worker)
         return;
     backlog_count_running(worker, -1);
     loan_end(worker);
+    count_preemptible(worker, -1);
     worker->task = NULL;
-    task->pool->sched->preemptible -= task->shape->preemptible;
     if (worker->share > 0)
         add_shares(task->shape->user, -worker->share, now.wall);
     estimate_put(&task->pool->sched->estimates, worker->estimate);

@@ -3,6 +3,7 @@
 
 #include "pool/pool.h"
 #include "sched/estimates.h"
+#include "sched/load.h"
 #include "wire/needs.h"
 
 /* `wall` is for usage and waits, which outlive a restart. `steady` is for a pool's intervals. */
@@ -52,6 +53,7 @@ struct task_shape {
     struct task_limit **limits;
     size_t limit_count;
     bool preemptible, expedited, saves_work;
+    bool runs_once; /* it cannot be tried again */
     int64_t parent; /* the task that submitted them, or 0 */
     LIST_HEAD(, task_class) classes;
 };
@@ -121,7 +123,8 @@ struct sched_pool {
     bool paused;       /* the host sets it: it starts nothing, and does not grow */
     double next_start; /* by `start_interval`, on the steady clock */
     size_t queued;
-    int extra_workers; /* while a plan is made: those of preemptible tasks, less those claimed */
+    int preemptible_workers; /* that count against `max` */
+    int claimed_workers;
     SLIST_HEAD(, line) lines;
 };
 
@@ -142,6 +145,7 @@ struct sched {
     const struct sched_hooks *hooks;
     void *host;
     struct budget budget;
+    struct load load, firm_load; /* the second is without preemptible tasks */
     struct estimates estimates;
     SLIST_HEAD(, sched_user) users;
     TAILQ_HEAD(, sched_pool) pools;
@@ -151,8 +155,9 @@ struct sched {
     size_t handlers;                   /* the workers whose holding is `lasting` */
     size_t preemptible;                /* tasks, queued or running */
     const struct task
-        *preemptor;   /* the last `arrival`, if it only waits for tasks that it preempts */
-    bool has_adopted; /* since the last start, so loans are yet to be restored */
+        *preemptor;    /* the last `arrival`, if it only waits for tasks that it preempts */
+    bool claims_stand; /* since they were last made, preempted tasks have ended and no more */
+    bool has_adopted;  /* since the last start, so loans are yet to be restored */
     bool draining;
     double drain_by;     /* then only tasks whose timeouts end by this time start */
     bool drain_requeues; /* until then, so do those that save their work */
@@ -173,6 +178,16 @@ static inline bool worker_is_preemptible(const struct sched_worker *worker)
     return worker->task && worker->task->shape->preemptible;
 }
 
+static inline bool preemption_is_underway(const struct sched *sched)
+{
+    const struct sched_worker *worker;
+
+    TAILQ_FOREACH(worker, &sched->workers, link)
+        if (worker_is_preemptible(worker) && worker->ending)
+            return true;
+    return false;
+}
+
 /* The worker of the running task that submitted it, or NULL. */
 static inline struct sched_worker *task_parent(const struct task *task)
 {
@@ -190,12 +205,6 @@ static inline bool task_can_preempt(const struct task *task)
     const struct sched_worker *parent = task_parent(task);
 
     return !task->shape->preemptible && !(parent && worker_is_preemptible(parent));
-}
-
-/* How many more tasks the pool could run. */
-static inline int sched_room(const struct sched_pool *pool)
-{
-    return pool_counts(pool->workers).room + pool->extra_workers;
 }
 
 static inline bool drain_lets(const struct sched_pool *pool, bool saves_work, double start,

@@ -91,7 +91,7 @@ void connection_close(struct connection *c, const struct refusal *refusal)
 int64_t connection_within(struct connection *c)
 {
     if (c->pid > 0 && !c->knows_within)
-        c->within = dispatch_job_of_process(c->server->jobs->dispatch, c->pid);
+        c->within = dispatch_job_of_process(jobs_dispatch(c->server->jobs), c->pid);
     c->knows_within = true;
     return c->within;
 }
@@ -157,7 +157,7 @@ void server_charge(struct connection *connection)
 void server_forget(struct connection *connection)
 {
     connection->account->bytes -= connection->charged;
-    admission_submitter_gone(connection->server->jobs->admission, connection);
+    admission_submitter_gone(jobs_admission(connection->server->jobs), connection);
     connection->account->connection_count--;
     connection->server->connection_count--;
     LIST_REMOVE(connection, link);

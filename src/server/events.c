@@ -63,5 +63,5 @@ static void pool_resized(void *data, const char *pool, enum resize_reason reason
 
 void events_observe(struct server *server)
 {
-    server->jobs->observer = (struct observer){server, wants_records, job_changed, pool_resized};
+    jobs_observe(server->jobs, (struct observer){server, wants_records, job_changed, pool_resized});
 }

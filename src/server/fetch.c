@@ -18,7 +18,7 @@ static void job_read(struct query *query)
 
     /* It finished after it was read. So a job that is handed over as unfinished can be watched. */
     if (!query->refusal.error && job && !job_state_is_final(job->state) &&
-        !retention_view(server->jobs->retention, job->id, &view)) {
+        !retention_view(jobs_retention(server->jobs), job->id, &view)) {
         store_query(server->store, query, QUERY_JOB, job_read);
         return;
     }
@@ -40,7 +40,7 @@ void request_share(const struct request *request, struct query *query)
     if (json_get_bool(request->json, "shared") && !connection->caller.admin &&
         !query->filter.label && !query->filter.key_prefix && !query->filter.where &&
         !json_get_bool(request->json, "all") &&
-        dispatch_config(connection->server->jobs->dispatch)->daemon.show_jobs == SHOW_ALL) {
+        dispatch_config(jobs_dispatch(connection->server->jobs))->daemon.show_jobs == SHOW_ALL) {
         query->filter.uid = ANY_USER;
         query->viewer = &connection->caller.uid;
     }

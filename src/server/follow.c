@@ -51,7 +51,7 @@ static void follower_free(struct follower *follower)
 {
     follower->connection->held_bytes -= sizeof(*follower);
     caller_leave(follower->connection->server->jobs, &follower->watcher);
-    retention_unwatch(follower->connection->server->jobs->retention, &follower->watcher);
+    retention_unwatch(jobs_retention(follower->connection->server->jobs), &follower->watcher);
     free(follower);
 }
 
@@ -309,7 +309,7 @@ void follow_start(struct connection *connection, const struct follow *follow)
     };
     LIST_INSERT_HEAD(&connection->followers, follower, link);
     connection->held_bytes += sizeof(*follower);
-    if (retention_view(jobs->retention, follow->position.id, &view))
+    if (retention_view(jobs_retention(jobs), follow->position.id, &view))
         follower->follow.last_attempt = view.attempt;
     follower->finished = !jobs_watch(jobs, follow->position.id, &follower->watcher);
     if (follow->request)

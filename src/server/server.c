@@ -48,7 +48,7 @@ static int identify(int fd, struct caller *caller, pid_t *pid)
 static bool admit(struct server *server, const struct caller *caller, struct refusal *refusal)
 {
     size_t limit = server->setup.fd_limit;
-    size_t taken = OWN_DESCRIPTORS + dispatch_worker_count(server->jobs->dispatch);
+    size_t taken = OWN_DESCRIPTORS + dispatch_worker_count(jobs_dispatch(server->jobs));
     size_t total = MIN(limit / 2, MAX(limit - MIN(taken, limit), limit / 4));
     size_t share = MIN(USER_CONNECTIONS_MAX, limit / 8);
 

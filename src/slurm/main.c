@@ -48,8 +48,7 @@ int main(int argc, char **argv)
 
     const struct command command = {name, .starts_daemon = true, .is_terse = true,
                                     .failure_status = EXIT_FAILURE};
-    struct call call = {tools[i], argv, json_object(),
-                        .invocation = {&command, .own = json_object()},
+    struct call call = {tools[i], argv, json_object(), .invocation = {.command = &command},
                         .client = {.fd = -1, .signals = -1}};
     int status = run(&call);
     if (fflush(stdout) != 0 || ferror(stdout))
@@ -57,6 +56,5 @@ int main(int argc, char **argv)
     client_close(&call.client);
     json_decref(call.options);
     json_decref(call.status);
-    json_decref(call.invocation.own);
     return status;
 }

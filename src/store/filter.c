@@ -35,6 +35,14 @@ void ids_add(struct ids *ids, int64_t id)
     *APPEND(ids->items, ids->count) = id;
 }
 
+bool ids_have(const struct ids *ids, int64_t id)
+{
+    for (size_t i = 0; i < ids->count; i++)
+        if (ids->items[i] == id)
+            return true;
+    return false;
+}
+
 void ids_free(struct ids *ids)
 {
     free(ids->items);

@@ -64,4 +64,5 @@ struct ids {
 #define AUTO_IDS __attribute__((cleanup(ids_free)))
 
 void ids_add(struct ids *ids, int64_t id);
+bool ids_have(const struct ids *ids, int64_t id);
 void ids_free(struct ids *ids);

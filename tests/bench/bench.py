@@ -9,6 +9,7 @@ import sys
 import time
 
 import adaptive
+import builders
 import peers
 import pipelines
 import scale
@@ -116,7 +117,7 @@ def calls():
     race("1,000 `tpool submit` calls, sync = normal", lambda: shell(loop.format("submit"), 1000, "max = 2", sync="normal"),
          {"tsp": (lambda: peers.tsp(1000, 2), 1), "pueue (20 calls)": (lambda: peers.pueue(20, 16), 1 / 3)})
     race("`tpool run true`, sync = normal", lambda: shell(loop.format("run"), 1000, "max = 2", sync="normal"),
-         {"tsp -f": (lambda: peers.tsp(1000, 2, "tsp -nf true"), 1.15)})
+         {"tsp -f": (lambda: peers.tsp(1000, 2, "tsp -nf true"), 1.1)})
 
 
 def submissions(clients, depth, count, env=None):
@@ -149,8 +150,8 @@ def output():
         def fresh_run():
             d.ok("clean", all=True)
             os.sync()
-            return through(f"tpool run cat {d.dir}/file")()
-        race("1 GiB of output through tpool run, into a pipe", fresh_run, {"cat": (through(f"cat {d.dir}/file"), 3)})
+            return through(f"tpool submit --follow cat {d.dir}/file")()
+        race("1 GiB of output through tpool submit --follow, into a pipe", fresh_run, {"cat": (through(f"cat {d.dir}/file"), 3)})
         race("The same through tpool log", through("tpool log"), {"cat": (through(f"cat {d.dir}/file"), 1.5)})
 
 
@@ -319,7 +320,7 @@ def describe_machine():
 
 if __name__ == "__main__":
     describe_machine()
-    benchmarks = {f.__name__: f for f in (pipelined, batch, second_user, budget, grouped, calls, durable, handlers, slow_disk, output, own_file, confined, listing, backlog, graphs, workers, streaming, tune, pipelines.after_each, pipelines.resuming, pipelines.batch_cost, *scale.ROWS)}
+    benchmarks = {f.__name__: f for f in (pipelined, batch, second_user, budget, grouped, calls, durable, handlers, slow_disk, output, own_file, confined, builders.builders, listing, backlog, graphs, workers, streaming, tune, pipelines.after_each, pipelines.resuming, pipelines.batch_cost, *scale.ROWS)}
     benchmarks.update({f"adaptive-{name}": row for name, row in adaptive.ROWS.items()})
     for wanted in sys.argv[1:] or benchmarks:
         for name in [name for name in benchmarks if wanted in (name, name.split("-")[0])] or sys.exit(f"choose from: {' '.join(benchmarks)}"):

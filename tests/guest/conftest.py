@@ -13,7 +13,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 RELEASE = "3ba50d6"
 HOME = BUILD / "guest"
-PACKAGES = "linux-image-cloud-amd64 systemd-sysv udev dbus dbus-user-session libpam-systemd adduser procps sudo"
+PACKAGES = "linux-image-cloud-amd64 systemd-sysv udev dbus dbus-user-session libpam-systemd adduser make procps sudo"
 
 AGENT = """stty raw -echo; echo ready
 while read -r line; do

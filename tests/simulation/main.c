@@ -11,7 +11,9 @@ int main(int argc, char **argv)
     }
     for (unsigned long seed = strtoul(argv[1], NULL, 10); seed <= strtoul(argv[2], NULL, 10);
          seed++)
-        world_run((unsigned)seed);
+        if (world_run((unsigned)seed, true) != world_run((unsigned)seed, false))
+            broken(&(struct world){.seed = (unsigned)seed}, 14, NULL,
+                   "the questions have changed the schedule");
     if (strtoul(argv[1], NULL, 10) <= 1)
         rules_check_cost();
     return EXIT_SUCCESS;

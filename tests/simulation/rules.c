@@ -211,7 +211,7 @@ void rules_check_arrival(struct world *world, const struct job *job, struct expe
     FOR_EACH_JOB(other, world)
         other->preempted_after = job->source->preemptible ? other->preempted_after : 0;
 
-    if (!expected.applies ||
+    if (!expected.applies || world_is_nested(world) ||
         world->sched.starts - expected.earlier_starts > (job->task.worker != NULL) ||
         outlook.yields_to || outlook.cap_kept_for || outlook.preempting)
         return;
@@ -222,6 +222,28 @@ void rules_check_arrival(struct world *world, const struct job *job, struct expe
         broken(world, 7, job, "its pool grew by the wrong number");
     if (expected.starts && sched_overflows(&job->task))
         broken(world, 7, job, "it is refused although it can start");
+}
+
+/* What a waiting job could have lent does not count, but for memory and the database. */
+static void check_safety_of_loans(struct world *world, const struct job *started)
+{
+    double used[RESOURCES] = {0};
+    unsigned busy = 0;
+
+    FOR_EACH_JOB(job, world) {
+        bool lends = job->task.worker && job->task.worker->borrower;
+        if (lends && !(job->child && (job->child->task.worker || job->child->child)))
+            broken(world, 1, job, "it lends to a job that it does not wait for");
+        for (int i = 0; i < RESOURCES && job->task.worker; i++)
+            used[i] += lends && (i == CPUS || i == GPU) ? 0 : job->amounts[i];
+        busy += job->task.worker && !lends && job->task.pool == started->task.pool;
+    }
+    /* What was lent stays there when the admin lowers the budget or `max`. */
+    for (int i = 0; i < RESOURCES && !world->was_changed; i++)
+        if (used[i] > world->totals[i] + SLACK)
+            broken(world, 1, started, "the budget is passed, and not by a loan");
+    if (busy > started->task.pool->rules.policy.max && !world->was_changed)
+        broken(world, 1, started, "max is passed, and not by a loan");
 }
 
 static void check_safety(struct world *world, const struct job *job)
@@ -311,7 +333,7 @@ void rules_check_preemption(struct world *world, struct job *victim)
             job->task.class && !job->source->preemptible && !is_restrained(world, &others, job) &&
             fits_with(world, &others, job, others.spare_gpus) && has_worker(world, &others, job) &&
             (overlap(job, victim) || job->source->pool == victim->source->pool);
-    if (!victim->source->preemptible || !wanted)
+    if (!victim->source->preemptible || !(wanted || world_is_nested(world)))
         broken(world, 11, victim, "it is preempted, and no job could start for that");
     victim->preempted_after = world->firm_starts + 1;
 }
@@ -339,6 +361,10 @@ void rules_check_start(struct world *world, struct job *started)
     bool jumps_queue = policy->kind == POLICY_QUEUE_FIRST && started->task.queued_at == world->now;
     bool takes_turn = !passes_promise(world, started) && !source->expedited;
 
+    if (world_is_nested(world)) {
+        check_safety_of_loans(world, started);
+        return;
+    }
     check_safety(world, started);
     if (world->is_lab)
         check_order(world, started);
@@ -452,6 +478,16 @@ static bool waits_behind_older(struct world *world, const struct job *job)
     return false;
 }
 
+static void ask_the_rest(struct world *world)
+{
+    const struct sched_worker *worker = TAILQ_FIRST(&world->sched.workers);
+    AUTO_BUFFER struct buffer next = {0};
+
+    sched_list_next(&world->sched, world_now(world), &next);
+    if (worker && worker->task)
+        sched_delayed_by(worker->task, DAY, world_now(world));
+}
+
 static void check_queued(struct world *world, const struct census *census, struct job *job,
                          bool aged)
 {
@@ -459,6 +495,8 @@ static void check_queued(struct world *world, const struct census *census, struc
     bool may_run = !is_restrained(world, census, job) && !outlook.cap_kept_for &&
                    !job->task.pool->paused && !census->preempting;
 
+    if (world_is_nested(world))
+        return;
     check_reason(world, census, job, &outlook);
     if (may_run && outlook.fits && outlook.has_worker)
         check_yield(world, census, job, &outlook);
@@ -497,6 +535,8 @@ void rules_check_rest(struct world *world)
     bool aged = next_generation(world);
     unsigned seen[SOURCES] = {0};
 
+    ask_the_rest(world);
+
     FOR_EACH_JOB(job, world)
         if (job->task.class &&
             seen[job->source - world->sources]++ < (job->source->varied ? 4U : 1U))
@@ -507,6 +547,7 @@ void rules_check_rest(struct world *world)
 
 void rules_forget(struct world *world)
 {
+    world->was_changed = true;
     FOR_EACH_JOB(job, world) {
         job->promised = false;
         job->preempted_after = 0;

@@ -1,5 +1,7 @@
 #include "world.h"
 
+#include "sched/deadlock.h"
+
 static unsigned pick(struct world *world, unsigned choices)
 {
     return (unsigned)rand_r(&world->random) % choices;
@@ -123,6 +125,33 @@ static void make_source(struct world *world, struct source *source, double scale
     source->expedited = world->is_lab && !endless && pick(world, 4) == 0;
 }
 
+static struct task *find_task(void *host, int64_t id)
+{
+    return &((struct world *)host)->jobs[id - 1].task;
+}
+
+static enum parent_wait parent_wait(struct task *task)
+{
+    return CONTAINER_OF(task, struct job, task)->parent->task.watched ? WAITS_FOR_EVER : WAITS_NOT;
+}
+
+static void nest_sources(struct world *world)
+{
+    static const struct sched_hooks hooks = {find_task, parent_wait};
+
+    world->sched.hooks = &hooks;
+    world->sched.host = world;
+    world->sources->left = MIN(world->sources->left, 30);
+    for (struct source *parent = world->sources; parent < world->sources + NESTING_DEPTH;
+         parent++) {
+        parent->pool %= POOLS - 1;
+        parent->preemptible = parent[1].preemptible = false;
+        parent->child = parent + 1;
+        parent->child->user = parent->user;
+        parent->child->depth = 0;
+    }
+}
+
 /* In one world of eight, users differ only in when they come, so that fair share alone decides. */
 static void make_world(struct world *world)
 {
@@ -154,7 +183,9 @@ static void make_world(struct world *world)
             *source = (struct source){source > world->sources, 0,          {0, 0, 1},   0,
                                       fmin(scale, 600),        .depth = 5, .left = JOBS};
     }
-    if (!uniform && pick(world, 3) == 0) {
+    if (world_is_nested(world)) {
+        nest_sources(world);
+    } else if (!uniform && pick(world, 3) == 0) {
         struct source *parent = &world->sources[0], *child = &world->sources[1];
         parent->child = child;
         parent->preemptible = child->preemptible = false;
@@ -199,6 +230,7 @@ static struct job *make_job(struct world *world, struct source *source, struct j
         .limit_count = source->labelled,
         .preemptible = source->preemptible,
         .expedited = source->expedited,
+        .parent = parent && world_is_nested(world) ? parent->task.id : 0,
     };
     source->unfinished++;
     source->left -= source->left > 0;
@@ -223,39 +255,61 @@ static void finish(struct world *world, struct job *job)
     }
 }
 
+static void note(struct world *world, const struct job *job)
+{
+    world->schedule = hash_bytes(
+        (uint64_t[]){world->schedule, (uint64_t)job->task.id, (uint64_t)(world->now * 1e6)},
+        3 * sizeof(uint64_t));
+}
+
 static void dispatch(struct world *world, struct job *arrival)
 {
     for (struct task *task;
          (task = sched_next(&world->sched, arrival ? &arrival->task : NULL, world_now(world)));) {
         struct job *job = CONTAINER_OF(task, struct job, task);
         job->ends_at = world->now + job->run_time;
-        rules_check_start(world, job);
+        note(world, job);
+        if (world->asks)
+            rules_check_start(world, job);
     }
     FOR_EACH_JOB(job, world)
         if (world->is_lab && job->task.worker && job->task.worker->ending && !job->preempted) {
-            rules_check_preemption(world, job);
+            if (world->asks)
+                rules_check_preemption(world, job);
+            note(world, job);
             job->preempted = true;
             job->ends_at = world->now + world->grace;
         }
+}
+
+static bool break_deadlock(struct world *world)
+{
+    struct task *task = deadlock_find(&world->sched).task;
+
+    if (task)
+        finish(world, CONTAINER_OF(task, struct job, task));
+    return task;
 }
 
 static void settle(struct world *world)
 {
     do
         dispatch(world, NULL);
-    while (bury_retired(world));
-    rules_check_rest(world);
+    while (bury_retired(world) || break_deadlock(world));
+    if (world->asks)
+        rules_check_rest(world);
 }
 
 /* Gives NULL if the queue was full. */
 static struct job *submit(struct world *world, struct source *source, struct job *parent)
 {
     struct job *job = make_job(world, source, parent);
-    struct expectation expected = rules_expect(world, job);
+    struct expectation expected = world->asks ? rules_expect(world, job) : (struct expectation){0};
 
     sched_enqueue(&job->task);
     dispatch(world, job);
-    rules_check_arrival(world, job, expected);
+    if (world->asks)
+        rules_check_arrival(world, job, expected);
     bool refused = sched_overflows(&job->task);
     if (refused) {
         finish(world, job);
@@ -265,12 +319,12 @@ static struct job *submit(struct world *world, struct source *source, struct job
     return refused ? NULL : job;
 }
 
-/* A parent gives up in the end, because its user may have made a deadlock of their own. */
+/* A parent that lends nothing gives up in the end, because it may be in a deadlock. */
 static void submit_child(struct world *world, struct job *parent)
 {
     parent->task.children = 1;
     parent->task.watched = !parent->source->polls;
-    parent->ends_at = world->now + 300 * parent->run_time;
+    parent->ends_at = world_is_nested(world) ? INFINITY : world->now + 300 * parent->run_time;
     parent->child = &world->jobs[world->job_count];
     submit(world, parent->source->child, parent);
 }
@@ -352,11 +406,12 @@ static void run_until_quiet(struct world *world)
     }
 }
 
-void world_run(unsigned seed)
+uint64_t world_run(unsigned seed, bool asks)
 {
     AUTO_FREE struct world *world = xcalloc(1, sizeof(*world));
 
     world->seed = world->random = seed;
+    world->asks = asks;
     make_world(world);
     run_until_quiet(world);
 
@@ -379,4 +434,5 @@ void world_run(unsigned seed)
     for (unsigned i = 0; i < POOLS; i++)
         sched_remove_pool(&world->pools[i]);
     sched_free(&world->sched);
+    return world->schedule;
 }

@@ -12,6 +12,7 @@
 #define SOURCES 7
 #define JOBS 1500
 #define GPUS 4
+#define NESTING_DEPTH 4
 #define DAY 86400.0
 
 enum {
@@ -81,8 +82,11 @@ struct world {
     LIST_HEAD(, worker) workers;
     struct job jobs[JOBS];
     size_t job_count;
-    bool calm;   /* no pauses, reloads, drains or cancels */
-    bool is_lab; /* it has caps, preemption, expedites and drains */
+    bool asks; /* the rules are checked, which puts questions to the scheduler between its steps */
+    uint64_t schedule; /* a hash of every start and preemption */
+    bool calm;         /* no pauses, reloads, drains or cancels */
+    bool was_changed;  /* by the admin */
+    bool is_lab;       /* it has caps, preemption, expedites and drains */
     double caps[USERS][CAP_COUNT];
     double grace;
 
@@ -106,7 +110,14 @@ static inline bool world_is_about_shares(const struct world *world)
     return world->seed % 32 == 0;
 }
 
-void world_run(unsigned seed);
+/* Jobs submit jobs and wait for them, to a depth of NESTING_DEPTH. */
+static inline bool world_is_nested(const struct world *world)
+{
+    return world->seed % 8 == 2 || world->seed % 8 == 5;
+}
+
+/* Gives its `schedule`. */
+uint64_t world_run(unsigned seed, bool asks);
 
 /* What the pool's rules say of a job that is about to be submitted. */
 struct expectation {

@@ -163,6 +163,7 @@ def test_a_batch_whose_submitter_goes_is_incomplete(d):
 def test_wait_counts_what_its_jobs_have_left_running(d):
     gate = d.start().gate()
     d.submit(f"tpool run tpool submit {gate.shell}", labels=["l"], env=d.env)
+    d.wait(1)
     assert d.ok("wait", label="l") == {"ok": True, "counts": {"succeeded": 1}, "expired": {}, "left": 1}
 
 

@@ -180,3 +180,19 @@ def test_memory_that_comes_free_goes_to_a_child_before_a_new_parent(d):
 def test_sbatch_says_why_the_job_that_it_waits_for_did_not_start(d):
     d.start(MACHINE).shell("PATH=$(tpool slurm):$PATH; sbatch -W --mem=600M --wrap 'sbatch -W --mem=600M --wrap true'", status=1)
     assert "it can never start" in (d.dir / "slurm-1.out").read_text()
+
+
+@pytest.mark.parametrize("wait", ["tpool wait", "tpool wait --idle"])
+def test_a_wait_leaves_out_the_jobs_that_wait_for_its_own(d, wait):
+    gate = d.start("max = 8").gate()
+    ids = [d.tpool("submit", "-c", f"{gate.shell}; {text}")[0].strip() for text in (wait, wait, f"tpool run {wait}")]
+    d.tpool("submit", "--after", ",".join(ids), "true")
+    gate.open()
+    d.tpool("wait")
+
+
+@pytest.mark.parametrize("text, status", [
+    ("tpool wait $TPOOL_JOB_ID", 1), ("tpool run tpool wait $TPOOL_JOB_ID", 1), ("tpool run --after $TPOOL_JOB_ID true", 125),
+    ("tpool wait $(tpool submit --after $TPOOL_JOB_ID true)", 1)])
+def test_a_wait_in_a_circle_fails_at_once(d, text, status):
+    assert "job 1" in d.start().tpool("run", "-c", text, status=status)[1]

@@ -290,12 +290,12 @@ def test_limits_hold(d):
     assert [job["attempt"] for job in d.jobs()] == [1] * 5
 
 
-def test_a_guess_of_memory_kills_nothing(d):
-    hog = [PYTHON, "-c", "import time; kept = b'x' * (200 << 20); time.sleep(.4)"]
+def test_a_guess_of_memory_is_wary_and_kills_nothing(d):
     d.start("[machine]\ncpus = 16\nmemory = 1G")
-    for _ in range(2):
-        d.tpool("run", "--memory", "auto", *hog)
-    assert [job["granted"]["memory"] >> 20 > 200 for job in d.jobs()] == [False, True]
+    for size in 1, 200, 1:
+        d.tpool("run", "--memory", "auto", PYTHON, "-c", f"import time; kept = b'x' * ({size} << 20); time.sleep(.4)")
+    first, second, third = (job["granted"]["memory"] >> 20 for job in d.jobs())
+    assert second < 200 < third < first == 512
 
 
 def test_a_retry_is_stored(d):

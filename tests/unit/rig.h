@@ -3,6 +3,7 @@
 #pragma once
 
 #include "jobs/jobs.h"
+#include "jobs/life.h"
 #include "worker/worker.h"
 
 struct rig {

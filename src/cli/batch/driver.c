@@ -130,14 +130,14 @@ static bool add_item(struct driver *driver)
         return true;
     }
     batch_add(&driver->batch, item.number, job, &item.input,
-              wants(driver->invocation, "tag") ? item_tag(&item) : NULL);
+              driver->invocation->options.tag ? item_tag(&item) : NULL);
     return true;
 }
 
 static void feed(struct driver *driver)
 {
     struct batch *batch = &driver->batch;
-    bool halting = wants(driver->invocation, "halt-on-error");
+    bool halting = driver->invocation->options.halt_on_error;
     bool low = batch->underway <= driver->top_up_at;
 
     while (low && !(halting && batch->tally.failed) && batch_has_room(batch) && add_item(driver))
@@ -207,7 +207,7 @@ static void run_batch(struct driver *driver)
 {
     struct batch *batch = &driver->batch;
     struct items *items = &driver->items;
-    bool halting = wants(driver->invocation, "halt-on-error");
+    bool halting = driver->invocation->options.halt_on_error;
 
     driver->reason = reason_new();
     batch_start(batch);
@@ -234,7 +234,7 @@ static void run_batch(struct driver *driver)
  * limit. */
 static size_t parse_jobs(const struct invocation *invocation)
 {
-    const char *text = wants(invocation, "jobs") ? flag_text(invocation, "jobs") : "0";
+    const char *text = invocation->options.jobs ? invocation->options.jobs : "0";
     bool relative = *text == '+' || *text == '-', share = *text && text[strlen(text) - 1] == '%';
     AUTO_FREE char *digits = xstrndup(text + relative, strlen(text) - relative - share);
     double number, cpus = usable_cpus();
@@ -259,12 +259,12 @@ static void set_window(struct driver *driver, const json_t *pool)
     size_t max = (size_t)json_get_integer(pool, "max"), most = parse_jobs(invocation),
            width = most ? most : max;
     /* A job that was never queued cannot start after a failure, or print before an earlier one. */
-    bool just_in_time = !driver->batch.detached && (wants(invocation, "halt-on-error") ||
+    bool just_in_time = !driver->batch.detached && (invocation->options.halt_on_error ||
                                                     (driver->batch.line_buffer && width == 1));
     /* Blocks of input are large. */
-    size_t surplus = just_in_time                ? 0
-                     : wants(invocation, "pipe") ? MIN(width, SURPLUS_MIN)
-                                                 : SURPLUS_MAX;
+    size_t surplus = just_in_time               ? 0
+                     : invocation->options.pipe ? MIN(width, SURPLUS_MIN)
+                                                : SURPLUS_MAX;
 
     driver->batch.window = width + surplus;
     driver->top_up_at = width + SURPLUS_MIN;
@@ -275,7 +275,7 @@ static void set_window(struct driver *driver, const json_t *pool)
     if (most > max)
         say("warning: pool %s runs at most %zu jobs at once (its max), so -j %zu is not reached",
             json_get_text(pool, "name"), max, most);
-    if (wants(invocation, "dry-run") || (!wants(invocation, "jobs") && !driver->is_named))
+    if (invocation->options.dry_run || (!invocation->options.jobs && !driver->is_named))
         return;
     json_decref(client_ask(&driver->client, "limit", "{ssso*sb}", "label", driver->label, "most",
                            most ? json_integer((json_int_t)most) : NULL, "for_batch", true));
@@ -339,7 +339,7 @@ static void forget_deleted(struct driver *driver)
                                          driver->label, "limit", 1);
 
     if (tell_of_expired(driver->label, reply, "their items run again and count afresh") &&
-        !wants(driver->invocation, "dry-run"))
+        !driver->invocation->options.dry_run)
         json_decref(client_ask(&driver->client, "clean", "{sbsssb}", "all", true, "label",
                                driver->label, "expired_only", true));
 }
@@ -349,9 +349,9 @@ static void check_items(struct driver *driver)
 {
     struct resumption *resumption = &driver->resumption;
 
-    if (wants(driver->invocation, "after-each"))
-        driver->partners = partners_new(&driver->client, &driver->work,
-                                        flag_text(driver->invocation, "after-each"));
+    if (driver->invocation->options.after_each)
+        driver->partners =
+            partners_new(&driver->client, &driver->work, driver->invocation->options.after_each);
     rehearse(&driver->naming, &driver->items, driver->partners, &driver->client);
     resumption_look(resumption, &driver->client,
                     !options_have(&driver->work.options, FILL_DIRECTORY));
@@ -375,12 +375,12 @@ static void describe_batch(struct driver *driver)
     if (!pool)
         fail(invocation, EXIT_REFUSED, "there is no pool \"%s\"", pool_name);
     driver->work.payloads = driver->items.lines.skips_blanks = json_get_bool(pool, "handler");
-    if (driver->work.payloads && (invocation->word_count > 0 || wants(invocation, "command")))
+    if (driver->work.payloads && (invocation->word_count > 0 || invocation->options.command))
         fail(invocation, EXIT_USAGE,
              "pool %s has a handler, so give no command: each line is a payload",
              json_get_text(pool, "name"));
 
-    if (wants(invocation, "detach") && driver->items.sources.count && !driver->items.group_max &&
+    if (invocation->options.detach && driver->items.sources.count && !driver->items.group_max &&
         !driver->is_named)
         json_decref(client_ask(&driver->client, "submit", "{sbsIsO*ss}", "dry_run", true, "count",
                                (json_int_t)driver->items.sources.total, "pool",
@@ -389,12 +389,12 @@ static void describe_batch(struct driver *driver)
     driver->batch = (struct batch){
         .client = &driver->client,
         .defaults = defaults,
-        .line_buffer = wants(invocation, "line-buffer") && !wants(invocation, "keep-order") &&
-                       !wants(invocation, "json"),
-        .detached = wants(invocation, "detach"),
-        .keep_order = wants(invocation, "keep-order"),
-        .as_json = wants(invocation, "json"),
-        .tally = {.bar.on_terminal = !wants(invocation, "detach") && isatty(STDERR_FILENO),
+        .line_buffer = invocation->options.line_buffer && !invocation->options.keep_order &&
+                       !invocation->options.json,
+        .detached = invocation->options.detach,
+        .keep_order = invocation->options.keep_order,
+        .as_json = invocation->options.json,
+        .tally = {.bar.on_terminal = !invocation->options.detach && isatty(STDERR_FILENO),
                   .names_alike = json_get(defaults, "name"),
                   .started_at = clock_seconds(CLOCK_MONOTONIC)},
     };
@@ -476,7 +476,7 @@ static int conclude(struct driver *driver)
     int error = batch->printer.error;
     /* Jobs from an earlier run may lack the labels of this one. */
     const char *label =
-        batch->kept > 0 || wants(driver->invocation, "resume")
+        batch->kept > 0 || driver->invocation->options.resume
             ? driver->label
             : json_string_value(json_array_get(json_get(batch->defaults, "labels"), 0));
 
@@ -486,7 +486,7 @@ static int conclude(struct driver *driver)
     if (error && error != -EPIPE)
         say("cannot pass on the output: %s", strerror(-error));
     tell_of_kept(batch);
-    if (wants(driver->invocation, "resume") && batch->is_complete) {
+    if (driver->invocation->options.resume && batch->is_complete) {
         tell_of_left_out(driver);
         tell_of_old_failures(driver);
     }
@@ -532,19 +532,19 @@ static void check_map(const struct invocation *invocation)
                 invocation, EXIT_USAGE,
                 "map reads its items from standard input; for values after %s use tpool sweep, and for that as a plain word use -c",
                 invocation->words[i]);
-    if (wants(invocation, "stdin") && strcmp(flag_text(invocation, "stdin"), "-") == 0)
+    if (invocation->options.input && strcmp(invocation->options.input, "-") == 0)
         fail(invocation, EXIT_USAGE, "standard input holds the items, so --stdin needs a file");
 }
 
 static void check_after_each(const struct driver *driver)
 {
     const struct invocation *invocation = driver->invocation;
-    const char *label = flag_text(invocation, "after-each");
+    const char *label = invocation->options.after_each;
 
-    if (label && (driver->work.template.grouped || wants(invocation, "pipe")))
+    if (label && (driver->work.template.grouped || invocation->options.pipe))
         fail(invocation, EXIT_USAGE,
              "with -n, -X or --pipe a job has no one item, so it cannot have --after-each");
-    if (label && strcmp(label, json_get_text(invocation->own, "resume")) == 0)
+    if (label && invocation->options.resume && strcmp(label, invocation->options.resume) == 0)
         fail(invocation, EXIT_USAGE,
              "--after-each needs the label of the step before, not of this one");
 }
@@ -555,15 +555,15 @@ int view_batch(struct invocation *invocation)
 
     if (!is_sweep)
         check_map(invocation);
-    if (wants(invocation, "detach") && wants(invocation, "halt-on-error"))
+    if (invocation->options.detach && invocation->options.halt_on_error)
         fail(invocation, EXIT_USAGE,
              "--halt-on-error has to see the jobs, so it cannot go with --detach");
 
     struct driver driver = {invocation,
-                            .is_named = wants(invocation, "resume") || wants(invocation, "key")};
+                            .is_named = invocation->options.resume || invocation->options.key};
     size_t most = parse_jobs(invocation);
     items_init(&driver.items, invocation, is_sweep);
-    if (wants(invocation, "shell") && invocation->word_count > 0)
+    if (invocation->options.shell && invocation->word_count > 0)
         fail(invocation, EXIT_USAGE, "--shell needs -c, as in: --shell bash -c 'FUNCTION {}'");
     work_init(&driver.work, invocation, &driver.items);
     job_check_options(invocation);
@@ -574,7 +574,7 @@ int view_batch(struct invocation *invocation)
     driver.resumption.id_columns = naming_id_columns(&driver.work);
     driver.naming =
         (struct naming){&driver.work, driver.label, .id_columns = driver.resumption.id_columns};
-    if (!wants(invocation, "dry-run") || driver.is_named || wants(invocation, "after-each")) {
+    if (!invocation->options.dry_run || driver.is_named || invocation->options.after_each) {
         driver.client = client_open(invocation);
         client_greet(&driver.client);
         describe_batch(&driver);
@@ -582,7 +582,7 @@ int view_batch(struct invocation *invocation)
         driver.items.spread *= most ? most : usable_cpus();
     }
 
-    int status = wants(invocation, "dry-run") ? dry_run(&driver) : run_and_conclude(&driver);
+    int status = invocation->options.dry_run ? dry_run(&driver) : run_and_conclude(&driver);
     driver_free(&driver);
     return status;
 }

@@ -15,17 +15,17 @@ void item_free(struct item *item)
 
 void items_init(struct items *items, struct invocation *invocation, bool is_sweep)
 {
-    bool pipe = wants(invocation, "pipe"), fill = wants(invocation, "fill");
+    bool pipe = invocation->options.pipe, fill = invocation->options.fill;
     int64_t block =
-        wants(invocation, "block") ? json_get_integer(invocation->own, "block") : (int64_t)MIB;
-    int64_t most = json_get_integer(invocation->own, "max-args");
+        invocation->options.block ? json_integer_value(invocation->options.block) : (int64_t)MIB;
+    int64_t most = json_integer_value(invocation->options.max_args);
 
-    if (wants(invocation, "block") && (!pipe || block < 1 || block > (int64_t)RAW_STDIN_MAX))
+    if (invocation->options.block && (!pipe || block < 1 || block > (int64_t)RAW_STDIN_MAX))
         fail(invocation, EXIT_USAGE, "--block goes with --pipe, and is a size up to 32M");
-    if (pipe && (fill || most || wants(invocation, "stdin")))
+    if (pipe && (fill || most || invocation->options.input))
         fail(invocation, EXIT_USAGE, "--pipe cannot go with -n, -X or --stdin");
     *items = (struct items){
-        .lines = {invocation, STDIN_FILENO, wants(invocation, "null") ? '\0' : '\n',
+        .lines = {invocation, STDIN_FILENO, invocation->options.null ? '\0' : '\n',
                   .block_size = pipe ? (size_t)block : 0},
         .group_max = most > 1        ? (size_t)MIN(most, INT32_MAX)
                      : fill && !most ? INT32_MAX

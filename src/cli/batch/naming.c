@@ -12,8 +12,8 @@ static uint64_t hash_call(const struct invocation *invocation)
 {
     AUTO_BUFFER struct buffer text = {0};
 
-    buffer_add_string(&text, flag_text(invocation, "key"));
-    buffer_add_string(&text, wants(invocation, "command") ? flag_text(invocation, "command") : "");
+    buffer_add_string(&text, invocation->options.key);
+    buffer_add_string(&text, invocation->options.command ? invocation->options.command : "");
     for (int i = 0; i < invocation->word_count; i++)
         buffer_add_string(&text, invocation->words[i]);
 
@@ -27,10 +27,10 @@ static uint64_t hash_call(const struct invocation *invocation)
 
 char *naming_label(const struct invocation *invocation)
 {
-    if (wants(invocation, "resume"))
-        return xstrdup(flag_text(invocation, "resume"));
+    if (invocation->options.resume)
+        return xstrdup(invocation->options.resume);
     return xasprintf("%s-%012" PRIx64, invocation->command->name,
-                     (wants(invocation, "key") ? hash_call(invocation) : random_bits()) >> 16);
+                     (invocation->options.key ? hash_call(invocation) : random_bits()) >> 16);
 }
 
 static bool lists(const json_t *names, const char *name)
@@ -43,12 +43,12 @@ static bool lists(const json_t *names, const char *name)
 
 json_t *naming_id_columns(const struct work *work)
 {
-    const json_t *given = json_get(work->invocation->own, "id");
+    const json_t *given = work->invocation->options.id;
     AUTO_JSON json_t *all = json_array();
     AUTO_JSON json_t *chosen = json_array();
     size_t column = 0;
 
-    if (work->template.grouped || wants(work->invocation, "pipe")) {
+    if (work->template.grouped || work->invocation->options.pipe) {
         if (given)
             fail(work->invocation, EXIT_USAGE,
                  "with -n or -X a job has several rows, so it cannot have --id");
@@ -94,9 +94,8 @@ char *naming_name(struct naming *naming, const struct item *item, char **why)
         return TAKE(name);
     /* Until the earlier jobs have been replaced, the batch may go by fewer columns than were given.
      */
-    if (json_array_size(json_get(work->invocation->own, "id")) ==
-            json_array_size(naming->id_columns) &&
-        wants(work->invocation, "id"))
+    if (json_array_size(work->invocation->options.id) == json_array_size(naming->id_columns) &&
+        work->invocation->options.id)
         return explain(why, 0, "an earlier row has the same --id; name more columns there"), NULL;
     return xasprintf("%s\n%s", name, times);
 }

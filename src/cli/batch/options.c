@@ -13,8 +13,7 @@ static bool inspect(struct job_option *option, const struct invocation *invocati
 
     for (struct placeholder next;
          (next = template_next(&option->template, option->text, &at)).size;) {
-        if (next.modifier != PLACE_NUMBER &&
-            (option->template.grouped || wants(invocation, "pipe")))
+        if (next.modifier != PLACE_NUMBER && (option->template.grouped || invocation->options.pipe))
             fail(invocation, EXIT_USAGE,
                  "with -n, -X or --pipe a job has no one item, so --%s can hold only {#}",
                  option->flag->name);
@@ -59,7 +58,7 @@ void options_init(struct options *options, struct invocation *invocation, struct
         option.template.repeats_words = false;
         option.template.doubles_percent = option.fill == FILL_PATTERN;
         option.is_setting =
-            wants(invocation, "csv") && (option.fill == FILL_TITLE || option.fill == FILL_AMOUNT);
+            invocation->options.csv && (option.fill == FILL_TITLE || option.fill == FILL_AMOUNT);
         guards_check_braces(guards, option.text);
         if (option.fill == FILL_VARIABLE && strchr(option.text, '='))
             guards_add_word(guards, strchr(option.text, '=') + 1, false, USE_DATA);

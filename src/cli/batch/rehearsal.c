@@ -74,9 +74,9 @@ static void try_item(struct rehearsal *rehearsal, const struct item *item)
     AUTO_JSON json_t *after = fields && partners ? partners_find(partners, columns, &why) : NULL;
 
     AUTO_FREE char *name =
-        wants(work->invocation, "id") ? naming_name(rehearsal->naming, item, &why) : NULL;
+        work->invocation->options.id ? naming_name(rehearsal->naming, item, &why) : NULL;
 
-    if (!fields || (partners && !after) || (wants(work->invocation, "id") && !name) ||
+    if (!fields || (partners && !after) || (work->invocation->options.id && !name) ||
         !guards_pass(work->guards, item, fields, &why)) {
         AUTO_FREE char *text = complaint(work, item, why);
         fail(work->invocation, EXIT_USAGE, "%s", text);

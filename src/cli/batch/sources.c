@@ -44,8 +44,7 @@ static int open_input(const struct invocation *invocation, const char *path)
 static void read_lines(struct source *source, const struct invocation *invocation, const char *path)
 {
     struct lines lines = {invocation, open_input(invocation, path),
-                          .separator = wants(invocation, "null") ? '\0' : '\n',
-                          .keeps_empty = true};
+                          .separator = invocation->options.null ? '\0' : '\n', .keeps_empty = true};
 
     source->has_lines = true;
     while (!lines_exhausted(&lines)) {
@@ -108,14 +107,14 @@ static struct csv_layout find_layout(const struct invocation *invocation, FILE *
 {
     AUTO_BUFFER struct buffer command = {0};
 
-    if (wants(invocation, "command"))
-        buffer_add_string(&command, flag_text(invocation, "command"));
+    if (invocation->options.command)
+        buffer_add_string(&command, invocation->options.command);
     for (int i = 0; i < invocation->word_count && !is_source_mark(invocation->words[i]); i++)
         buffer_add_string(&command, invocation->words[i]);
     for (size_t i = 0; i < json_array_size(invocation->deferred); i++)
         buffer_add_string(&command, json_string_value(json_array_get(
                                         json_array_get(invocation->deferred, i), 1)));
-    if (wants(invocation, "placeholder"))
+    if (invocation->options.placeholder)
         buffer_free(&command);
     return csv_layout_find(in, &command, evidence);
 }
@@ -124,7 +123,7 @@ static void read_table(struct sources *sources, const struct invocation *invocat
                        const char *path)
 {
     /* --names is for the other sources, if there are any. */
-    bool is_all_named = wants(invocation, "names");
+    bool is_all_named = invocation->options.names;
     for (int i = 0; i < invocation->word_count; i++)
         is_all_named &= !is_source_mark(invocation->words[i]);
     struct source *source = add_source(sources, invocation, false);
@@ -202,7 +201,7 @@ static void read_words(struct sources *sources, struct invocation *invocation)
 /* Sources that have no name are known by their number. */
 static void name_columns(struct sources *sources, const struct invocation *invocation)
 {
-    const json_t *names = json_get(invocation->own, "names");
+    const json_t *names = invocation->options.names;
     size_t unnamed = sources->all[0].width + sources->count - 1 - sources->width;
 
     if (names && json_array_size(names) != unnamed)
@@ -314,8 +313,8 @@ static void count_combinations(struct sources *sources, const struct invocation 
 void sources_init(struct sources *sources, struct invocation *invocation)
 {
     *sources = (struct sources){0};
-    if (wants(invocation, "csv"))
-        read_table(sources, invocation, flag_text(invocation, "csv"));
+    if (invocation->options.csv)
+        read_table(sources, invocation, json_string_value(invocation->options.csv));
     read_words(sources, invocation);
     if (sources->count == 0)
         fail(invocation, EXIT_USAGE, "give values after :::, files after ::::, or --csv FILE");

@@ -75,9 +75,9 @@ static void print_retry(const struct tally *tally, const struct invocation *invo
         if (tally->failed_states & 1U << state)
             buffer_printf(&command, "%s,", job_state_names[state]);
     buffer_resize(&command, command.size - 1);
-    if (wants(invocation, "socket")) {
+    if (invocation->options.socket) {
         buffer_add_text(&command, " --socket ");
-        text_quote(&command, flag_text(invocation, "socket"));
+        text_quote(&command, invocation->options.socket);
     }
     say("to run them again: %s", command.data);
 }

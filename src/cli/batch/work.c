@@ -91,15 +91,15 @@ bool work_uses(const struct work *work, size_t column)
 
 void work_init(struct work *work, struct invocation *invocation, struct items *items)
 {
-    const char *text = flag_text(invocation, "command");
+    const char *text = invocation->options.command;
     AUTO_FREE char *why = NULL;
     size_t uses = 0;
 
     *work = (struct work){invocation,
                           {items->sources.count ? &items->sources.names : NULL,
-                           items->sources.width, items->group_max > 0, wants(invocation, "fill"),
-                           .marker = flag_text(invocation, "placeholder")},
-                          .appends = !wants(invocation, "pipe"),
+                           items->sources.width, items->group_max > 0, invocation->options.fill,
+                           .marker = invocation->options.placeholder},
+                          .appends = !invocation->options.pipe,
                           .placed = xcalloc(items->sources.width + 1, sizeof(bool))};
     if (work->template.marker && !*work->template.marker)
         fail(invocation, EXIT_USAGE, "-I needs some text, such as @");
@@ -128,7 +128,7 @@ void work_init(struct work *work, struct invocation *invocation, struct items *i
     }
     items->uses = MAX(uses, 1);
     guard_words(work);
-    if (work->uses_all && work->options.count > 0 && wants(invocation, "csv") &&
+    if (work->uses_all && work->options.count > 0 && invocation->options.csv &&
         work->template.width > 1 &&
         (text ? !work->script.reads_parameters : invocation->word_count > 0))
         fail(

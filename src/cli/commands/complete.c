@@ -93,7 +93,7 @@ static int complete(struct invocation *invocation)
             return EXIT_SUCCESS;
         }
         if (flag && strcmp(flag->name, "socket") == 0)
-            json_object_set_new(invocation->own, "socket", json_string_nocheck(words[i + 1]));
+            invocation->options.socket = words[i + 1];
         if (flag)
             i += flag->argument != NULL;
         else if (command && (!command->takes_command || words[i][0] == '-'))

@@ -31,7 +31,7 @@ static int edit_one(struct client *client)
     json_t *request = client->invocation->request;
 
     json_decref(client_call(client, "edit", request, 0));
-    if (wants(client->invocation, "json")) {
+    if (client->invocation->options.json) {
         AUTO_JSON json_t *reply =
             client_ask(client, "show", "{sO}", "id", json_array_get(json_get(request, "ids"), 0));
         print_json(json_get(reply, "job"));

@@ -25,7 +25,7 @@ static int print_events(struct invocation *invocation)
     AUTO_CLIENT struct client client = client_open(invocation);
     json_decref(client_call(&client, "events", NULL, 0));
     for (json_t *event; (event = client_receive(&client)); json_decref(event)) {
-        if (wants(invocation, "json"))
+        if (invocation->options.json)
             print_json(event);
         else
             print_event(event);

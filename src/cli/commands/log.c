@@ -11,8 +11,8 @@ struct followed {
 
 static struct output output_for(const struct invocation *invocation, const json_t *job)
 {
-    return (struct output){wants(invocation, "tag") ? record_tag(job) : NULL,
-                           .as_events = wants(invocation, "json")};
+    return (struct output){invocation->options.tag ? record_tag(job) : NULL,
+                           .as_events = invocation->options.json};
 }
 
 static void check_written(const struct invocation *invocation, const struct output *output)
@@ -103,23 +103,21 @@ static bool print_selected(struct client *client, json_t *options, bool together
 
 static int show_log(struct invocation *invocation)
 {
-    static const char *const names[] = {"follow", "tail", "attempt", "stream"};
-    AUTO_JSON json_t *options = json_object();
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-        if (wants(invocation, names[i]))
-            json_object_set(options, names[i], json_get(invocation->own, names[i]));
+    const struct own_options *given = &invocation->options;
+    AUTO_JSON json_t *options =
+        json_pack("{so*sO*sO*sO*}", "follow", given->follow ? json_true() : NULL, "tail",
+                  given->tail, "attempt", given->attempt, "stream", given->stream);
     bool selects = parse_selector(invocation);
     const json_t *ids = json_get(invocation->request, "ids");
     bool many = selects && (json_array_size(ids) != 1 || json_object_size(invocation->request) > 1);
-    bool together = many && wants(invocation, "follow");
-    if (together && (wants(invocation, "tail") || wants(invocation, "attempt")))
+    bool together = many && invocation->options.follow;
+    if (together && (invocation->options.tail || invocation->options.attempt))
         fail(invocation, EXIT_USAGE, "with -f, --tail and --attempt are for a single job");
 
     AUTO_CLIENT struct client client = client_open(invocation);
     client_greet(&client);
     int64_t id = selects ? json_integer_value(json_array_get(ids, 0)) : client_choose_job(&client);
-    if (!many && !wants(invocation, "tag"))
+    if (!many && !invocation->options.tag)
         return print_log(&client, options, id, output_for(invocation, NULL)) ? EXIT_SUCCESS
                                                                              : EXIT_REFUSED;
     if (!selects)

@@ -18,7 +18,7 @@ static void check_unread_input(const struct invocation *invocation, const char *
     struct stat file;
     int unread = 0;
 
-    if (wants(invocation, "stdin") || fstat(STDIN_FILENO, &file) < 0 || S_ISCHR(file.st_mode))
+    if (invocation->options.input || fstat(STDIN_FILENO, &file) < 0 || S_ISCHR(file.st_mode))
         return;
     if (poll(&input, 1, INPUT_PATIENCE_MS) == 0)
         say("%s, so it does not get this input; pass that on with --stdin -, or give </dev/null",
@@ -37,13 +37,13 @@ static int run_job(struct invocation *invocation)
     if (json_get(invocation->request, "tty") || json_object_get(invocation->request, "payload"))
         return follow_stored(invocation);
 
-    int status = wants(invocation, "json")
+    int status = invocation->options.json
                      ? explain(&bar, 0, "a job with --json cannot be the child of its caller")
                      : follow_foreground(invocation, &bar);
     if (!bar)
         return status;
     /* That is srun's, for a job that is to have some terminal. */
-    if (wants(invocation, "pty"))
+    if (invocation->options.pty)
         job_add_terminal(invocation->request);
     else
         check_unread_input(invocation, bar);

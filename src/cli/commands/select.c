@@ -94,7 +94,7 @@ int change_selected(struct client *client)
     const char *done = json_get(invocation->request, "undo") ? "put back in line" : change->done;
     if (for_admin)
         named = count_named(client);
-    if (wants(invocation, "json"))
+    if (invocation->options.json)
         print_json(reply);
     else if (!requeues_itself(client))
         printf("%" PRId64 " job%s %s\n", count, count == 1 ? "" : "s", done);

@@ -189,7 +189,7 @@ static int show(struct invocation *invocation)
     AUTO_JSON json_t *status = client_call(&client, "status", NULL, 0);
     AUTO_JSON json_t *reply =
         client_ask(&client, "show", "{sIsb}", "id", (json_int_t)id, "shared", true);
-    if (wants(invocation, "json"))
+    if (invocation->options.json)
         print_json(json_get(reply, "job"));
     else
         print_job(json_get(reply, "job"), status);

@@ -48,20 +48,20 @@ static int submit(struct invocation *invocation)
 {
     __attribute__((cleanup(resumption_free))) struct resumption resumption =
         resumption_new(invocation);
-    const char *label = flag_text(invocation, "resume");
+    const char *label = invocation->options.resume;
 
     job_describe(invocation);
-    if (wants(invocation, "follow") && (label || wants(invocation, "dry-run")))
+    if (invocation->options.follow && (label || invocation->options.dry_run))
         fail(invocation, EXIT_USAGE,
              "--follow cannot go with --resume or --dry-run; follow the job with: tpool log -f");
-    if (wants(invocation, "follow"))
+    if (invocation->options.follow)
         return follow(invocation);
 
     AUTO_CLIENT struct client client = client_open(invocation);
     resumption_look(&resumption, &client, false);
     if (label)
         join_batch(&resumption, &client, label);
-    if (wants(invocation, "dry-run")) {
+    if (invocation->options.dry_run) {
         json_object_set_new(invocation->request, "dry_run", json_true());
         AUTO_JSON json_t *verdict = client_call(&client, "submit", invocation->request, 0);
         resumption_print(invocation->request, verdict);
@@ -81,7 +81,7 @@ static int submit(struct invocation *invocation)
     client_check(&client, reply);
 
     int64_t id = json_get_integer(reply, "id");
-    if (wants(invocation, "json"))
+    if (invocation->options.json)
         print_json(reply);
     else
         printf("%" PRId64 "\n", id);

@@ -66,7 +66,7 @@ static int report(struct client *client, const json_t *reply, double began_at)
     const struct invocation *invocation = client->invocation;
     const json_t *counts = json_get(reply, "counts");
     AUTO_FREE char *summary = format_counts(counts);
-    bool json = wants(invocation, "json");
+    bool json = invocation->options.json;
     /* A job that was for a failure which did not come is no fault, unless it is named. */
     bool only_unneeded = json_get(reply, "unneeded") && !json_get(reply, "jobs") &&
                          json_equal(json_get(reply, "unneeded"), json_get(counts, "skipped"));
@@ -161,25 +161,6 @@ static json_t *wait_once(struct client *client, struct reason *reason, double de
     }
 }
 
-/* As in a wait, a hook counts only if its id is given. */
-static bool has_unfinished(struct client *client)
-{
-    AUTO_JSON json_t *request = json_copy(client->invocation->request);
-    struct pages pages = {client, request, .more = true};
-    const json_t *job;
-
-    json_object_del(request, "timeout");
-    json_object_set_new(request, "limit", json_integer(FAILURES_NAMED));
-    if (!json_get(request, "state"))
-        json_object_set_new(request, "state", state_list(~FINAL_STATES));
-    while ((job = pages_next(&pages)) &&
-           (json_get(job, "finished_at") ||
-            ((json_get(job, "subject") || json_get(job, "replaced")) && !json_get(request, "ids"))))
-        continue;
-    json_decref(pages.page);
-    return job;
-}
-
 /* A later wait may not count what an earlier one did: a job leaves its state, or expires. */
 static void keep_counts(json_t *counts, json_t *earlier, bool by_state)
 {
@@ -201,8 +182,8 @@ static json_t *wait_until_idle(struct client *client, struct reason *reason, dou
 
     for (bool busy = true; busy;) {
         AUTO_JSON json_t *earlier = reply;
-        busy = has_unfinished(client);
         reply = wait_once(client, reason, deadline);
+        busy = json_get_bool(reply, "waited");
         keep_counts(json_get(reply, "counts"), json_get(earlier, "counts"),
                     states && !(states_of(states) & FINAL_STATES));
     }
@@ -220,13 +201,13 @@ static int wait_for_jobs(struct invocation *invocation)
     struct reason reason = reason_new();
     double began_at = clock_seconds(CLOCK_REALTIME);
     double deadline = clock_seconds(CLOCK_MONOTONIC) + json_get_number(request, "timeout");
-    if (client_own_job(&client))
+    if (client_own_job(&client) && !json_get(request, "ids"))
         json_object_set_new(request, "except", json_integer(client_own_job(&client)));
     json_object_set_new(request, "op", json_string("wait"));
 
     client_greet(&client);
     AUTO_JSON json_t *reply =
-        (wants(invocation, "idle") ? wait_until_idle : wait_once)(&client, &reason, deadline);
+        (invocation->options.idle ? wait_until_idle : wait_once)(&client, &reason, deadline);
     if (json_object_size(json_get(reply, "counts")) == 0)
         client_expect_label(&client);
     if (bare && geteuid() == 0)

@@ -42,7 +42,7 @@ int view_batches(struct invocation *invocation)
     json_t *batch;
 
     json_array_foreach(json_get(reply, "batches"), i, batch) {
-        if (wants(invocation, "json"))
+        if (invocation->options.json)
             print_json(batch);
         else
             add_batch(&table, batch);

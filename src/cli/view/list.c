@@ -149,7 +149,7 @@ int view_list(struct invocation *invocation)
     /* Here --all lifts the limits. It does not narrow root's view to root's own jobs. */
     json_object_del(invocation->request, "all");
     json_object_set_new(invocation->request, "shared", json_true());
-    if (wants(invocation, "json")) {
+    if (invocation->options.json) {
         print_every_record(&client, invocation->request);
         client_expect_label(&client);
         client_check_label(&client, "they have no rows");

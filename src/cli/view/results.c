@@ -111,7 +111,7 @@ static void add_members(struct heading *heading, json_t *row, const char *prefix
         AUTO_FREE char *path = xasprintf("%s%s%s", prefix, *prefix ? "." : "", name);
         AUTO_FREE char *apart =
             repeats_cell(heading, row, path, value) ? xasprintf("result.%s", path) : NULL;
-        if (json_object_size(value) > 0 && !wants(heading->invocation, "json") &&
+        if (json_object_size(value) > 0 && !heading->invocation->options.json &&
             strlen(path) < CELL_BYTES_MAX)
             add_members(heading, row, path, value);
         else if (apart) /* It gets a column only if it differs in another row. */
@@ -164,7 +164,7 @@ static json_t *row_of(struct heading *heading, const json_t *job)
     /* A table shows an object by its members alone. */
     if (json_get(row, "result") && json_object_size(members) == 0)
         json_object_set_new(heading->used, "result", json_null());
-    else if (!wants(heading->invocation, "json"))
+    else if (!heading->invocation->options.json)
         json_object_del(row, "result");
     return row;
 }
@@ -212,7 +212,7 @@ static void print_table(const json_t *names, struct sorter *rows)
 static void print_rows(const struct invocation *invocation, const struct heading *heading,
                        struct sorter *rows)
 {
-    AUTO_JSON json_t *names = wants(invocation, "csv") ? json_object() : json_pack("{sn}", "id");
+    AUTO_JSON json_t *names = invocation->options.csv ? json_object() : json_pack("{sn}", "id");
 
     json_object_update(names, heading->columns);
     json_object_update_new(names,
@@ -222,8 +222,8 @@ static void print_rows(const struct invocation *invocation, const struct heading
     json_object_update(names, heading->members);
     json_object_update(names, heading->used);
     /* Without a byte order mark, Excel does not read the file as UTF-8. */
-    fputs(wants(invocation, "excel") ? "\ufeff" : "", stdout);
-    (wants(invocation, "csv") ? print_csv : print_table)(names, rows);
+    fputs(invocation->options.excel ? "\ufeff" : "", stdout);
+    (invocation->options.csv ? print_csv : print_table)(names, rows);
     if (heading->overflowed)
         say("there are more than %d columns, and the rest are left out; --json has all", NAMES_MAX);
 }
@@ -231,9 +231,9 @@ static void print_rows(const struct invocation *invocation, const struct heading
 int view_results(struct invocation *invocation)
 {
     expect_selector(invocation);
-    if (wants(invocation, "excel"))
-        json_object_set(invocation->own, "csv", json_true());
-    if (wants(invocation, "csv") && wants(invocation, "json"))
+    if (invocation->options.excel)
+        invocation->options.csv = json_true();
+    if (invocation->options.csv && invocation->options.json)
         fail(invocation, EXIT_USAGE, "give --csv or --json, not both");
 
     AUTO_CLIENT struct client client = client_open(invocation);
@@ -258,13 +258,13 @@ int view_results(struct invocation *invocation)
     if (!json_get(invocation->request, "after_id"))
         client_expect_label(&client);
     sorter_sort(&rows);
-    if (!wants(invocation, "json"))
+    if (!invocation->options.json)
         print_rows(invocation, &heading, &rows);
     for (json_t *row; (row = sorter_next(&rows)); json_decref(row))
         print_json(row);
     sorter_free(&rows);
     bool is_whole = client_check_label(&client, "they have no rows") && missing == 0 &&
-                    (!heading.overflowed || wants(invocation, "json"));
+                    (!heading.overflowed || invocation->options.json);
     if (heading.unreadable > 1)
         say("warning: that holds for %" PRId64 " of the jobs", heading.unreadable);
     if (missing > 0)

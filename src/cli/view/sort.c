@@ -51,7 +51,7 @@ static struct sort_key key_of(const json_t *cell)
 
 struct sorter sorter_new(const struct invocation *invocation)
 {
-    const char *column = flag_text(invocation, "sort");
+    const char *column = invocation->options.sort;
     bool falls = column && *column == '-';
 
     return (struct sorter){invocation, falls ? column + 1 : column, falls ? -1 : 1,

@@ -137,7 +137,7 @@ int view_status(struct invocation *invocation)
     size_t i;
     json_t *pool, *resource;
 
-    if (wants(invocation, "json")) {
+    if (invocation->options.json) {
         json_array_foreach(json_get(reply, "pools"), i, pool) {
             for (const char *const *name =
                      (const char *const[]){"resources", "drain", "users", "hooks", "show_jobs",

@@ -267,8 +267,8 @@ int view_top(struct invocation *invocation)
     if (colour_is_wanted() && start_color() == OK && use_default_colors() == OK)
         for (short colour = COLOR_RED; colour <= COLOR_WHITE; colour++)
             init_pair(colour, colour, -1);
-    watch(&top, wants(invocation, "interval")
-                    ? fmax(json_get_number(invocation->own, "interval"), 0.05)
+    watch(&top, invocation->options.interval
+                    ? fmax(json_number_value(invocation->options.interval), 0.05)
                     : 1);
     endwin();
 

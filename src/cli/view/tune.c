@@ -148,10 +148,10 @@ static void add_caveats(json_t *report, const struct history *history, const jso
 static void add_answers(json_t *report, struct client *client, const struct history *history,
                         const struct policy *present)
 {
-    const json_t *own = client->invocation->own;
+    const struct own_options *options = &client->invocation->options;
     struct trial trial = {.policy = *present};
-    if (json_get(own, "try")) {
-        AUTO_JSON json_t *settings = fetch_settings(client, json_get(own, "try"));
+    if (options->try) {
+        AUTO_JSON json_t *settings = fetch_settings(client, options->try);
         trial.policy = policy_of(settings);
         trial.forecast = replay(history, &trial.policy);
         json_object_set_new(report, "tried", trial_json(&trial));
@@ -160,14 +160,14 @@ static void add_answers(json_t *report, struct client *client, const struct hist
         note(
             report,
             "The replay of the adaptive policy knows only CPUs and memory. It cannot know where a server or a disk that the jobs share would slow down, so the real pool may stay smaller.");
-    if (json_get(own, "wait")) {
-        bool met = advise_for_goal(history, present, json_get_number(own, "wait"), machine_memory(),
-                                   &trial);
+    if (options->wait) {
+        bool met = advise_for_goal(history, present, json_number_value(options->wait),
+                                   machine_memory(), &trial);
         json_object_set_new(report, "goal",
-                            json_pack("{sOsb}", "p95_wait", json_get(own, "wait"), "met", met));
+                            json_pack("{sOsb}", "p95_wait", options->wait, "met", met));
         json_object_set_new(report, "recommended", trial_json(&trial));
     }
-    if (json_get(own, "try") || json_get(own, "wait"))
+    if (options->try || options->wait)
         return;
 
     AUTO_FREE struct trial *trials = NULL;
@@ -205,7 +205,7 @@ int view_tune(struct invocation *invocation)
         json_decref(history.runs[i].granted);
     free(history.runs);
 
-    if (wants(invocation, "json"))
+    if (invocation->options.json)
         print_json(report);
     else
         tune_report_print(report);

@@ -45,9 +45,8 @@ static struct label format_time(double time, bool with_clock)
     return label;
 }
 
-static void read_bound(struct invocation *invocation, const char *flag)
+static void read_bound(struct invocation *invocation, const char *flag, const char *text)
 {
-    const char *text = flag_text(invocation, flag);
     AUTO_FREE char *why = NULL;
     struct period period;
     double moment;
@@ -73,7 +72,7 @@ static void read_period(struct invocation *invocation)
         fail(invocation, EXIT_USAGE,
              "\"%s\" is not a period such as today, last month, november, 2027-03 or 2027",
              text.data);
-    if (wants(invocation, "since") || wants(invocation, "until"))
+    if (invocation->options.since || invocation->options.until)
         fail(invocation, EXIT_USAGE, "give a period, or --since and --until, not both");
     json_object_set_new(invocation->request, "since", json_real(fmax((double)period.start, 0)));
     json_object_set_new(invocation->request, "until", json_real((double)period.end));
@@ -88,8 +87,8 @@ static void read_times(struct invocation *invocation)
 {
     if (invocation->word_count > 0)
         read_period(invocation);
-    read_bound(invocation, "since");
-    read_bound(invocation, "until");
+    read_bound(invocation, "since", invocation->options.since);
+    read_bound(invocation, "until", invocation->options.until);
 
     double since = json_get_number(invocation->request, "since");
     if (until_of(invocation->request) <= since)
@@ -281,12 +280,12 @@ static void print_for_terminal(const struct report *report, const json_t *reques
 
 int view_usage(struct invocation *invocation)
 {
-    int by = wants(invocation, "by") ? text_find(keys, flag_text(invocation, "by")) : 0;
+    int by = invocation->options.by ? text_find(keys, invocation->options.by) : 0;
 
     if (by < 0)
         fail(invocation, EXIT_USAGE, "--by needs user, pool or day, not \"%s\"",
-             flag_text(invocation, "by"));
-    if (wants(invocation, "csv") && wants(invocation, "json"))
+             invocation->options.by);
+    if (invocation->options.csv && invocation->options.json)
         fail(invocation, EXIT_USAGE, "give --csv or --json, not both");
     read_times(invocation);
 
@@ -297,10 +296,10 @@ int view_usage(struct invocation *invocation)
     AUTO_JSON json_t *reply = client_call(&client, "usage", invocation->request, 0);
     struct report report = report_of(reply, keys[by]);
 
-    if (wants(invocation, "json"))
+    if (invocation->options.json)
         for (size_t i = 0; i < report.count; i++)
             print_json(json_array_get(report.rows, i));
-    else if (wants(invocation, "csv"))
+    else if (invocation->options.csv)
         print_csv(&report);
     else if (report.count == 0)
         say("no usage is recorded for that time");

@@ -1,9 +1,12 @@
 /* The ways in: new jobs, edits, retries and batches' hooks. Only the event loop calls this. */
 #pragma once
 
-#include "jobs/life.h"
+#include "jobs/registry/job.h"
 #include "jobs/revision.h"
 #include "store/items.h"
+
+struct jobs;
+struct loop;
 
 enum submit_result {
     SUBMIT_REFUSED,

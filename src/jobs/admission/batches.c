@@ -71,8 +71,7 @@ void admission_check_batches(struct admission *admission)
         batch->label->batch = NULL;
         batch->label->user->batches--;
         batch->label->user->unfinished--;
-        batch->first_id = jobs->last_id + 1;
-        jobs->last_id += __builtin_popcount(batch->kinds);
+        batch->first_id = registry_take_ids(jobs->registry, __builtin_popcount(batch->kinds));
         store_write(jobs->store, &batch->write, 0, apply_end, end_stored);
     }
 }

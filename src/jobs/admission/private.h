@@ -3,6 +3,7 @@
 
 #include "jobs/admission/admission.h"
 #include "jobs/admission/check.h"
+#include "jobs/life.h"
 
 TAILQ_HEAD(submissions, submission);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jobs/admission/private.h"
+#include "jobs/life.h"
 
 #define JOBS_PER_STEP 256
 #define DEPENDENCIES_PER_STEP 10000

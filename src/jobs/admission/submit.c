@@ -36,7 +36,7 @@ void admission_load(struct admission *admission, struct db *db)
 {
     struct stored_batches stored = {0};
 
-    admission->last_answered_id = admission->jobs->last_id;
+    admission->last_answered_id = registry_last_id(admission->jobs->registry);
     names_load(admission, db);
     hooks_find_batches(db, &stored);
     batches_take(admission, &stored);
@@ -59,7 +59,7 @@ static struct candidate candidate_for(struct jobs *jobs, const struct submission
     const struct user *user = registry_user(jobs->registry, submission->caller->uid);
 
     return (struct candidate){WAY_SUBMIT,
-                              jobs->last_id + 1,
+                              registry_last_id(jobs->registry) + 1,
                               submission->caller,
                               &submission->spec,
                               &submission->spec,
@@ -162,7 +162,7 @@ static void take_back(struct jobs *jobs, struct job *job)
     int64_t id = job->task.id;
 
     drop(jobs, job);
-    jobs->last_id -= jobs->last_id == id;
+    registry_return_id(jobs->registry, id);
 }
 
 static void set_claims(struct submission *submission, int64_t from, int64_t to)
@@ -369,7 +369,7 @@ static enum submit_result accept_job(struct admission *admission, struct submiss
 
     spec_set_text(spec, FIELD_POOL, pool->settings->name);
     dispatch_settle(jobs->dispatch);
-    struct job_row row = {++jobs->last_id,
+    struct job_row row = {registry_take_ids(jobs->registry, 1),
                           submission->caller->uid,
                           waits ? JOB_WAITING : JOB_QUEUED,
                           1,

@@ -37,7 +37,7 @@ static void break_deadlock(struct dispatch *dispatch)
         dispatch->hooks->deadlocked(
             dispatch->data, job_of_task(deadlock.task),
             xasprintf("it can never start: %s has no room for it beside job %" PRId64
-                      ", which waits for it, and other jobs that wait so; %s",
+                      ", which waits for it, other jobs that wait so, and warm handlers; %s",
                       lack, deadlock.task->shape->parent,
                       deadlock.lack.resource || deadlock.lack.user
                           ? "let the jobs that wait reserve less"

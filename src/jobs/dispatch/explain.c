@@ -79,7 +79,7 @@ static char *explain_resources(const struct job *job, const struct outlook *outl
                          total);
     }
     FOR_EACH_DEMAND(demand, outlook->request) {
-        if (budget_covers(&sched->budget, outlook->request, demand))
+        if (load_covers(&sched->load, outlook->request, demand))
             continue;
         bool is_gpu = demand->resource == sched->budget.gpus;
         int64_t gpu_memory = is_gpu ? outlook->request->gpu_memory.size : 0;

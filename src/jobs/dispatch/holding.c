@@ -79,7 +79,7 @@ char *holding_print_others(const struct dispatch *dispatch)
         const struct card *card = cards_find(&dispatch->gpus.cards, name);
         if (devices->items[i].present)
             buffer_printf(&all, "%s,", name);
-        if (devices->used[i] == 0)
+        if (dispatch->sched->load.devices[DEVICE_GPU][i] == 0)
             continue;
         held = held ? held : json_array();
         json_array_append_new(held, json_pack("[ss]", name, card ? card->uuid : ""));

@@ -22,17 +22,18 @@ static json_t *describe_gpus(const struct dispatch *dispatch, const struct calle
 {
     const struct budget *budget = &dispatch->sched->budget;
     const struct devices *gpus = &budget->devices[DEVICE_GPU];
+    const int32_t *used = dispatch->sched->load.devices[DEVICE_GPU];
     json_t *list = json_array();
 
     for (size_t i = 0; i < gpus->count; i++) {
         const struct device *gpu = &gpus->items[i];
         const struct card *card = cards_find(&dispatch->gpus.cards, gpu->name);
-        if (gpu->present || gpus->used[i] > 0)
+        if (gpu->present || used[i] > 0)
             json_array_append_new(
                 list,
                 json_pack("{ss so so so? so? sb}", "name", gpu->name, "used",
-                          amount_json(budget->gpus, gpus->used[i] / (WHOLE_DEVICE / WHOLE_UNIT)),
-                          "jobs", holders(dispatch, budget->gpus, i, viewer), "model",
+                          amount_json(budget->gpus, used[i] / (WHOLE_DEVICE / WHOLE_UNIT)), "jobs",
+                          holders(dispatch, budget->gpus, i, viewer), "model",
                           card && *card->model ? json_string(card->model) : NULL, "memory",
                           gpu->memory ? json_integer(gpu->memory) : NULL, "taken", gpu->taken));
     }
@@ -48,13 +49,14 @@ json_t *dispatch_report_resources(const struct dispatch *dispatch, const struct 
     json_t *list = json_array();
 
     STAILQ_FOREACH(resource, &budget->resources, link) {
-        if (resource->total == 0 && resource->used == 0 && resource != budget->gpus &&
+        int64_t used = load_of(&dispatch->sched->load, resource);
+        if (resource->total == 0 && used == 0 && resource != budget->gpus &&
             !json_get(dispatch->config->resources, resource->name))
             continue;
         json_t *entry = json_pack(
             "{sssososo}", "name", resource->name, "total", amount_json(resource, resource->total),
-            "used", amount_json(resource, resource->used), "jobs",
-            resource->used > 0 ? holders(dispatch, resource, ANY_DEVICE, viewer) : json_array());
+            "used", amount_json(resource, used), "jobs",
+            used > 0 ? holders(dispatch, resource, ANY_DEVICE, viewer) : json_array());
         const char *means = resource == budget->cpus     ? enforcement.cpus
                             : resource == budget->memory ? enforcement.memory
                             : resource == budget->gpus   ? enforcement.gpus

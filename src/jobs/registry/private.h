@@ -5,6 +5,7 @@
 
 struct registry {
     struct sched *sched;
+    int64_t last_id;
     RB_HEAD(job_tree, job) by_id;
     struct job *last; /* by id */
     RB_HEAD(template_tree, job_template) templates;

@@ -16,6 +16,27 @@ struct registry *registry_new(struct sched *sched)
     return CLONE((struct registry){.sched = sched});
 }
 
+int64_t registry_take_ids(struct registry *registry, int count)
+{
+    registry->last_id += count;
+    return registry->last_id - count + 1;
+}
+
+void registry_return_id(struct registry *registry, int64_t id)
+{
+    registry->last_id -= registry->last_id == id;
+}
+
+int64_t registry_last_id(const struct registry *registry)
+{
+    return registry->last_id;
+}
+
+void registry_set_last_id(struct registry *registry, int64_t id)
+{
+    registry->last_id = id;
+}
+
 struct job *registry_find_after(struct registry *registry, int64_t id)
 {
     struct job key;

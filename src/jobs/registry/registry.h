@@ -7,6 +7,13 @@ struct registry;
 
 FRESH struct registry *registry_new(struct sched *sched);
 
+/* Gives the first of so many new ids. The last can be given back, if nothing has been stored under
+ * it. */
+int64_t registry_take_ids(struct registry *registry, int count);
+void registry_return_id(struct registry *registry, int64_t id);
+int64_t registry_last_id(const struct registry *registry);
+void registry_set_last_id(struct registry *registry, int64_t id);
+
 struct job *registry_find(struct registry *registry, int64_t id);
 /* NULL if the job has, or is being given, a final state. */
 struct job *registry_find_open(struct registry *registry, int64_t id);

@@ -73,7 +73,7 @@ struct job_template *template_get(struct registry *registry, const struct job_ro
          .parent = (int64_t)spec_number(spec, FIELD_PARENT),
          .timeout = spec_number_or(spec, FIELD_TIMEOUT, NAN),
          .preemptible = spec_number(spec, FIELD_PREEMPTIBLE) > 0,
-         .expedited = spec_number(spec, FIELD_EXPEDITED) > 0,
+         .expedited = spec_number(spec, FIELD_EXPEDITED) > 0, .runs_once = is_foreground,
          .saves_work = (spec_has(spec, FIELD_WARN_SIGNAL) && !is_foreground) ||
                        spec_number(spec, FIELD_PREEMPTIBLE) > 0},
         .references = 1,

@@ -36,7 +36,7 @@ static void reply(struct revision *revision)
 /* A job may have left the state that it was selected for. */
 static bool act_on(struct act *act, struct server *server, int64_t id)
 {
-    struct job *job = registry_find_open(server->jobs->registry, id);
+    struct job *job = jobs_find(server->jobs, id);
     const struct request *request = act->selection.request;
     const struct caller *caller = &request->connection->caller;
 
@@ -159,7 +159,7 @@ static void start_edit(struct selection *selection)
     struct act *act = CONTAINER_OF(selection, struct act, selection);
     struct connection *connection = selection->request->connection;
 
-    admission_edit(connection->server->jobs->admission, &act->revision, &connection->caller,
+    admission_edit(jobs_admission(connection->server->jobs), &act->revision, &connection->caller,
                    &selection->query.matches, &act->changes);
 }
 
@@ -186,7 +186,7 @@ static void start_retry(struct selection *selection)
     struct act *act = CONTAINER_OF(selection, struct act, selection);
     struct connection *connection = selection->request->connection;
 
-    admission_retry(connection->server->jobs->admission, &act->revision, &connection->caller,
+    admission_retry(jobs_admission(connection->server->jobs), &act->revision, &connection->caller,
                     &selection->query.matches, &act->changes);
 }
 
@@ -213,7 +213,7 @@ static void start_clean(struct selection *selection)
     if (selection->query.filter.uid == ANY_USER && selection->query.matches.count > 0)
         log_info("user %u is cleaning %zu jobs", connection->caller.uid,
                  selection->query.matches.count);
-    retention_clean(connection->server->jobs->retention,
+    retention_clean(jobs_retention(connection->server->jobs),
                     &CONTAINER_OF(selection, struct act, selection)->revision,
                     &selection->query.matches);
 }

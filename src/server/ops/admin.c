@@ -16,7 +16,7 @@ static void refuse_pool(struct request *request)
 const struct pool_config *request_pool(struct request *request)
 {
     const struct pool_config *pool = config_find_pool(
-        dispatch_config(request->connection->server->jobs->dispatch), pool_name(request));
+        dispatch_config(jobs_dispatch(request->connection->server->jobs)), pool_name(request));
     if (!pool)
         refuse_pool(request);
     return pool;
@@ -46,7 +46,8 @@ void request_reply_when_stored(struct request *request)
 
 static void set_paused(struct request *request, bool paused)
 {
-    if (dispatch_pause(request->connection->server->jobs->dispatch, pool_name(request), paused))
+    if (dispatch_pause(jobs_dispatch(request->connection->server->jobs), pool_name(request),
+                       paused))
         request_reply_when_stored(request);
     else
         refuse_pool(request);
@@ -54,7 +55,7 @@ static void set_paused(struct request *request, bool paused)
 
 void op_restart(struct request *request)
 {
-    if (dispatch_restart(request->connection->server->jobs->dispatch,
+    if (dispatch_restart(jobs_dispatch(request->connection->server->jobs),
                          json_string_value(json_get(request->json, "pool")), &request->refusal))
         request_reply(request);
     else
@@ -77,7 +78,7 @@ void op_drain(struct request *request)
     struct jobs *jobs = request->connection->server->jobs;
 
     dispatch_set_drain(
-        jobs->dispatch,
+        jobs_dispatch(jobs),
         (struct drain){true, json_get(json, "by") ? json_get_number(json, "by") : NAN,
                        json_get_bool(json, "requeue"),
                        json_get(json, "message") ? xstrdup(json_get_text(json, "message")) : NULL});
@@ -87,7 +88,7 @@ void op_drain(struct request *request)
 
 void op_undrain(struct request *request)
 {
-    dispatch_set_drain(request->connection->server->jobs->dispatch, (struct drain){0});
+    dispatch_set_drain(jobs_dispatch(request->connection->server->jobs), (struct drain){0});
     request_reply_when_stored(request);
 }
 

@@ -120,7 +120,7 @@ void op_limit(struct request *request)
     const json_t *json = request->json;
     struct connection *connection = request->connection;
 
-    if (dispatch_limit(connection->server->jobs->dispatch, &connection->caller,
+    if (dispatch_limit(jobs_dispatch(connection->server->jobs), &connection->caller,
                        json_string_value(json_get(json, "user")), json_get_text(json, "label"),
                        (size_t)MIN(json_get_integer(json, "most"), INT32_MAX),
                        json_get_bool(json, "for_batch"), &request->refusal))
@@ -148,7 +148,7 @@ static void hooked(struct revision *revision)
 void op_hook(struct request *request)
 {
     struct connection *connection = request->connection;
-    struct admission *admission = connection->server->jobs->admission;
+    struct admission *admission = jobs_admission(connection->server->jobs);
     const char *label = json_get_text(request->json, "label");
 
     if (!json_get(request->json, "on_failure") && !json_get(request->json, "on_finish")) {

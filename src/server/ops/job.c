@@ -19,7 +19,7 @@ void record_put_reason(struct buffer *out, const struct request *request, int64_
 
 void record_put_usage(struct buffer *out, const struct request *request, int64_t id)
 {
-    const struct job *job = registry_find_open(request->connection->server->jobs->registry, id);
+    const struct job *job = jobs_find(request->connection->server->jobs, id);
     int64_t viewer = request_visible_user(request);
 
     if (!job || !job_worker(job) || (viewer != ANY_USER && viewer != job_template(job)->user->uid))

@@ -41,7 +41,7 @@ static struct selection *page_new(struct request *request, int64_t limit)
 /* Whether a queued job may wait for more than a worker: for resources, a limit or a throttle. */
 static bool is_constrained(struct jobs *jobs, int64_t id)
 {
-    const struct job *job = registry_find_open(jobs->registry, id);
+    const struct job *job = jobs_find(jobs, id);
     return job && job->task.class && (job_pool(job)->overload || sched_is_constrained(&job->task));
 }
 

@@ -197,7 +197,7 @@ static void add_users(struct buffer *out, const struct ledger_query *query)
 static void send_metrics(struct ledger_query *query)
 {
     struct request *request = CONTAINER_OF(query, struct usage_request, query)->request;
-    struct dispatch *dispatch = request->connection->server->jobs->dispatch;
+    struct dispatch *dispatch = jobs_dispatch(request->connection->server->jobs);
     AUTO_BUFFER struct buffer text = {0};
 
     for (size_t m = 0; m < ARRAY_SIZE(metrics); m++) {

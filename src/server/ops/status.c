@@ -64,7 +64,7 @@ static void put_pool(struct buffer *out, const struct pool_state *report)
 void op_status(struct request *request)
 {
     const struct server *server = request->connection->server;
-    struct dispatch *dispatch = server->jobs->dispatch;
+    struct dispatch *dispatch = jobs_dispatch(server->jobs);
     const struct drain *drain = dispatch_drain(dispatch);
     const struct job_queue *hooks = &dispatch_hook_pool(dispatch)->queue;
     struct buffer *out = request_begin_reply(request);

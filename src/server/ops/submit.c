@@ -43,12 +43,13 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
 /* Only what a submitter would not expect, such as a drain, a cap or a pool in trouble. */
 static void put_reason(struct buffer *out, struct jobs *jobs, int64_t id)
 {
-    const struct job *job = registry_find_open(jobs->registry, id);
+    const struct job *job = jobs_find(jobs, id);
     if (!job)
         return;
 
-    AUTO_FREE char *reason = job->task.class     ? dispatch_explain_restraint(jobs->dispatch, job)
-                             : !job->task.worker ? drain_explain(dispatch_drain(jobs->dispatch))
+    AUTO_FREE char *reason = job->task.class ? dispatch_explain_restraint(jobs_dispatch(jobs), job)
+                             : !job->task.worker
+                                 ? drain_explain(dispatch_drain(jobs_dispatch(jobs)))
                              : job_pool(job)->fault ? pool_explain_fault(job_pool(job))
                                                     : NULL;
     if (reason)
@@ -132,13 +133,14 @@ void op_submit(struct request *request)
     if (request->input.size > 0) {
         spec_set_bytes(&submit->submission.spec, FIELD_STDIN, request->input.data,
                        request->input.size);
-        admission_prepare(request->connection->server->jobs->admission, &submit->submission);
+        admission_prepare(jobs_admission(request->connection->server->jobs), &submit->submission);
     }
     buffer_free(&request->input);
     request->parked = request->connection->server->frozen;
     if (request->parked)
         return;
-    switch (admission_submit(request->connection->server->jobs->admission, &submit->submission)) {
+    switch (
+        admission_submit(jobs_admission(request->connection->server->jobs), &submit->submission)) {
     case SUBMIT_REFUSED:
         request_refuse(request, &submit->submission.refusal);
         break;
@@ -246,11 +248,10 @@ void submit_prepare(struct request *request)
     else
         spec_inherit(spec, connection_process(connection));
     if (connection_within(connection))
-        take_parent(spec,
-                    registry_find_open(connection->server->jobs->registry, connection->within),
+        take_parent(spec, jobs_find(connection->server->jobs, connection->within),
                     connection->within);
     if (request->missing == 0)
-        admission_prepare(connection->server->jobs->admission, &submit->submission);
+        admission_prepare(jobs_admission(connection->server->jobs), &submit->submission);
 }
 
 void op_defaults(struct request *request)

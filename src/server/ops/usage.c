@@ -34,7 +34,7 @@ static void release(struct request *request)
 
 struct ledger_query *usage_begin(struct request *request, unsigned keys, size_t period_count)
 {
-    const struct config *config = dispatch_config(request->connection->server->jobs->dispatch);
+    const struct config *config = dispatch_config(jobs_dispatch(request->connection->server->jobs));
     struct usage_request *usage = request_state(request, sizeof(*usage), release);
 
     usage->request = request;
@@ -85,20 +85,6 @@ static void send_usage(struct ledger_query *query)
     request_reply(request);
 }
 
-static void measure_running(struct ledger_query *query, const struct jobs *jobs)
-{
-    const struct sched_worker *worker;
-
-    TAILQ_FOREACH(worker, &jobs->sched.workers, link) {
-        const struct job *job = job_of_task(worker->task);
-        if (!job || !phase_is_running(job->phase))
-            continue;
-        struct ledger_measure *measure = APPEND(query->measures, query->measure_count);
-        *measure = (struct ledger_measure){.id = job->task.id, .attempt = job->attempt};
-        worker_measure(job_worker(job), &measure->cpu_time, &measure->memory);
-    }
-}
-
 /* Each day ends where the next begins, and is cut to what lies between `since` and `until`. */
 static void start_query(struct request *request, unsigned keys, double since, double until)
 {
@@ -108,7 +94,7 @@ static void start_query(struct request *request, unsigned keys, double since, do
     for (size_t i = 0; i < query->period_count; i++)
         query->bounds[i] = fmin(fmax(json_number_value(json_array_get(days, i)), since), until);
     query->bounds[query->period_count] = until;
-    measure_running(query, request->connection->server->jobs);
+    jobs_measure(request->connection->server->jobs, query);
     if (strcmp(json_get_text(request->json, "user"), ALL_USERS) != 0)
         query->user = json_c_string(json_get(request->json, "user"));
     ledger_query(request->connection->server->store, query, READ_FRESH | READ_SLOW, send_usage);

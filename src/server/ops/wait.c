@@ -2,6 +2,8 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include <inttypes.h>
+
 #include "server/ops/ops.h"
 #include "server/selection.h"
 #include "store/records.h"
@@ -23,6 +25,7 @@ struct wait {
     struct job_watch *watches; /* one for each match */
     size_t attached;
     size_t unfinished;
+    bool has_waited;
     int64_t counts[JOB_STATE_COUNT];
     struct end_log ends; /* from before the selection until every job is watched */
     struct ids missed;   /* the store had them as unfinished, and memory does not */
@@ -106,6 +109,8 @@ static void reply(struct selection *selection)
     record_put_counts(out, "counts", wait->counts);
     if (wait->counts[JOB_UNNEEDED] > 0)
         json_put_integer(out, "unneeded", wait->counts[JOB_UNNEEDED]);
+    if (wait->has_waited)
+        json_put_bool(out, "waited", true);
     selection_put_missing(selection, out);
     if (selection->query.descendants > 0)
         json_put_integer(out, "left", selection->query.descendants);
@@ -141,15 +146,47 @@ static void proceed(void *data)
         request_fail(request, ERROR_TIMEOUT, "the time ran out with %zu of %zu jobs unfinished",
                      wait->unfinished, matches->count);
     } else {
+        wait->has_waited = true;
         request_park(request);
         deferred_after(wait->proceed, MIN(left, 86400));
     }
+}
+
+/* A job leaves out the jobs that cannot end before it has. To name one of those is an error. */
+static bool leave_out_waiters(struct selection *selection)
+{
+    struct request *request = selection->request;
+    struct matches *matches = &selection->query.matches;
+    int64_t within = connection_within(request->connection);
+    AUTO_IDS struct ids waiters = {0};
+    size_t kept = 0;
+
+    if (!within)
+        return true;
+    jobs_list_waiters(request->connection->server->jobs, within, &waiters);
+    for (size_t i = 0; i < matches->count; i++) {
+        int64_t id = matches->items[i].id;
+        if (!ids_have(&waiters, id))
+            matches->items[kept++] = matches->items[i];
+        else if (json_get(request->json, "ids"))
+            return refuse(&request->refusal, ERROR_WRONG_STATE,
+                          "job %" PRId64 " cannot end before job %" PRId64
+                          " has, which is the one that would wait for it",
+                          id, within);
+    }
+    matches->count = kept;
+    return true;
 }
 
 static void selected(struct selection *selection)
 {
     struct wait *wait = CONTAINER_OF(selection, struct wait, selection);
     struct connection *connection = selection->request->connection;
+    if (!leave_out_waiters(selection)) {
+        request_refuse(selection->request, &selection->request->refusal);
+        return;
+    }
+
     size_t size = selection->query.matches.count * sizeof(*wait->watches);
 
     wait->watches = xmalloc(size);
@@ -181,7 +218,7 @@ void op_wait(struct request *request)
     wait->with_records = json_get(request->json, "ids");
     wait->deadline =
         timeout ? clock_seconds(CLOCK_MONOTONIC) + json_number_value(timeout) : INFINITY;
-    wait->retention = request->connection->server->jobs->retention;
+    wait->retention = jobs_retention(request->connection->server->jobs);
     retention_log_ends(wait->retention, &wait->ends);
     selection_init(&wait->selection, request);
     wait->selection.query.filter.except_hooks = !wait->with_records;

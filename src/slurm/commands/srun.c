@@ -77,10 +77,7 @@ static int run_as_job(struct call *call)
     call_note_ignored(call);
 
     AUTO_FREE char **pointers = buffer_strings(&words);
-    AUTO_JSON json_t *own =
-        json_pack("{so}", "socket", json_string_nocheck(call_client(call)->path));
-    if (call_option(call, "pty"))
-        json_object_set_new(own, "pty", json_true());
+    struct own_options own = {.socket = call_client(call)->path, .pty = call_option(call, "pty")};
     return command_run.run(&(struct invocation){call->invocation.command, request, own, pointers,
                                                 .word_count = count, .argv = call->argv});
 }

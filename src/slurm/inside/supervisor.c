@@ -62,8 +62,7 @@ static void honour_no_requeue(void)
 
     const struct command command = {SLURM_PROGRAM, .is_terse = true,
                                     .failure_status = EXIT_FAILURE};
-    AUTO_JSON json_t *own = json_object();
-    struct call call = {.invocation = {&command, .own = own}, .client = {.fd = -1, .signals = -1}};
+    struct call call = {.invocation = {.command = &command}, .client = {.fd = -1, .signals = -1}};
     AUTO_JSON json_t *reply = call_ask(
         &call, "show", json_pack("{sI}", "id", (json_int_t)variable_number("TPOOL_JOB_ID", 0)));
     const json_t *attempts = json_get(json_get(reply, "job"), "attempts");

@@ -11,6 +11,9 @@
 
 static unsigned seed;
 
+/* Each machine leaves it as it found it. */
+static int32_t used[DEVICES_MAX];
+
 static unsigned pick(unsigned choices)
 {
     return (unsigned)rand_r(&seed) % choices;
@@ -44,9 +47,9 @@ static struct tally take_tally(const struct devices *devices, const struct place
 
     for (size_t i = 0; i < devices->count; i++) {
         const struct device *device = &devices->items[i];
-        free_in[device->node] += devices->used[i] == 0;
+        free_in[device->node] += used[i] == 0;
         tally.most_free_in_a_node = MAX(tally.most_free_in_a_node, free_in[device->node]);
-        tally.whole_cores += devices->used[i] == 0 && ++free_of[device->core] == threads;
+        tally.whole_cores += used[i] == 0 && ++free_of[device->core] == threads;
         tally.nodes |= placement_has(placement, i) ? 1U << device->node : 0;
         chosen_of[device->core] += placement_has(placement, i);
     }
@@ -60,8 +63,8 @@ static int64_t sum_used(const struct devices *devices)
     int64_t sum = 0;
 
     for (size_t i = 0; i < devices->count; i++) {
-        assert(devices->used[i] >= 0 && devices->used[i] <= WHOLE_DEVICE);
-        sum += devices->used[i];
+        assert(used[i] >= 0 && used[i] <= WHOLE_DEVICE);
+        sum += used[i];
     }
     return sum;
 }
@@ -73,14 +76,14 @@ static void grant(struct devices *devices, struct device_request request,
 
     assert(devices->items);
     *placement = (struct placement){0};
-    if (!devices_fit(devices, devices->used, request)) {
+    if (!devices_fit(devices, used, request)) {
         assert(devices->items->memory ||
                take_tally(devices, placement, threads).most_free_in_a_node < wanted);
         return;
     }
-    devices_place(devices, devices->used, request, placement);
+    devices_place(devices, used, request, placement);
     struct tally tally = take_tally(devices, placement, threads);
-    placement_charge(placement, devices, devices->used, 1);
+    placement_charge(placement, devices, used, 1);
     assert(sum_used(devices) - before ==
            MAX(request.by_memory ? 0 : request.amount * (WHOLE_DEVICE / WHOLE_UNIT),
                request.memory && placement->share
@@ -107,13 +110,13 @@ static void try_machine(bool are_gpus)
         int64_t share = pick(2) ? 1 + pick(WHOLE_UNIT - 1) : 0,
                 wholes = share && (are_gpus || pick(2)) ? 0 : 1 + pick(1 + cores / 4);
         int64_t memory = are_gpus && pick(2) ? 1 + pick(4000) : 0;
-        placement_charge(placement, &devices, devices.used, -1);
+        placement_charge(placement, &devices, used, -1);
         grant(&devices,
               (struct device_request){wholes * WHOLE_UNIT + share, memory, memory && pick(2)},
               placement, nodes, threads);
     }
     for (size_t i = 0; i < GRANTS; i++)
-        placement_charge(&placements[i], &devices, devices.used, -1);
+        placement_charge(&placements[i], &devices, used, -1);
     ck_assert_int_eq(sum_used(&devices), 0);
     devices_free(&devices);
 }

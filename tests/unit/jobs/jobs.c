@@ -214,7 +214,8 @@ static void check_counts(void)
         by_pool += check_pool(CONTAINER_OF(pool, struct job_queue, sched));
     SLIST_FOREACH(user, &sched->users, link)
         by_user += CONTAINER_OF(user, struct user, sched)->unfinished;
-    assert(by_user == by_pool && sched->budget.cpus->used <= sched->budget.cpus->total);
+    assert(by_user == by_pool &&
+           load_of(&sched->load, sched->budget.cpus) <= sched->budget.cpus->total);
 }
 
 static void check_store_agrees(void)
@@ -295,7 +296,7 @@ START_TEST(after_random_events_every_job_can_still_finish)
                 job_release(rig.jobs, job, &(struct caller){.admin = true}, &refusal);
         finish_attempts(ENDING_OUTCOME);
     }
-    ck_assert_int_gt(rig.jobs->last_id, EVENTS / 20);
+    ck_assert_int_gt(registry_last_id(rig.jobs->registry), EVENTS / 20);
     stop(STOP_DRAIN);
 }
 END_TEST

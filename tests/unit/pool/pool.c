@@ -50,10 +50,10 @@ END_TEST
 START_TEST(a_trim_needs_slack_and_keeps_min)
 {
     struct policy seven = doubling(7, 8), two = doubling(2, 8);
-    ck_assert_uint_eq(policy_trim(&seven, (struct load){.total = 8, .idle = 8}), 0);
-    ck_assert_uint_eq(policy_trim(&two, (struct load){.total = 8, .idle = 4}), 0);
-    ck_assert_uint_eq(policy_trim(&two, (struct load){.total = 8, .idle = 5}), 2);
-    ck_assert_uint_eq(policy_trim(&two, (struct load){.total = 8, .idle = 8, .queued = 1}), 0);
+    ck_assert_uint_eq(policy_trim(&seven, (struct pool_load){.total = 8, .idle = 8}), 0);
+    ck_assert_uint_eq(policy_trim(&two, (struct pool_load){.total = 8, .idle = 4}), 0);
+    ck_assert_uint_eq(policy_trim(&two, (struct pool_load){.total = 8, .idle = 5}), 2);
+    ck_assert_uint_eq(policy_trim(&two, (struct pool_load){.total = 8, .idle = 8, .queued = 1}), 0);
 }
 END_TEST
 

@@ -1,5 +1,6 @@
 /* Examples of the scheduler's rules. tests/simulation checks that they always hold. */
 #include "machine.h"
+#include "sched/backlog.h"
 #include "suite.h"
 
 #define HOUR 3600.0
@@ -98,12 +99,12 @@ START_TEST(an_overdue_sweep_lets_a_new_user_in_and_keeps_its_own_priorities)
 {
     machine_start(4, doubling(0, 8));
     for (int i = 0; i < 280; i++)
-        add(0, 0, HOUR, INFINITY, 1);
-    const struct made_up_job *newcomer = add(1, 25.5 * HOUR, HOUR, INFINITY, 1);
-    struct made_up_job *urgent = add(0, 30.5 * HOUR, HOUR, INFINITY, 1);
+        add(0, 0, 2 * HOUR, INFINITY, 1);
+    const struct made_up_job *newcomer = add(1, 51 * HOUR, HOUR, INFINITY, 1);
+    struct made_up_job *urgent = add(0, 61 * HOUR, HOUR, INFINITY, 1);
     urgent->task.priority = 1;
     machine_run_all();
-    ck_assert(newcomer->started_at == 26 * HOUR && urgent->started_at == 31 * HOUR);
+    ck_assert(newcomer->started_at == 52 * HOUR && urgent->started_at == 62 * HOUR);
 }
 END_TEST
 
@@ -138,7 +139,7 @@ static struct made_up_job *add_preemptible(double arrival, double cpus)
     return job;
 }
 
-START_TEST(preemption_takes_the_fewest_jobs_and_of_those_the_ones_that_lose_least)
+START_TEST(preemption_takes_the_largest_jobs_and_last_the_one_that_loses_least)
 {
     machine_start(16, doubling(0, 16));
     const struct made_up_job *jobs[] = {add_preemptible(0, 6),  add_preemptible(10, 3),
@@ -167,12 +168,78 @@ START_TEST(a_users_small_jobs_do_not_fill_their_cap_for_ever)
 }
 END_TEST
 
-SUITE(a_wide_job_starts_among_a_stream_of_narrow_ones,
+START_TEST(shares_hold_however_old_the_backlogs_are)
+{
+    int starts[2] = {0};
+
+    machine_start(4, doubling(0, 8));
+    sched_set_caps(machine.users, (const int64_t[]){NO_CAP, NO_CAP, NO_CAP, NO_CAP}, 10);
+    for (unsigned i = 0; i < 1000; i++)
+        add(i % 2, 0, 3 * HOUR, INFINITY, 1)->task.shape = &machine.jobs[i % 2].shape;
+    machine_run_all();
+    for (size_t i = 0; i < machine.job_count; i++)
+        starts[i % 2] +=
+            machine.jobs[i].started_at > 96 * HOUR && machine.jobs[i].started_at < 360 * HOUR;
+    ck_assert(starts[0] > 9 * starts[1] && starts[0] < 11 * starts[1]);
+}
+END_TEST
+
+START_TEST(a_job_that_comes_back_keeps_its_age)
+{
+    static const int order[] = {3, 0, 5, 1, 4, 2};
+
+    machine_start(1, doubling(0, 8));
+    for (int i = 0; i < 6; i++)
+        add(0, i, 1, INFINITY, 1)->task.shape = &machine.jobs->shape;
+    for (int i = 0; i < 6; i++)
+        sched_enqueue(&machine.jobs[order[i]].task);
+    for (int i = 0; i < 6; i++) {
+        ck_assert(backlog_by_age(machine.users, machine.pools, false) == &machine.jobs[i].task);
+        sched_withdraw(&machine.jobs[i].task, false, (struct instant){0});
+    }
+    machine_stop();
+}
+END_TEST
+
+START_TEST(a_preemptible_job_leaves_the_last_place_of_a_limit_to_a_promised_one)
+{
+    struct task_limit limit = {.most = 1}, *limits = &limit;
+
+    machine_start(4, doubling(0, 8));
+    add(1, 0, 100, 100, 3);
+    struct made_up_job *wide = add(0, 1, 10, INFINITY, 4), *slow = add(1, 2, 500, INFINITY, 1),
+                       *preemptible = add_preemptible(3, 1);
+    wide->shape.limits = preemptible->shape.limits = &limits;
+    wide->shape.limit_count = preemptible->shape.limit_count = 1;
+    machine_run_all();
+    ck_assert(wide->started_at == 100 && slow->started_at == 110 && preemptible->preemptions == 0);
+}
+END_TEST
+
+/* While the quick job claims that worker, the wide one has no promise. */
+START_TEST(a_claim_on_a_pools_only_worker_lets_no_job_pass_a_promised_one)
+{
+    machine_start(4, doubling(0, 8));
+    machine_configure(1, doubling(0, 1));
+    add(1, 0, 100, 100, 2);
+    struct made_up_job *preemptible = add_preemptible(1, 0), *wide = add(2, 2, 10, INFINITY, 4),
+                       *slow = add(1, 3, 500, INFINITY, 1), *quick = add(3, 4, 200, INFINITY, 0);
+    preemptible->task.pool = wide->task.pool = quick->task.pool = &machine.pools[1];
+    quick->shape.timeout = quick->run_time = 50;
+    machine_run_all();
+    ck_assert(quick->started_at == 4 && wide->started_at == 100 && slow->started_at == 110);
+}
+END_TEST
+
+SUITE(shares_hold_however_old_the_backlogs_are, a_job_that_comes_back_keeps_its_age,
+      a_preemptible_job_leaves_the_last_place_of_a_limit_to_a_promised_one,
+      a_claim_on_a_pools_only_worker_lets_no_job_pass_a_promised_one,
+      a_wide_job_starts_among_a_stream_of_narrow_ones,
       only_a_job_that_ends_in_time_passes_the_first, the_user_who_has_used_least_goes_first,
       shares_are_packed_so_that_whole_devices_stay_free,
       a_job_with_no_worker_to_come_keeps_no_gpu_idle,
       an_overdue_sweep_lets_a_new_user_in_and_keeps_its_own_priorities,
       a_user_who_has_used_a_gpu_still_has_a_turn_at_a_worker,
       falling_timeouts_do_not_put_off_a_wide_job,
-      preemption_takes_the_fewest_jobs_and_of_those_the_ones_that_lose_least,
+      preemption_takes_the_largest_jobs_and_last_the_one_that_loses_least,
       a_users_small_jobs_do_not_fill_their_cap_for_ever)
