@@ -100,7 +100,7 @@ def test_a_loan_outlasts_a_restart_and_its_lender_and_adds_no_place(d, most, lab
     d.tpool("limit", "l", 1)
     d.tpool("submit", *label.split(), "--linger", 0, "-c", f"tpool wait $(tpool submit {label} {gate.shell}) & {restarted.shell};"
             f"tpool wait --timeout .3s $(tpool submit {label} true); true")
-    until(lambda: d.states() == ["running", "running"])
+    until(lambda: d.states() == ["running", "running"] and d.show(2)["pid"])
     d.kill()
     d.start()
     restarted.open()

@@ -134,9 +134,15 @@ class Terminal:
             self.seen += os.read(self.master, 65536)
         self.matched = found.end()
 
+    def is_at_rest(self):
+        """less, for one, misses a signal that comes just before it reads."""
+        members = filter(None, (stat_fields(pid) for pid in os.listdir("/proc") if pid.isdigit()))
+        return all(fields[0] not in "RD" for fields in members if int(fields[3]) == self.process.pid)
+
     def talk(self, *steps):
         """Types each first text, and waits for each second."""
         for keys, answer in zip(steps[::2], steps[1::2]):
+            until(self.is_at_rest)
             if callable(keys):
                 keys(self)
             else:
