@@ -34,7 +34,7 @@ The same, as a second user    711  xargs -P2       1.15  1.14-1.32  1    missed
 The same, width 16            469  xargs -P16      0.98  0.94-1.02  0.9  missed
 tpool submit, in a loop     1,810  tsp             1.28  1.16-1.42  1    missed
                                    pueue add       0.42  0.32-0.55  0.33 missed
-tpool run true              2,460  tsp -f          1.30  1.16-1.55  1.15 missed
+tpool run true              4,670  tsp -f          2.04  1.85-2.14  1.1  missed
 Submitting, 1 client          465  beanstalkd      1.90  1.74-2.01  1.3  missed
   16 clients                   78                  0.40  0.28-0.43  0.33 missed
   256 clients                  35                  0.18  0.16-0.20  0.2
@@ -97,10 +97,11 @@ The loop and the writer have a quarter each.
 keyring, and its pipes change owner, which together is about 3% of its cost.
 
 *Single calls.* Over a third of the CPU time of a *tpool submit true* goes to *tpool* as a
-process: to starting, loading libc and exiting. With libc linked in too, the ratios
-were 1.07 for *submit* and 1.14 for *run*. *tpool* is not built so, because it would
+process: to starting, loading libc and exiting. With libc linked in too, the ratio
+was 1.07. *tpool* is not built so, because it would
 miss libc's security updates, and could not rely on its lookups of users. The daemon also
-commits twice, for the job and for its result, where tsp stores nothing.
+commits twice, for the job and for its result, where tsp stores nothing. *run* also forks twice,
+for its keeper and the command, and each waits for the runner. That is a quarter of its time.
 
 *Submitting.* A commit writes several pages of SQLite's, where beanstalkd appends a
 few bytes. It is also made by a second thread, so that a slow disk never holds up
