@@ -50,7 +50,7 @@ tpool run --cpus 1 --timeout 20m make check
 
 *--memory auto* learns what a program needs from its earlier runs. For a port or a device
 that only one may use, name it under *[resources]* in tpoold.conf, and give *--use*. A caller
-that gives up and kills *tpool* leaves no job behind. A sandbox needs only the daemon's socket.
+that gives up and kills *tpool*, and not just a shell around it, leaves no job behind. A sandbox needs only the daemon's socket.
 
 # MAKE AND SNAKEMAKE
 

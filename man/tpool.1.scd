@@ -105,7 +105,7 @@ These four, *edit* and *retry* take the following options.
 
 *--preemptible*
 	Use what is idle, outside your caps, and be requeued when another job needs it.
-	A job that a preemptible job submits is preemptible too.
+	A job that a preemptible job submits is preemptible too, but for one of *run*.
 
 *--priority* _N_
 	Higher goes first, among your own jobs. The default is 0.
@@ -167,11 +167,12 @@ Inside a job, it may use what that job holds; see *tpoold-resources*(7).
 
 The reservation lasts as long as the command does, also across a restart of the daemon.
 What the command leaves in the background is left alone. If *run* is killed, its job
-is cancelled, and one that is waiting never starts. A cancel or a timeout ends all the job's
-processes but a server that has detached itself. While a waiting *run* is stopped, other jobs pass it.
+is cancelled, and one that is waiting never starts. That ends all the job's processes
+but a server that has detached itself; *cancel* and a timeout end that too. While a waiting *run* is
+stopped, other jobs pass it. Once one job of a pipeline runs, the next may use its place and its CPUs.
 
 The output is not stored, and the command runs once: the pool's *retries* do not apply,
-*requeue* is refused, and *drain --requeue* cancels it. *retry* makes it a stored job.
+*retry* and *requeue* are refused, and *drain --requeue* cancels it.
 
 Some jobs have to be started by the daemon, and for those *run* is *submit --follow*. They
 are jobs of a pool with a *user*, *launcher* or *handler*, and jobs with *--retries*,

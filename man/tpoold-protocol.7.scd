@@ -114,7 +114,8 @@ under the options of the same names.
 *foreground*
 	The client runs the command, and *follow* is implied. At the job's turn it gets a *turn*
 	event with a socket, whose use is private to *tpool run*. A job that the daemon has to
-	start is *not_foreground*.
+	start is *not_foreground*. *submit* and *follow* then take *pipes*, the inodes of the command's
+	input and output, or 0 for what is no pipe.
 
 *follow_brief*
 	With *follow*: if a job succeeds and none of its output was dropped, its *job*

@@ -57,7 +57,7 @@ MiB, whichever is more. Jobs are alike if they have the same user, program and
 request. Before any has ended, it asks for the budget divided by the number of
 CPUs. A job that runs out is tried again with twice as much, up to the budget or
 its user's cap, and that does not use up its *--retries*. A command of *tpool run* cannot
-be tried again. So its first guess is half the budget, and it is not held to a guess,
+be tried again. So its first guess is about half the budget, and it is not held to a guess,
 unless its pool has a size for *memory*.
 
 # GPUS
@@ -136,7 +136,8 @@ pool shows the error and tries again.
 
 Confinement guards against mistakes, not attacks. A job that runs as root, or as the
 daemon's own user, can leave its cgroup. What a job has another service start, as
-through *docker* or *systemd-run*, is not confined. A user's own daemon may not move
+through *docker* or *systemd-run*, is not confined. A *tpool run* that reserves
+anything leaves its caller's cgroup, and so a container's limits, for the job's. A user's own daemon may not move
 a *tpool run* out of a login's cgroup, so that one is measured and has only an affinity.
 
 ## Cores
@@ -265,7 +266,7 @@ idle and a user's single job waits behind their own sweep.
 # DRAINING
 
 After *tpool drain --by* _TIME_, only jobs whose timeouts end by then start, in
-any pool. Without a time, none does. Hooks still run. With *--requeue*, the jobs
+any pool. Without a time, none does. Hooks still run, and so does a job that a running one waits for. With *--requeue*, the jobs
 that still run at that time are stopped as preempted ones are, and keep their
 place. A drain lasts until *tpool undrain*, also across restarts.
 

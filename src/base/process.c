@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <sched.h>
@@ -66,13 +67,26 @@ bool process_inspect(int directory, struct process *process)
     return true;
 }
 
-/* A process whose first thread has ended shows as a zombie. */
+/* A process whose first thread has ended shows as a zombie, and `hidepid` hides one that is setuid.
+ */
 bool process_is_alive(int directory)
 {
     struct process process;
 
-    return process_inspect(directory, &process) &&
-           (!strchr("ZX", process.state) || process.threads > 1);
+    if (!process_inspect(directory, &process))
+        return !process_signal(directory, 0) && errno == EPERM;
+    return !strchr("ZX", process.state) || process.threads > 1;
+}
+
+bool process_is_of(int directory, uid_t uid)
+{
+    AUTO_BUFFER struct buffer status = {0};
+
+    buffer_read_file(&status, directory, "status", MIB);
+
+    char *real = strstr(buffer_text(&status), "\nUid:"), *effective;
+    return real && (strtoul(real + strlen("\nUid:"), &effective, 10) == uid ||
+                    strtoul(effective, NULL, 10) == uid);
 }
 
 bool process_is_named(int directory, const char *name)

@@ -33,6 +33,8 @@ void prefer_short_turns(void);
 int process_open(pid_t pid);
 bool process_inspect(int directory, struct process *process);
 bool process_is_alive(int directory);
+/* Whether that is its real or its effective user. */
+bool process_is_of(int directory, uid_t uid);
 bool process_is_named(int directory, const char *name);
 bool process_signal(int directory, int signal);
 /* Whether it catches or blocks the signal. */

@@ -51,10 +51,27 @@ bool client_try_open(struct client *client, const struct invocation *invocation)
     return false;
 }
 
+/* A job that outlives a restart of its daemon may submit another meanwhile. */
+static bool await_own_daemon(struct client *client)
+{
+    double until = clock_seconds(CLOCK_MONOTONIC) + RECONNECT_PATIENCE;
+    const char *socket = getenv("TPOOL_SOCKET");
+
+    if (!getenv("TPOOL_JOB_ID") || !socket || strcmp(socket, client->path) != 0)
+        return false;
+    while ((client->fd == -ENOENT || client->fd == -ECONNREFUSED) &&
+           clock_seconds(CLOCK_MONOTONIC) < until) {
+        poll(NULL, 0, (int)(RECONNECT_PAUSE * 1000));
+        client->fd = socket_connect(client->path, 0);
+    }
+    return client->fd >= 0;
+}
+
 struct client client_open(const struct invocation *invocation)
 {
     struct client client;
-    if (client_try_open(&client, invocation))
+    if (client_try_open(&client, invocation) ||
+        (invocation->command->starts_daemon && await_own_daemon(&client)))
         return client;
     AUTO_FREE char *started = invocation->command->starts_daemon && !named_socket(invocation)
                                   ? autostart(invocation)

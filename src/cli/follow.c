@@ -2,6 +2,9 @@
 
 #include <math.h>
 #include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/process.h"
@@ -31,7 +34,8 @@ struct run {
     bool cancelled;
     double leave_at;
     struct reason reason;
-    char **bar; /* NULL unless the job is to run in the foreground */
+    char **bar;    /* NULL unless the job is to run in the foreground */
+    json_t *pipes; /* of such a job */
 };
 
 static int finish(struct run *run, const json_t *job)
@@ -42,6 +46,8 @@ static int finish(struct run *run, const json_t *job)
 
     if (!run->bar && !output_check(&run->output, NULL, job) && status == EXIT_SUCCESS)
         status = EXIT_RUN_FAILED;
+    if (run->client.signal == SIGINT && !run->output.error && fflush(stdout) == 0)
+        die_of_signal(SIGINT);
     if (run->client.signal)
         return run->output.error && run->client.signal != SIGPIPE
                    ? EXIT_RUN_FAILED
@@ -120,7 +126,8 @@ static void follow_again(struct run *run)
     AUTO_JSON json_t *resume = output_resume(&run->output, run->id);
 
     if (run->bar)
-        json_object_set_new(resume, "foreground", json_true());
+        json_object_update_new(resume,
+                               json_pack("{sbsO}", "foreground", true, "pipes", run->pipes));
     client_send(&run->client, run->id ? resume : run->invocation->request);
 }
 
@@ -156,19 +163,25 @@ static json_t *describe_verdict(const struct note *verdict, int64_t id)
                      verdict->text[0] ? json_message(verdict->text) : NULL);
 }
 
-/* A shell ends its script at Ctrl-C only if the command has died of that. */
+/* A shell ends its script at Ctrl-C only if the command has died of that. A keeper that was too
+ * slow for its runner knows the status all the same. */
 static int end_as_command(const struct keeper_record *record, int64_t id, json_t *stored)
 {
     const struct note *verdict = &record->verdict;
+    int status = record->end.status;
+    bool is_own = record->end.kind == REPORT_END && verdict->kind == NOTE_FINISHED &&
+                  (verdict->state == JOB_LOST || record->end.interrupted ||
+                   (verdict->state == JOB_FAILED && !verdict->text[0]));
     AUTO_JSON json_t *job =
         verdict->kind == NOTE_FINISHED
             ? describe_verdict(verdict, id)
             : json_pack("{sIssss}", "id", (json_int_t)id, "state", "lost", "error",
                         "its runner or its keeper was killed, and so was the command");
 
-    if (verdict->signal &&
-        (record->end.interrupted || (verdict->state == JOB_FAILED && !verdict->text[0])))
-        die_of_signal(verdict->signal);
+    if (is_own && WIFSIGNALED(status))
+        die_of_signal(WTERMSIG(status));
+    if (is_own && WIFEXITED(status))
+        return WEXITSTATUS(status);
     json_object_update_missing(job, stored);
     if (!json_get(job, "error"))
         json_object_set(job, "error", json_get(stored, "error"));
@@ -181,6 +194,9 @@ static int take_turn(struct run *run)
     __attribute__((cleanup(keeper_free))) struct keeper keeper;
     int turn = descriptors_take(&run->client.files);
 
+    struct termios modes;
+    bool has_terminal =
+        tcgetpgrp(STDERR_FILENO) == getpgrp() && tcgetattr(STDERR_FILENO, &modes) == 0;
     keeper_start(&keeper, turn, run->client.fd, run->invocation->argv);
     close(turn);
 
@@ -188,6 +204,11 @@ static int take_turn(struct run *run)
     if (keeper.failure)
         fail(run->invocation, EXIT_RUN_FAILED, "cannot start a process: %s",
              strerror(keeper.failure));
+    /* A shell does this for a command that is killed, but this process is going to exit. */
+    if (has_terminal &&
+        (keeper.record->end.kind != REPORT_END || WIFSIGNALED(keeper.record->end.status)) &&
+        tcgetpgrp(STDERR_FILENO) == getpgrp())
+        tcsetattr(STDERR_FILENO, TCSANOW, &modes);
     if (keeper.record->has_started)
         return end_as_command(keeper.record, run->id, job);
     if (job)
@@ -237,24 +258,37 @@ static int run_on_terminal(struct invocation *invocation)
     return attach_run(&client, json_get_integer(reply, "id"), 0);
 }
 
-/* While a foreground job waits, a signal acts on this process, and the daemon sees it go. */
-static int submit_and_follow(struct invocation *invocation, char **bar)
+/* The inode of a pipe, or 0. */
+static json_int_t pipe_of(int fd)
 {
+    struct stat file;
+
+    return fstat(fd, &file) == 0 && S_ISFIFO(file.st_mode) ? (json_int_t)(file.st_ino & INT64_MAX)
+                                                           : 0;
+}
+
+/* While a foreground job waits, a signal acts on this process, and the daemon sees it go. */
+static int submit_and_follow(struct invocation *invocation, char **bar, bool outlives_terminal)
+{
+    AUTO_JSON json_t *pipes = json_pack("[II]", pipe_of(STDIN_FILENO), pipe_of(STDOUT_FILENO));
     json_t *request = invocation->request;
     struct run run = {.invocation = invocation,
                       .client = client_open(invocation),
                       .output.as_events = invocation->options.json,
                       .leave_at = INFINITY,
                       .reason = reason_new(),
-                      .bar = bar};
+                      .bar = bar,
+                      .pipes = pipes};
 
     json_object_update_new(request,
                            json_pack("{sssbsb}", "op", "submit", bar ? "foreground" : "follow",
                                      true, "follow_brief", !invocation->options.json));
     client_resolve_labels(&run.client, request);
     client_greet(&run.client);
-    if (!bar)
-        client_catch_signals(&run.client);
+    if (bar)
+        json_object_set(request, "pipes", pipes);
+    else
+        (outlives_terminal ? client_catch_signals : client_catch_endings)(&run.client);
 
     int status = follow(&run);
     client_close(&run.client);
@@ -264,11 +298,16 @@ static int submit_and_follow(struct invocation *invocation, char **bar)
 
 int follow_stored(struct invocation *invocation)
 {
-    return json_get(invocation->request, "tty") ? run_on_terminal(invocation)
-                                                : submit_and_follow(invocation, NULL);
+    struct sigaction hang_up;
+
+    sigaction(SIGHUP, NULL, &hang_up);
+    return json_get(invocation->request, "tty")
+               ? run_on_terminal(invocation)
+               : submit_and_follow(invocation, NULL,
+                                   invocation->options.follow || hang_up.sa_handler == SIG_IGN);
 }
 
 int follow_foreground(struct invocation *invocation, char **bar)
 {
-    return submit_and_follow(invocation, bar);
+    return submit_and_follow(invocation, bar, false);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,8 +17,8 @@
 #include "base/program.h"
 #include "base/shell.h"
 
-/* Its value is a signal that the caller has had, negated if a terminal has sent that to the group.
- */
+/* With this the caller tells the keeper of each signal that it gets. The value is that signal's
+ * number, which is negative if the terminal has sent the signal to the running command too. */
 #define SIGNAL_NEWS (SIGRTMAX - 1)
 /* A shell's redirections are below this. */
 #define INHERITED_MAX 64
@@ -27,8 +28,7 @@ struct watch {
     struct keeper_record *record;
     int turn;
     struct order order;
-    pid_t caller;  /* 0 once it has gone */
-    pid_t command; /* the same */
+    pid_t caller, command; /* each is 0 once it has gone */
     sigset_t meant_for_caller;
 };
 
@@ -40,8 +40,6 @@ static sigset_t set_of(const int *numbers)
         sigaddset(&set, *numbers);
     return set;
 }
-
-static const int stops[] = {SIGTSTP, SIGTTIN, SIGTTOU, 0};
 
 static bool take_pending(const sigset_t *set)
 {
@@ -77,7 +75,9 @@ int become_command(const struct order *order, char error[NOTE_TEXT_SIZE])
     int failure = errno;
     AUTO_FREE char *cause = failure == ENOENT ? program_explain(argv[0], true) : NULL;
     snprintf(error, NOTE_TEXT_SIZE, "cannot run %.100s: %s", argv[0],
-             cause ? cause : strerror(failure));
+             cause                                       ? cause
+             : failure == ENOENT && strchr(argv[0], '=') ? "to set a variable, give --env before it"
+                                                         : strerror(failure));
     return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
@@ -93,29 +93,28 @@ static _Noreturn void start_command(const struct keeper *keeper, int turn,
     _exit(become_command(order, keeper->record->end.error));
 }
 
-/* The kernel signals the newest member of a group first, so the keeper has a signal for the group
- * before the caller can tell of it. */
+/* A signal for the whole group is pending in the keeper too. Linux signals the newest member of a
+ * group first; if it did not, the command could get a signal twice. */
 static void pass_on(struct watch *watch, int news)
 {
     int number = abs(news);
     sigset_t one = set_of((int[]){number, 0});
-    bool has_had_it = (take_pending(&one) || news < 0) && getpgid(watch->command) == getpgrp();
+    bool reached_command = (take_pending(&one) || news < 0) && getpgid(watch->command) == getpgrp();
 
     sigaddset(&watch->meant_for_caller, number);
-    if (watch->command && !has_had_it)
+    if (watch->command && !reached_command)
         sigqueue(watch->command, number, (union sigval){0});
 }
 
-/* A stop that is pending in the caller is undone by SIGCONT, so the two cannot cross. */
+/* The caller stops when the command does, so that its shell sees that, and goes on with it. */
 static void mirror(struct watch *watch, int stop)
 {
     bool was_stopped = watch->record->is_stopped;
 
     watch->record->is_stopped = stop;
-    if (getppid() != watch->caller || (!stop && !was_stopped))
-        return;
-    kill(watch->caller, stop ? stop : SIGCONT);
-    kill(watch->caller, SIGCHLD);
+    watch->record->stop = stop == SIGSTOP ? 0 : stop;
+    if (getppid() == watch->caller && (stop || was_stopped))
+        kill(watch->caller, !stop ? SIGCONT : stop == SIGSTOP ? SIGSTOP : SIGCHLD);
 }
 
 static uint64_t microseconds(struct timeval time)
@@ -186,8 +185,8 @@ static void read_verdict(const struct watch *watch)
             watch->record->verdict = note;
 }
 
-/* The command reads the runner's word to start, so the keeper waits only for the socket to close.
- */
+/* The runner's next packet is for the command. So the keeper reads the socket only once it is
+ * closed. */
 static void watch_command(struct watch *watch, int signals)
 {
     struct pollfd fds[] = {{.fd = watch->turn}, {.fd = signals, .events = POLLIN}};
@@ -217,14 +216,15 @@ static _Noreturn void keep(const struct keeper *keeper, int turn, pid_t caller, 
     sigset_t own = set_of((int[]){SIGCHLD, SIGNAL_NEWS, 0}), others;
     int signals = signalfd(-1, &own, SFD_CLOEXEC | SFD_NONBLOCK);
 
-    /* If `pkill -f` matched the keeper too, its signal would pass for one to the whole group. */
+    /* If `pkill tpool` matched the keeper too, its signal would pass for one to the whole group. */
     for (char **word = argv; *word; word++)
         memset(*word, 0, strlen(*word));
-    prctl(PR_SET_NAME, KEEPER_NAME);
+    prctl(PR_SET_NAME, "job-keeper");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_PDEATHSIG, SIGCHLD);
-    if (signals < 0 || getppid() != caller ||
-        !turn_send_report(turn, &(struct report){.kind = REPORT_KEEPER}) ||
+    if (signals < 0)
+        _exit(errno);
+    if (getppid() != caller || !turn_send_report(turn, &(struct report){.kind = REPORT_KEEPER}) ||
         !turn_receive_order(turn, &watch.order))
         _exit(EXIT_SUCCESS);
     if ((watch.command = fork()) < 0)
@@ -254,8 +254,6 @@ void keeper_start(struct keeper *keeper, int turn, int connection, char **argv)
     *keeper = (struct keeper){.record = shared, .on_child = signal(SIGCHLD, SIG_DFL)};
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &keeper->mask);
-    for (const int *stop = stops; *stop; stop++)
-        sigdelset(&all, *stop);
     if ((keeper->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
         (keeper->pid = fork()) < 0) {
         keeper->pid = 0;
@@ -266,16 +264,30 @@ void keeper_start(struct keeper *keeper, int turn, int connection, char **argv)
     }
 }
 
+/* SIGCONT undoes a stop that is pending, so a command that goes on meanwhile leaves none behind. */
+static void stop_with_command(struct keeper_record *record)
+{
+    int stop = atomic_exchange(&record->stop, 0);
+    sigset_t one = set_of((int[]){stop, 0});
+
+    if (!stop)
+        return;
+    raise(stop);
+    if (!record->is_stopped)
+        take_pending(&one);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
 void keeper_attend(struct keeper *keeper)
 {
-    sigset_t stopping = set_of(stops);
     struct signalfd_siginfo came;
     int status;
 
     while (keeper->pid && read(keeper->signals, &came, sizeof(came)) > 0)
         if (came.ssi_signo != SIGCHLD && (pid_t)came.ssi_pid != keeper->pid) {
             keeper->last_signal = (int)came.ssi_signo;
-            bool is_typed = came.ssi_code == SI_KERNEL &&
+            bool is_typed = keeper->record->has_started && came.ssi_code == SI_KERNEL &&
                             (came.ssi_signo == SIGINT || came.ssi_signo == SIGQUIT ||
                              came.ssi_signo == SIGWINCH);
             sigqueue(
@@ -286,9 +298,8 @@ void keeper_attend(struct keeper *keeper)
         keeper->pid = 0;
         keeper->failure = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
         close_fd(&keeper->signals);
-    } else if (keeper->pid && keeper->record->is_stopped) {
-        sigprocmask(SIG_UNBLOCK, &stopping, NULL);
-        sigprocmask(SIG_BLOCK, &stopping, NULL);
+    } else if (keeper->pid) {
+        stop_with_command(keeper->record);
     }
     if (keeper->pid && keeper->record->has_started && !keeper->has_let_go) {
         keeper->has_let_go = true;

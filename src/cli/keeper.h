@@ -15,6 +15,7 @@
 struct keeper_record {
     _Atomic bool has_started;
     _Atomic bool is_stopped;
+    _Atomic int stop; /* the signal with which the caller has yet to stop itself, or 0 */
     struct report end;
     struct note verdict; /* its kind is NOTE_EMPTY if the runner gave none */
 };

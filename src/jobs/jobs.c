@@ -34,6 +34,7 @@ static void on_output(struct job *job)
 
 static void on_rested(void *jobs)
 {
+    callers_join_pipelines(jobs);
     admission_unblock(((struct jobs *)jobs)->admission);
 }
 

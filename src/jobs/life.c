@@ -11,8 +11,8 @@
 #define JITTER 0.25
 /* A job whose user cannot be looked up is tried again after so many ticks. */
 #define LOOKUP_RETRY_TICKS 5
-/* A client finds a daemon that has come back within so many seconds. */
-#define CALLERS_RETURN_WITHIN 10.0
+/* Each turn that a caller misses keeps a worker from others for a while. */
+#define MISSED_TURNS_MAX 5
 
 /* The end of an attempt, or of a job that made none. */
 struct conclusion {
@@ -96,8 +96,6 @@ void job_expect_caller(struct jobs *jobs, struct job *job)
     job->lacks_caller = job_template(job)->is_foreground;
     LIST_FOREACH(watcher, &job->watchers, link)
         job->lacks_caller &= !watcher->awaits_turn;
-    if (job->lacks_caller && jobs->absent.count == 0)
-        jobs->absent_until = clock_seconds(CLOCK_MONOTONIC) + CALLERS_RETURN_WITHIN;
     if (job->lacks_caller)
         ids_add(&jobs->absent, job->task.id);
 }
@@ -370,6 +368,12 @@ void job_attempt_ended(struct jobs *jobs, struct job *job, enum ending ending,
     } else if (job->phase == PHASE_CANCELLING) {
         struct outcome cancelled = outcome_plain(JOB_CANCELLED, NULL);
         job_conclude(jobs, job, &cancelled, worker);
+    } else if (job_template(job)->is_foreground && !outcome->error &&
+               ++job->retried == MISSED_TURNS_MAX) {
+        struct outcome missed = outcome_plain(
+            JOB_FAILED, xasprintf("its caller has missed %d turns, and may lack descriptors",
+                                  MISSED_TURNS_MAX));
+        job_conclude(jobs, job, &missed, worker);
     } else {
         hand_back(jobs, job, ending, outcome->error);
     }

@@ -23,8 +23,9 @@ struct jobs {
     struct sched sched;
     struct observer observer;
     struct deferred *check_batches; /* a label may have no unfinished job left */
-    struct ids absent;              /* foreground jobs whose callers may have gone */
-    double absent_until;            /* when those are looked for, on CLOCK_MONOTONIC */
+    LIST_HEAD(, job_caller) callers;
+    struct ids absent;   /* foreground jobs whose callers may have gone */
+    double absent_until; /* those have until then to find a new daemon, on CLOCK_MONOTONIC */
     bool recovered, stopping, leaving, has_left_jobs;
 };
 

@@ -9,6 +9,9 @@
 #include "store/search.h"
 #include "worker/sent.h"
 
+/* A client finds a daemon that has come back within so many seconds. */
+#define CALLERS_RETURN_WITHIN 10.0
+
 struct recovery {
     struct write write;
     struct read read;
@@ -229,6 +232,7 @@ static int recover(struct recovery *recovery, char **why)
         if ((r = take_over(recovery, &runners[i])) < 0)
             return explain(why, r, "cannot take over %s: %s", runners[i].name, strerror(-r));
 
+    recovery->jobs->absent_until = clock_seconds(CLOCK_MONOTONIC) + CALLERS_RETURN_WITHIN;
     resume(recovery);
     if (recovery->count > 0)
         log_info("found %zu unfinished jobs, of which %zu are still running", recovery->count,

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "base/descriptors.h"
 #include "wire/turn.h"
@@ -43,9 +44,7 @@ static int meet(int turn, enum report_kind kind, uid_t uid, double until, pid_t 
 
     /* The sender may have exited since, and another user's process have got its pid. */
     AUTO_CLOSE int directory = process_open(*pid = sender.pid);
-    return sender.uid == uid && read_number(directory, "status", "\nUid:") == uid
-               ? take_fd(&directory)
-               : -1;
+    return process_is_of(directory, uid) ? take_fd(&directory) : -1;
 }
 
 static bool greet(struct foreground *job, const struct order *order)
@@ -76,9 +75,15 @@ static void hear_keeper(struct runner *runner, struct foreground *job)
 
     if (came && report.kind == REPORT_CALLER_GONE && !job->caller_is_gone) {
         job->caller_is_gone = true;
+        tree_spare_servers(&runner->tree);
         runner_interrupt(runner, JOB_CANCELLED);
     } else if (came && report.kind == REPORT_END && !process_is_alive(job->command)) {
         job->end = report;
+        /* Ctrl-C has reached the other processes too. */
+        if (report.interrupted && WTERMSIG(report.status) != SIGINT) {
+            tree_spare_servers(&runner->tree);
+            tree_end(&runner->tree, runner->kill_grace);
+        }
     } else {
         job->keeper_is_gone = true;
         process_kill_family(job->command, job->command_pid);
@@ -169,10 +174,12 @@ static void run(struct runner *runner, const struct order *order, struct foregro
         runner_finish(runner, JOB_FAILED, why);
     } else {
         tree_begin_kept(&runner->tree, job->command_pid, job->keeper_pid, job->keeper);
+        limits_mark_keeper(job->keeper_pid, true);
         runner->command = order;
         send(job->turn, "", 1, MSG_DONTWAIT);
         watch(runner, job);
         runner->command = NULL;
+        limits_mark_keeper(job->keeper_pid, false);
         record(runner, job);
         send(job->turn, &runner->note, sizeof(runner->note), MSG_DONTWAIT);
         tree_begin(&runner->tree, 0);

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/machine.h"
-#include "wire/turn.h"
 
 #define INTERVAL 0.1
 /* A tree that has no limit is measured less and less often, down to this. */
@@ -72,13 +71,27 @@ int limits_take_in(struct limits *limits, pid_t pid)
 
         int r = origin ? write_file(limits->cgroup, "cgroup.procs", "%d", pid) : -ENOENT;
         if (r == 0)
-            limits->origin = xasprintf("%s/cgroup.procs", origin);
+            limits->origin = TAKE(origin);
         else if (geteuid() == 0)
             return r;
         else
             limits->options.cgroup_has_memory = false;
     }
     return CPU_COUNT(&cores) > 0 && sched_setaffinity(pid, sizeof(cores), &cores) < 0 ? -errno : 0;
+}
+
+/* The caller's cgroup may have gone with the caller. */
+static bool move_back(const char *origin, const char *pid)
+{
+    AUTO_FREE char *path = xstrdup(origin);
+
+    for (char *end = path + strlen(path); end && end > path; end = strrchr(path, '/')) {
+        *end = '\0';
+        AUTO_FREE char *procs = xasprintf("%s/cgroup.procs", path);
+        if (write_file(AT_FDCWD, procs, "%s", pid) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* A process that forks meanwhile is caught by the next round. */
@@ -89,8 +102,16 @@ void limits_let_go(struct limits *limits)
         moved = 0;
         buffer_read_file(&list, limits->cgroup, "cgroup.procs", SIZE_MAX);
         for (char *rest = list.data, *pid; rest && (pid = strtok_r(rest, "\n", &rest));)
-            moved += write_file(AT_FDCWD, limits->origin, "%s", pid) == 0;
+            moved += move_back(limits->origin, pid);
     }
+}
+
+/* The mark is a lock on the byte with that number, in a directory that no job can open. It goes
+ * with the runner. */
+void limits_mark_keeper(pid_t keeper, bool is_one)
+{
+    fcntl(RUNNER_OUTPUT, F_SETLK,
+          &(struct flock){is_one ? F_RDLCK : F_UNLCK, .l_start = keeper, .l_len = 1});
 }
 
 /* What a `tpool run` within the job has started is another job, with memory of its own. */
@@ -99,8 +120,8 @@ static void leave_out_inner_jobs(struct pids *pids, pid_t root)
     struct pids keepers = {0};
 
     for (size_t i = 0; i < pids->count; i++) {
-        AUTO_CLOSE int directory = process_open(pids->items[i]);
-        if (process_is_named(directory, KEEPER_NAME))
+        struct flock mark = {F_WRLCK, .l_start = pids->items[i], .l_len = 1};
+        if (fcntl(RUNNER_OUTPUT, F_GETLK, &mark) == 0 && mark.l_type != F_UNLCK)
             *APPEND(keepers.items, keepers.count) = pids->items[i];
     }
     if (keepers.count > 0) {

@@ -9,9 +9,9 @@
 
 struct limits {
     struct order_options options;
-    char *path;   /* of the cgroup, or NULL if there is none */
-    int cgroup;   /* or -1 */
-    char *origin; /* the cgroup.procs that a foreground job's command came from, or NULL */
+    char *path;                  /* of the cgroup, or NULL if there is none */
+    int cgroup;                  /* or -1 */
+    char *origin;                /* the cgroup that a foreground job's command came from, or NULL */
     double began_at, measure_at; /* on CLOCK_MONOTONIC */
     int64_t peak;
     int64_t held; /* these two are as of the last measurement */
@@ -27,6 +27,8 @@ int limits_begin(struct limits *limits, const struct order *order, int *procs);
 /* Confines a process that the runner has not started. What it leaves is let go back. */
 int limits_take_in(struct limits *limits, pid_t pid);
 void limits_let_go(struct limits *limits);
+/* Tells other runners that what descends from this keeper is a job with memory of its own. */
+void limits_mark_keeper(pid_t keeper, bool is_one);
 /* Call by `measure_at`. Tells whether it measured. */
 bool limits_tend(struct limits *limits, struct process_tree *tree);
 /* The most that the tree held, without pages of files, which the kernel can drop. */

@@ -115,10 +115,10 @@ void tree_warn(struct process_tree *tree, int signal)
     tree->warning = expected ? signal : 0;
 }
 
-/* A build server that the command has started may be serving other callers. */
-static void spare_servers(struct process_tree *tree)
+void tree_spare_servers(struct process_tree *tree)
 {
-    struct pids pids = tree_members(tree);
+    struct pids pids =
+        tree->ending || tree->servers.count > 0 ? (struct pids){0} : tree_members(tree);
 
     for (size_t i = 0; i < pids.count; i++)
         if (pids.items[i] != tree->leader && getsid(pids.items[i]) != tree->session &&
@@ -131,8 +131,6 @@ void tree_end(struct process_tree *tree, double grace)
 {
     if (tree->ending || !tree->anyone_alive)
         return;
-    if (tree->is_kept)
-        spare_servers(tree);
     tree->ending = true;
     tree->kill_at = clock_seconds(CLOCK_MONOTONIC) + grace;
     tree->linger_until = tree->end_at = INFINITY;

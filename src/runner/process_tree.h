@@ -12,7 +12,7 @@ struct process_tree {
     pid_t root; /* the runner or the keeper */
     bool is_kept;
     int keeper;          /* its directory in /proc */
-    struct pids servers; /* the keeper's children that had left the session when the end began */
+    struct pids servers; /* they and their descendants are no members any more */
 
     pid_t leader;
     bool leader_alive;
@@ -61,6 +61,9 @@ size_t tree_signal(const struct process_tree *tree, int signal);
  * all, if none does. Should the leader die of it, the others may outlast it until tree_end().
  */
 void tree_warn(struct process_tree *tree, int signal);
+/* Leaves out what has detached itself, such as a build server, which may be serving other callers.
+ */
+void tree_spare_servers(struct process_tree *tree);
 /* Sends SIGTERM, once. tree_tend() follows it with SIGKILL after the grace. */
 void tree_end(struct process_tree *tree, double grace);
 /* With no grace. */

@@ -128,6 +128,13 @@ void backlog_apply_limit(const struct task_limit *limit)
     }
 }
 
+/* A guess that is too low is put right by another try. A task that gets none has to be wary, and
+ * leave just the room for what it submits. */
+static double first_guess(const struct task_shape *shape)
+{
+    return !shape->runs_once ? NAN : shape->parent ? 0.001 : 0.49;
+}
+
 void class_renew_estimates(struct task_class *class)
 {
     const struct budget *budget = &class->line->pool->sched->budget;
@@ -138,11 +145,11 @@ void class_renew_estimates(struct task_class *class)
              class->timeout);
     for (size_t i = 0; estimate && class->auto_memory && i < class->request.count; i++)
         if (class->request.demands[i].resource == budget->memory)
-            class->request.demands[i].amount =
-                (int64_t)fmax(fmin(fmax(estimate_memory(estimate, budget, class->shape->runs_once),
-                                        class->first->memory_floor),
-                                   (double)caps_most_memory(class->shape, class->line->pool)),
-                              1);
+            class->request.demands[i].amount = (int64_t)fmax(
+                fmin(fmax(estimate_memory(estimate, budget, first_guess(class->shape)),
+                          class->first->memory_floor),
+                     (double)caps_most_memory(class->shape, class->line->pool)),
+                1);
     node_touch(&class->node);
 }
 

@@ -120,3 +120,15 @@ struct deadlock deadlock_find(struct sched *sched)
     }
     return found;
 }
+
+struct want deadlock_between(const struct task *task, const struct sched_worker *worker)
+{
+    AUTO_BUFFER struct buffer wants = {0};
+
+    class_list_wants(task->class, true, &wants);
+    FOR_EACH_WANT(want, &wants)
+        if (!want->is_lent && want_held_by(want, worker) > 0 &&
+            want->amount > want->total - want_held_by(want, worker))
+            return *want;
+    return (struct want){0};
+}

@@ -118,14 +118,14 @@ double estimate_run_time(const struct estimate *estimate, const struct user_usag
     return runs[1] > 0 ? sqrt(runs[0] * runs[1]) : runs[0] > 0 ? runs[0] : INFINITY;
 }
 
-/* A first guess that is too low is put right by another try. Without one, it has to be wary. */
-double estimate_memory(const struct estimate *estimate, const struct budget *budget, bool runs_once)
+double estimate_memory(const struct estimate *estimate, const struct budget *budget,
+                       double first_share)
 {
     double peak = fmax(estimate->stored.peaks[0], estimate->stored.peaks[1]);
     double cpus = fmax((double)budget->cpus->total / WHOLE_UNIT, 1);
 
     return peak > 0 ? peak + fmax(peak * MEMORY_MARGIN, MEMORY_MARGIN_MIN)
-                    : (double)budget->memory->total / (runs_once ? fmin(cpus, 2) : cpus);
+                    : (double)budget->memory->total * (isnan(first_share) ? 1 / cpus : first_share);
 }
 
 void usage_advance(struct user_usage *user, double shares, double now)

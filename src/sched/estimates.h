@@ -39,9 +39,10 @@ void estimate_learn(struct estimates *estimates, struct estimate *estimate, stru
                     double seconds, double peak, double now);
 /* Going by like jobs, or else by the user's; or INFINITY. */
 double estimate_run_time(const struct estimate *estimate, const struct user_usage *user);
-/* What `--memory auto` asks for, before any floor. */
+/* What `--memory auto` asks for, before any floor. Without a peak, that is so much of the budget;
+ * or for NAN, one CPU's share. */
 double estimate_memory(const struct estimate *estimate, const struct budget *budget,
-                       bool runs_once);
+                       double first_share);
 
 /* Brings it up to now, for a user whose jobs have held so many shares meanwhile. */
 void usage_advance(struct user_usage *user, double shares, double now);

@@ -43,8 +43,7 @@ struct loan loan_for(struct task *task, bool now)
 {
     struct loan loan = {.task = task};
 
-    if (task->pool->rules.has_handler ||
-        pool_counts(task->pool->workers).workers >= POOL_WORKERS_MAX - 1)
+    if (task->pool->rules.has_handler)
         return loan;
     for (struct sched_worker *child = NULL, *worker = task_parent(task);
          worker && worker_waits(worker) && can_lend(worker, child, now);
@@ -184,26 +183,33 @@ static bool has_worker_for(const struct view *view, const struct task_class *cla
     return waiters < pool->rules.policy.max;
 }
 
+/* A drain lets work that has begun come to its end, so it does not stop a loan. */
+bool loan_suffices(const struct loan *loan, struct instant now)
+{
+    const struct task_class *class = loan->task->class;
+    const struct sched_pool *pool = class->line->pool;
+    const struct view view = view_whole(pool->sched, now);
+    AUTO_BUFFER struct buffer wants = {0};
+
+    if (pool->paused || now.steady < pool->next_start ||
+        pool_counts(pool->workers).workers >= POOL_WORKERS_MAX - 1 ||
+        (class->shape->preemptible && preemption_is_underway(pool->sched)))
+        return false;
+    class_list_wants(class, has_worker_for(&view, class), &wants);
+    return is_enough(loan, &wants, now);
+}
+
 struct loan loan_find(const struct sched *sched, struct instant now)
 {
-    const struct view view = view_whole(sched, now);
     struct loan best = {0};
     struct task_class *class;
 
     LIST_FOREACH(class, &sched->offspring, of_offspring) {
-        const struct sched_pool *pool = class->line->pool;
         struct loan loan = loan_for(class->first, true);
-        AUTO_BUFFER struct buffer wants = {0};
-
-        if (loan.count == 0 || pool->paused || now.steady < pool->next_start ||
-            !drain_permits(class->line, now.wall, class->timeout) ||
-            (class->shape->preemptible && preemption_is_underway(sched)) ||
-            (best.task && task_compare(best.task, class->first) < 0))
-            continue;
-        class_list_wants(class, has_worker_for(&view, class), &wants);
-
         size_t most = loan.count;
-        for (loan.count = 1; loan.count <= most && !is_enough(&loan, &wants, now);)
+        if (best.task && task_compare(best.task, class->first) < 0)
+            continue;
+        for (loan.count = 1; loan.count <= most && !loan_suffices(&loan, now);)
             loan.count++;
         if (loan.count <= most && (loan.task = class_find_awaited(class, WAITS_MAYBE)))
             best = loan;
@@ -211,7 +217,7 @@ struct loan loan_find(const struct sched *sched, struct instant now)
     return best;
 }
 
-static void set_borrows_worker(struct sched_worker *worker, bool borrows)
+void worker_set_borrowed(struct sched_worker *worker, bool borrows)
 {
     int step = borrows - worker->is_borrowed;
 
@@ -226,7 +232,7 @@ void loan_begin(const struct loan *loan)
 
     for (size_t i = 0; i < loan->count; borrower = loan->lenders[i++]) {
         if (loan->lenders[i]->pool == loan->task->pool)
-            set_borrows_worker(loan->task->worker, true);
+            worker_set_borrowed(loan->task->worker, true);
         borrower->lender = loan->lenders[i];
         loan->lenders[i]->borrower = borrower;
     }
@@ -259,8 +265,8 @@ void loan_end(struct sched_worker *worker)
     while (heir && !(heir->is_borrowed && heir->pool == worker->pool))
         heir = heir->borrower;
     if (heir && !worker->is_borrowed)
-        set_borrows_worker(heir, false);
-    set_borrows_worker(worker, false);
+        worker_set_borrowed(heir, false);
+    worker_set_borrowed(worker, false);
     if (worker->lender)
         worker->lender->borrower = worker->borrower;
     if (worker->borrower)

@@ -41,10 +41,14 @@ void class_list_wants(const struct task_class *class, bool has_worker, struct bu
 int64_t want_held_by(const struct want *want, const struct sched_worker *worker);
 bool want_is_met(const struct want *want, const struct loan *loan);
 
+/* Whether its task can start now, with what its lenders have. */
+bool loan_suffices(const struct loan *loan, struct instant now);
 /* The task that can start on a loan, with as few lenders as will do. Its `task` may be NULL. */
 struct loan loan_find(const struct sched *sched, struct instant now);
 /* Makes a copy of the scheduler's load without the lenders, in which to find the task's devices. */
 void loan_load(const struct loan *loan, struct load *load);
+/* Whether it takes no place under `max`. */
+void worker_set_borrowed(struct sched_worker *worker, bool borrows);
 /* For a task that has got its worker. */
 void loan_begin(const struct loan *loan);
 /* For a worker that was running already, and may have borrowed. Call it once all such are counted.

@@ -324,30 +324,49 @@ static struct task_class *choose_with_preemption(struct sched *sched, struct pla
     return class;
 }
 
-static struct task *start_on_loan(struct sched *sched, struct instant now)
+static bool start_on_loan(const struct loan *loan, struct instant now)
+{
+    struct task *task = loan->task;
+    AUTO_PLAN struct plan plan;
+    AUTO_LOAD struct load load;
+
+    plan_init(&plan, task->pool->sched, NULL, view_whole(task->pool->sched, now));
+
+    struct decision decision = plan_worker(&plan.view, task->class, false);
+    bool is_beyond_policy = decision.action == ACTION_QUEUE;
+    if (is_beyond_policy && pool_counts(task->pool->workers).idle == 0)
+        decision = (struct decision){ACTION_GROW, 1, RESIZE_STEP};
+    loan_load(loan, &load);
+    plan.view.load = &load;
+    if (!start(&plan, task, decision))
+        return false;
+    task->worker->entry.outdated |= is_beyond_policy;
+    return true;
+}
+
+static struct task *lend(struct sched *sched, struct instant now)
 {
     struct loan loan = loan_find(sched, now);
+
     if (!loan.task && sched->handlers > 0)
         handlers_retire_for_loans(sched);
-    if (!loan.task)
+    if (!loan.task || !start_on_loan(&loan, now))
         return NULL;
-
-    AUTO_PLAN struct plan plan;
-    plan_init(&plan, sched, NULL, view_whole(sched, now));
-
-    struct decision decision = plan_worker(&plan.view, loan.task->class, false);
-    bool is_beyond_policy = decision.action == ACTION_QUEUE;
-    if (is_beyond_policy && pool_counts(loan.task->pool->workers).idle == 0)
-        decision = (struct decision){ACTION_GROW, 1, RESIZE_STEP};
-
-    AUTO_LOAD struct load load;
-    loan_load(&loan, &load);
-    plan.view.load = &load;
-    if (!start(&plan, loan.task, decision))
-        return NULL;
-    loan.task->worker->entry.outdated |= is_beyond_policy;
     loan_begin(&loan);
     return loan.task;
+}
+
+/* What lent to the worker's task counts too, because it has been charged for the same things. */
+bool sched_join(struct task *task, struct sched_worker *worker, struct instant now)
+{
+    struct loan loan = {.task = task};
+
+    for (; worker && loan.count < LENDERS_MAX; worker = worker->lender)
+        loan.lenders[loan.count++] = worker;
+    if (!loan_suffices(&loan, now) || !start_on_loan(&loan, now))
+        return false;
+    worker_set_borrowed(task->worker, pool_counts(task->pool->workers).room < 0);
+    return true;
 }
 
 struct task *sched_next(struct sched *sched, struct task *arrival, struct instant now)
@@ -355,7 +374,7 @@ struct task *sched_next(struct sched *sched, struct task *arrival, struct instan
     prepare(sched, now);
 
     /* Loans come first, so that work which has begun can end, and nothing is preempted for them. */
-    struct task *borrower = sched_may_lend(sched) ? start_on_loan(sched, now) : NULL;
+    struct task *borrower = sched_may_lend(sched) ? lend(sched, now) : NULL;
     if (borrower)
         return borrower;
     for (;;) {

@@ -34,6 +34,9 @@ bool sched_confirm(struct task *task);
 /* Gives a worker to the task that should start now, and returns that task; or NULL. `arrival`, if
  * it is given, is queued and has just been submitted. */
 struct task *sched_next(struct sched *sched, struct task *arrival, struct instant now);
+/* Starts a queued task with the place, the CPUs and the GPUs of a running one, if those are enough.
+ */
+bool sched_join(struct task *task, struct sched_worker *worker, struct instant now);
 /* Whether it is queued beyond the bound of its pool's queue. */
 bool sched_overflows(const struct task *task);
 /* The task of that user's that `when_full` would discard, or NULL. */

@@ -156,7 +156,7 @@ struct sched {
     size_t preemptible;                /* tasks, queued or running */
     const struct task
         *preemptor;    /* the last `arrival`, if it only waits for tasks that it preempts */
-    bool claims_stand; /* since they were last made, preempted tasks have ended and no more */
+    bool claims_stand; /* any event but a start or the end of a preempted task has to clear it */
     bool has_adopted;  /* since the last start, so loans are yet to be restored */
     bool draining;
     double drain_by;     /* then only tasks whose timeouts end by this time start */
@@ -195,8 +195,7 @@ static inline struct sched_worker *task_parent(const struct task *task)
     const struct task *parent =
         task->shape->parent ? sched->hooks->find(sched->host, task->shape->parent) : NULL;
 
-    return parent && parent->worker && parent->shape->user == task->shape->user ? parent->worker
-                                                                                : NULL;
+    return parent ? parent->worker : NULL;
 }
 
 /* One that preempted its own parent would be submitted again by it, without end. */

@@ -1,5 +1,7 @@
-/* The machine as a plan takes it to be. Planning reads the scheduler, and changes only copies.
- * Pure. */
+/*
+ * The machine as a plan takes it to be. A plan changes only copies of the load. Claims are counted
+ * in the scheduler's own, but only within sched_next(). Pure.
+ */
 #pragma once
 
 #include "sched/task.h"

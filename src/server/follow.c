@@ -11,6 +11,7 @@ struct follower {
     TAILQ_ENTRY(follower) ready_link, done_link;
     struct connection *connection;
     struct watcher watcher;
+    struct job_caller caller;
     struct follow follow;
     char *record; /* the final one, once it is known */
     bool finished;
@@ -50,7 +51,7 @@ static void stop(struct follower *follower)
 static void follower_free(struct follower *follower)
 {
     follower->connection->held_bytes -= sizeof(*follower);
-    caller_leave(follower->connection->server->jobs, &follower->watcher);
+    caller_leave(follower->connection->server->jobs, &follower->caller);
     retention_unwatch(jobs_retention(follower->connection->server->jobs), &follower->watcher);
     free(follower);
 }
@@ -88,7 +89,7 @@ static void give_up(struct follower *follower, const struct refusal *refusal)
 static void offer_turn(struct follower *follower)
 {
     struct connection *connection = follower->connection;
-    AUTO_CLOSE int turn = caller_take_turn(&follower->watcher, connection->pid);
+    AUTO_CLOSE int turn = caller_take_turn(&follower->caller, connection->pid);
     AUTO_BUFFER struct buffer line = {0};
 
     if (turn < 0 || connection->passing.count > 0 || connection->hung_up)
@@ -291,6 +292,14 @@ void followers_drop(struct connection *connection)
     free_sent(connection);
 }
 
+struct pipes pipes_read(const json_t *request)
+{
+    const json_t *inodes = json_get(request, "pipes");
+
+    return (struct pipes){json_integer_value(json_array_get(inodes, 0)),
+                          json_integer_value(json_array_get(inodes, 1))};
+}
+
 void follow_start(struct connection *connection, const struct follow *follow)
 {
     struct jobs *jobs = connection->server->jobs;
@@ -317,6 +326,6 @@ void follow_start(struct connection *connection, const struct follow *follow)
     if (follow->after)
         follow->after->sent = release;
     if (follow->is_caller)
-        caller_arrive(jobs, &follower->watcher);
+        caller_arrive(jobs, &follower->caller, &follower->watcher, follow->pipes);
     advance(follower);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "jobs/callers.h"
 #include "server/internal.h"
 #include "store/reading.h"
 
@@ -16,6 +17,7 @@ struct follow {
     bool brand_new; /* nothing can have been written yet */
     bool brief;     /* a clean success's record has only its id, state and attempt */
     bool is_caller; /* of a foreground job, and so gets its turn */
+    struct pipes pipes;
     bool one_attempt;
     bool snapshot; /* it ends with what there is now */
     /* Answered with the job's record at the end. Without one, a `job` event comes instead. */
@@ -23,6 +25,7 @@ struct follow {
     struct request *after; /* no event goes before the reply to this one */
 };
 
+struct pipes pipes_read(const json_t *request);
 void follow_start(struct connection *connection, const struct follow *follow);
 void followers_pump(struct connection *connection);
 /* Lets go of a job whose output was too much to send. */

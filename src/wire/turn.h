@@ -14,9 +14,6 @@
 
 #include "wire/order.h"
 
-/* As ps(1) shows it. */
-#define KEEPER_NAME "tpool-keeper"
-
 enum report_kind {
     REPORT_KEEPER,
     REPORT_COMMAND,

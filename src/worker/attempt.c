@@ -278,8 +278,12 @@ static int prepare_cgroup(struct attempt *attempt, struct order *order, char **w
         if (r < 0)
             return r;
     }
+    /* A foreground job that has nothing to be kept to stays under the limits of its caller's
+     * cgroup. */
+    bool takes_in = order->header.kind == ORDER_FOREGROUND && wanted->features &&
+                    (order_options(order)->holds_resources || wanted->filter.is_on);
     if (order_options(order)->cgroup_has_memory || order_options(order)->cgroup_has_cores ||
-        (order->header.kind == ORDER_FOREGROUND && wanted->features)) {
+        takes_in) {
         AUTO_FREE char *path = cgroup_path(cgroups, runner->name);
         buffer_add_string(&order->parts[PART_CGROUP], path);
     }

@@ -71,7 +71,9 @@ def test_every_job_has_its_weight_in_one_unit_from_its_start(guest):
     configure(guest, "[pool meek]\nnice = 10")
     for options, weight in [("", 100), ("--cpus 2", 200), ("--cpus 0.5 --memory 50M", 50), ("", 100),
                             ("--pool meek", 11), ("--pool meek --memory 50M", 11), ("--pool meek --cpus 2", 21)]:
-        assert guest(f"{TPOOL} run {options} weight") == f"{weight}\ntpoold-jobs.service", options
+        for run in ["submit --follow"] + ["run"] * ("--cpus" in options):
+            assert guest(f"{TPOOL} {run} {options} weight") == f"{weight}\ntpoold-jobs.service", options
+    guest(f"{TPOOL} run cat /proc/self/cgroup | cmp - /proc/self/cgroup")
     assert enforced_by(guest) == ["weight", "cgroup", "nothing"]
 
 

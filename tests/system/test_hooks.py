@@ -96,7 +96,7 @@ def test_restart_picks_up_new_code_and_drops_no_job(d):
 
 def test_variables_add_up(d):
     d.start("env = A=pool B=pool C=pool D=pool\ncwd = /usr")
-    assert d.tpool("run", "--env", "C=set", "-c", "echo $A $B $C $D", env={**d.env, "B": "own", "C": "own"})[0] == "pool own set pool\n"
+    assert d.tpool("submit", "--follow", "--env", "C=set", "-c", "echo $A $B $C $D", env={**d.env, "B": "own", "C": "own"})[0] == "pool own set pool\n"
     d.tpool("edit", 1, "--env", "A=edited")
     d.tpool("retry", 1, "--env", "D=retried")
     assert d.wait(1) and d.output(1) == b"edited own set retried\n"

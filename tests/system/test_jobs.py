@@ -115,7 +115,7 @@ def test_ctrl_c_and_a_closed_pipe_cancel_a_job_that_is_followed(d):
     run = d.start().popen("submit", "--follow", "-c", "echo up; sleep 600")
     run.stdout.readline()
     run.send_signal(signal.SIGINT)
-    assert (run.wait(), d.show(1)["state"]) == (130, "cancelled")
+    assert (run.wait(), d.show(1)["state"]) == (-signal.SIGINT, "cancelled")
     assert d.shell("tpool submit --follow -c 'while echo y; do sleep 0.01; done' | head -1") == "y\n"
     assert d.show(2)["state"] == "cancelled"
 

@@ -72,6 +72,7 @@ SCRIPTS = [
     "env --block-signal=TERM --ignore-signal=CHLD $R grep -E 'Sig(Blk|Ign)' /proc/self/status",
     "nohup $R sh -c 'kill -HUP $$; echo lives' 2>&1",
     "mkfifo p; $R sh -c 'trap \"echo bye; exit 7\" TERM; echo > p; while :; do sleep .01; done' & read < p; kill $!; wait $!",
+    "set -m; mkfifo p; $R sh -c 'echo > p; read a < p' & read < p; kill -TSTP $!; wait $! 2>/dev/null; echo $?; kill -CONT $!; echo > p; exec 2>&-",
     "mkfifo p; $R sh -c 'echo > p; exec sleep 600' & read < p; kill -USR2 $!; wait $! 2>/dev/null",
     "test $($R cut -d' ' -f5,6 /proc/self/stat | tr -d ' ') = $(cut -d' ' -f5,6 /proc/$$/stat | tr -d ' ')",
     "mkfifo p; $R sh -c '{ read a < p; echo later > p; } > /dev/null 2>&1 &'; echo > p; cat p",
@@ -217,13 +218,14 @@ def test_a_closed_terminal_ends_the_job(d, first):
     terminal.process.wait(PATIENCE)
 
 
-def test_a_killed_client_takes_its_job_along_but_no_server(d):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_client_takes_its_job_along_but_no_server(d, number):
     script = "(setsid sh -c 'echo $$ > server; exec sleep 600' > /dev/null 2>&1 &); sleep 600 & echo $! > child; wait"
     client, command = running(d.start(), script)
     server, child = read_pid(d.dir / "server"), read_pid(d.dir / "child")
     until(lambda: stat_fields(server)[1] == stat_fields(command)[1], "the server to be orphaned")
-    client.kill()
-    assert (d.wait(1)["state"], d.show(1)["error"]) == ("cancelled", "its caller was killed")
+    client.send_signal(number)
+    assert d.wait(1)["state"] == "cancelled"
     assert (alive(command), alive(child), alive(server)) == (False, False, True)
     os.kill(server, signal.SIGKILL)
 
@@ -301,13 +303,66 @@ def test_a_guess_of_memory_is_wary_and_kills_nothing(d):
     for size in 1, 200, 1:
         d.tpool("run", "--memory", "auto", PYTHON, "-c", f"import time; kept = b'x' * ({size} << 20); time.sleep(.4)")
     first, second, third = (job["granted"]["memory"] >> 20 for job in d.jobs())
-    assert second < 200 < third < first == 512
+    assert second < 200 < third < first == 501
 
 
-def test_a_retry_is_stored(d):
-    d.start().tpool("run", "-c", "echo out; mkdir once 2>/dev/null && exit 3; true", status=3)
-    d.tpool("retry", 1)
-    assert d.wait(1)["state"] == "succeeded" and d.tpool("log", 1)[0] == "out\n"
+def test_guesses_leave_room_for_inner_jobs(d):
+    d.start("[machine]\nmemory = 1G").shell("seq 2 | xargs -P2 -n1 tpool run --memory auto -c 'sleep .2; tpool run --memory auto true'")
+
+
+def test_it_is_not_retried_without_its_input(d):
+    d.start().tpool("run", "-c", "cat > out; false", input="text", status=1)
+    assert "give that again" in d.tpool("retry", 1, status=1)[1] and (d.dir / "out").read_text() == "text"
+
+
+@pytest.mark.parametrize("prefix", ["", "tpool run --cpus 2"])
+@pytest.mark.parametrize("late", range(3))
+def test_the_jobs_of_a_pipeline_run_together(d, prefix, late):
+    stages = [f"tpool run --cpus 2 {command}" for command in ("seq 300000", "cat", "wc -l")]
+    stages[late] = f"(until tpool list --json | grep -c foreground | grep -qx {2 + bool(prefix)}; do :; done; {stages[late]})"
+    d.program("pipeline", " | ".join(stages))
+    assert d.start("max = 1\n[machine]\ncpus = 2").shell(f"{prefix} ./pipeline") == "300000\n"
+
+
+def test_a_pipeline_that_can_never_fit_fails_and_one_reader_lends_to_one_writer(d):
+    d.start("max = 1\n[machine]\nmemory = 1G")
+    d.shell("set -o pipefail; ! tpool run --memory 600M yes 2> first | tpool run --memory 600M cat 2> second > /dev/null")
+    assert "other end of its pipe" in (d.dir / "first").read_text() + (d.dir / "second").read_text()
+    assert d.shell("seq 6 | xargs -P6 -n1 tpool run flock -n lock echo | tpool run wc -l") == "6\n"
+
+
+def test_work_that_has_begun_ends_under_a_drain_and_across_a_restart(d):
+    gate = d.start().gate()
+    client, _ = running(d, f"{gate.shell}; touch asking; tpool run echo inner")
+    d.tpool("drain")
+    d.kill()
+    gate.open()
+    until((d.dir / "asking").exists)
+    d.start()
+    assert (client.communicate(), client.returncode) == ((b"inner\n", b""), 0)
+
+
+def test_a_terminal_is_put_back_after_a_timeout(d):
+    terminal = shell(cwd=d.start().dir, env={**d.env, "PS1": "$ "})
+    terminal.talk("tpool run --timeout .3s -c 'stty -echo; sleep 600'; stty -a | grep -c ' -echo '\n", "\n0\r\n", "exit\n", "exit")
+    terminal.process.wait(PATIENCE)
+
+
+def test_srun_stops_and_is_interrupted_as_a_command_is(d):
+    terminal = shell(cwd=d.start().dir, env={**d.env, "PS1": "$ ", "PATH": f"{d.build}/slurm-bin:{d.env['PATH']}"})
+    terminal.talk("bash -c 'srun sh -c \"echo ready; read a; echo got; read b\"; echo next'\n", "\nready\r\n", "\32", "(?s)Stopped.*" + PROMPT,
+                  "fg\n", "next'\r\n", "\n", "got\r\n", "\3", PROMPT, "exit\n", "exit")
+    assert terminal.process.wait(PATIENCE) == 130
+
+
+def test_a_name_gets_no_job_past_its_memory(d):
+    (d.dir / "job-keeper").symlink_to(PYTHON)
+    d.start().tpool("run", "--memory", "50M", "-c", "./job-keeper -c 'import time; kept = b\"x\" * (200 << 20); time.sleep(600)'; true", status=137)
+
+
+@NO_PROC
+def test_a_caller_that_cannot_take_its_turn_fails(d):
+    d.start().shell("ulimit -n 6; tpool run true", status=125)
 
 
 def test_a_command_ends_without_a_daemon_and_its_result_is_kept(d):

@@ -99,6 +99,10 @@ static bool check_foreground(const struct config *config UNUSED, struct candidat
 {
     const char *bar = is_foreground(job) ? bar_to_foreground(job->spec, job->pool) : NULL;
 
+    if (is_foreground(job) && job->way == WAY_RETRY)
+        return refuse(refusal, ERROR_WRONG_STATE,
+                      "it had the input and the sandbox of its `tpool run`, so give that again");
+
     return !bar ||
            refuse(refusal, ERROR_NOT_FOREGROUND, "a job %s cannot be the child of its caller", bar);
 }
@@ -313,7 +317,7 @@ static const struct {
     uint64_t fields;
 } checks[] = {
     {check_pool, ANY_CHANGE | IN(START), 0},
-    {check_foreground, IN(SUBMIT) | IN(EDIT) | IN(START), 0},
+    {check_foreground, ANY_CHANGE | IN(START), 0},
     {check_group, IN(SUBMIT), 0},
     {check_ulimits, IN(SUBMIT), 0},
     {check_current, IN(EDIT) | IN(RETRY), 0},

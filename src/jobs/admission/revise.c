@@ -52,8 +52,6 @@ bool revise_job(const struct reviser *reviser, enum way way, struct db *db,
         note_admin_fields(&changes, given);
     if (way == WAY_RETRY && !reviser->caller->admin && spec_has(&row->spec, FIELD_EXPEDITED))
         spec_set_number(&changes, FIELD_EXPEDITED, 0);
-    if (way == WAY_RETRY && spec_has(&row->spec, FIELD_FOREGROUND))
-        spec_set_number(&changes, FIELD_FOREGROUND, 0);
     spec_inherit(&changes, given);
     spec_inherit(&merged, &changes);
     spec_inherit(&merged, &row->spec);

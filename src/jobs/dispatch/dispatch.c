@@ -73,6 +73,29 @@ void dispatch_settle(struct dispatch *dispatch)
         run(dispatch, NULL);
 }
 
+bool dispatch_join(struct dispatch *dispatch, struct job *job, const struct job *running)
+{
+    struct deadlock deadlock = {&job->task, deadlock_between(&job->task, running->task.worker)};
+
+    if (deadlock.lack.amount > 0) {
+        AUTO_FREE char *lack = name_lack(&deadlock);
+        dispatch->hooks->deadlocked(
+            dispatch->data, job,
+            xasprintf(
+                "it can never start: %s has no room for it beside job %" PRId64
+                ", which is at the other end of its pipe; make the whole pipeline one job, with -c",
+                lack, running->task.id));
+    } else if (sched_join(&job->task, running->task.worker, instant_now())) {
+        throttle_review(worker_of(job)->pool);
+        adapt_note_start(worker_of(job));
+        dispatch->hooks->assigned(dispatch->data, job);
+    } else {
+        return false;
+    }
+    dispatch_wake(dispatch);
+    return true;
+}
+
 void dispatch_enqueue(struct dispatch *dispatch, struct job *job)
 {
     users_review(dispatch, job_template(job)->user);

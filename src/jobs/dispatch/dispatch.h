@@ -41,6 +41,9 @@ bool dispatch_offer(struct dispatch *dispatch, struct job *job, bool must_start)
 /* Takes it out of the queue, or from its worker; it may be in neither. `fault`, if it is given, is
  * why that worker cannot work. */
 void dispatch_withdraw(struct dispatch *dispatch, struct job *job, const char *fault);
+/* Lets a queued job borrow from one that has a worker, or fails it if the two can never run
+ * together. Tells whether it has left the queue. */
+bool dispatch_join(struct dispatch *dispatch, struct job *job, const struct job *running);
 /* The first makes it due. The second runs it now if it is, for whoever needs its decisions. */
 void dispatch_wake(struct dispatch *dispatch);
 void dispatch_settle(struct dispatch *dispatch);

@@ -64,7 +64,7 @@ double resources_auto_memory(const struct task *task)
         return 0;
     struct estimate *estimate = estimate_get(&sched->estimates, task->shape->user->usage.uid,
                                              task->shape->program, &request, true);
-    double memory = estimate_memory(estimate, &sched->budget, false);
+    double memory = estimate_memory(estimate, &sched->budget, NAN);
     estimate_put(&sched->estimates, estimate);
     return fmax(memory, task->memory_floor);
 }

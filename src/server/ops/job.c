@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "jobs/callers.h"
 #include "server/follow.h"
 #include "server/ops/ops.h"
 
@@ -102,6 +103,7 @@ static void start_follow(struct request *request, const struct job_summary *row,
         .limit = json_get_integer(request->json, "follow_limit"),
         .is_caller = json_get_bool(request->json, "foreground") &&
                      row->uid == request->connection->caller.uid,
+        .pipes = pipes_read(request->json),
         .position.attempt = 1,
         .position.offsets = {json_get_integer(request->json, "stdout_offset"),
                              json_get_integer(request->json, "stderr_offset")},

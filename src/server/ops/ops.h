@@ -25,7 +25,7 @@ struct op {
     const char *name;
     op_fn *start;
     unsigned flags;
-    struct param params[12]; /* ends with an empty one */
+    struct param params[13]; /* ends with an empty one */
 };
 
 op_fn op_hello, op_status, op_metrics, op_events, op_history, op_usage;

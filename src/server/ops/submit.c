@@ -1,6 +1,7 @@
 /* submit and defaults. */
 #include <inttypes.h>
 
+#include "jobs/callers.h"
 #include "server/follow.h"
 #include "server/ops/ops.h"
 #include "wire/digest.h"
@@ -8,6 +9,7 @@
 struct submit {
     struct submission submission;
     struct request *request;
+    struct pipes pipes;
 };
 
 static struct buffer *begin_reply(struct submit *submit, enum job_state state, const char *pool)
@@ -35,6 +37,7 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
                      .limit = (int64_t)spec_number(spec, FIELD_FOLLOW_LIMIT),
                      .brand_new = brand_new,
                      .is_caller = spec_has(spec, FIELD_FOREGROUND),
+                     .pipes = submit->pipes,
                      .brief = brand_new && spec_number(spec, FIELD_FOLLOW_BRIEF) > 0,
                      .after = request->is_sent ? NULL : request,
                  });
@@ -184,7 +187,7 @@ static void take_parent(struct spec *spec, const struct job *parent, int64_t id)
 {
     spec_set_number(spec, FIELD_PARENT, (double)id);
     if (parent && parent->task.shape->preemptible && !spec_has(spec, FIELD_PREEMPTIBLE) &&
-        !spec_has(spec, FIELD_PAYLOAD))
+        !spec_has(spec, FIELD_PAYLOAD) && !spec_has(spec, FIELD_FOREGROUND))
         spec_set_number(spec, FIELD_PREEMPTIBLE, 1);
 }
 
@@ -206,6 +209,7 @@ void submit_prepare(struct request *request)
     struct submit *submit = request_state(request, sizeof(*submit), release);
     struct spec *spec = &submit->submission.spec;
     submit->request = request;
+    submit->pipes = pipes_read(request->json);
 
     submit->submission.caller = &connection->caller;
     submit->submission.stored = stored;

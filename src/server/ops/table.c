@@ -13,6 +13,14 @@
     }
 #define SELECTS (OP_FILTERS | OP_SELECTOR)
 
+static bool are_pipes(const struct value_type *type UNUSED, const json_t *value)
+{
+    return json_array_size(value) == 2 && json_is_integer(json_array_get(value, 0)) &&
+           json_is_integer(json_array_get(value, 1));
+}
+
+static const struct value_type value_pipes = {.accepts = are_pipes, .must_be = "two whole numbers"};
+
 static const struct param filter_params[] = {
     OPTIONAL("pool", &value_text),
     OPTIONAL("state", &value_states),
@@ -35,7 +43,7 @@ static const struct op ops[] = {
       OPTIONAL("count", &value_id), OPTIONAL("item", &value_text), OPTIONAL("number", &value_id),
       OPTIONAL("call", &value_id), OPTIONAL("resume", &value_bool), OPTIONAL("force", &value_bool),
       OPTIONAL("keep_failure", &value_bool), OPTIONAL("changed_at", &value_time),
-      OPTIONAL("missing_at", &value_time)}},
+      OPTIONAL("missing_at", &value_time), OPTIONAL("pipes", &value_pipes)}},
     {"defaults", op_defaults, .flags = OP_JOB_FIELDS},
     {"edit", op_edit, SELECTS | OP_CURRENT, {REQUIRED("changes", &value_fields)}},
     {"hello", op_hello, 0, {OPTIONAL("descriptors", &value_bool)}},
@@ -85,7 +93,7 @@ static const struct op ops[] = {
      {REQUIRED("id", &value_id), OPTIONAL("attempt", &value_id),
       OPTIONAL("stdout_offset", &value_offset), OPTIONAL("stderr_offset", &value_offset),
       OPTIONAL("tail", &value_count), OPTIONAL("follow_limit", &value_id),
-      OPTIONAL("foreground", &value_bool)}},
+      OPTIONAL("foreground", &value_bool), OPTIONAL("pipes", &value_pipes)}},
     {"input",
      op_input,
      0,

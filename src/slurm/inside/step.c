@@ -25,6 +25,7 @@ struct step {
     pid_t *tasks; /* 0 once it has ended */
     int status;
     double time_limit;
+    bool was_interrupted;
     sigset_t mask; /* as srun found it */
 };
 
@@ -163,6 +164,7 @@ static void reap(struct step *step)
             continue;
         step->tasks[task] = 0;
         step->alive--;
+        step->was_interrupted |= WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
         step->status = MAX(step->status, WIFEXITED(status) ? WEXITSTATUS(status)
                                                            : EXIT_SIGNAL_BASE + WTERMSIG(status));
         if (WIFSIGNALED(status))
@@ -237,5 +239,8 @@ int step_run(struct call *call)
     if (feeder && kill(feeder, SIGKILL) == 0)
         waitpid(feeder, NULL, 0);
     streams_end(&streams);
+    /* A shell ends its script at Ctrl-C only if the command has died of that. */
+    if (step.was_interrupted && variable_number(OWN_SRUN, 0) == getpid())
+        die_of_signal(SIGINT);
     return step.status;
 }

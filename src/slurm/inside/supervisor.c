@@ -157,6 +157,9 @@ int supervise(int argc, char **argv)
     send_mail();
 
     sigfillset(&all);
+    sigdelset(&all, SIGTSTP);
+    sigdelset(&all, SIGTTIN);
+    sigdelset(&all, SIGTTOU);
     sigprocmask(SIG_BLOCK, &all, &mask);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t child = fork();
