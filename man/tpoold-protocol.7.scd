@@ -111,6 +111,9 @@ under the options of the same names.
 	Booleans. *hold* waits for *release*. *follow* sends the job's *output* events, and
 	last its *job* event. *block* waits for room, whatever the pool's *when_full*.
 
+*requeue*
+	If true, the job runs again after a reboot. If false, only *retry* runs it again.
+
 *foreground*
 	The client runs the command, and *follow* is implied. At the job's turn it gets a *turn*
 	event with a socket, whose use is private to *tpool run*. A job that the daemon has to
@@ -291,7 +294,10 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	*pools*. A resource has *name*, *total*, *used* and the visible *jobs* that hold
 	it. CPUs, memory and GPUs have *enforced_by*, as in *tpoold-resources*(7).
 	That of the GPUs also has *found_by*, the *error* of nvidia-smi, and *devices*
-	with *name*, *model*, *memory*, *used*, *jobs* and *taken* (from outside).
+	with *name*, *model*, *memory*, *used*, *jobs*, *lost* and *taken* (from outside); the
+	admin also gets *taken_by*, with *pid* and *user*. *stalls* has the *user*, *cause* and
+	number of *jobs* of up to ten groups that wait for a directory or an account. With
+	*news*, *lost_with_machine* counts your jobs that a reboot has lost since you last asked.
 	If the config has a [user] section, *users* lists each
 	visible user with jobs: *user*, that section's keys, and the *running*, *cpus*,
 	*memory* and *gpus* that count against them.

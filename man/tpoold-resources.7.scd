@@ -80,16 +80,18 @@ nvidia-smi. Alone, or with a share, it reserves that much of one card, which oth
 jobs may then share. A cap counts that as a share of the smallest card that would do.
 The job gets the size, in bytes, in *TPOOL_GPU_MEMORY*, and its share in *TPOOL_GPUS*.
 
-*gpus* = auto asks *nvidia-smi*, on the daemon's PATH. Without it, the cards are
+*gpus* = auto asks *nvidia-smi*, on the daemon's PATH or in /usr/lib/wsl/lib. Without it, the cards are
 those in /proc/driver/nvidia/gpus whose device files can be opened. Only those in
 the daemon's own CUDA_VISIBLE_DEVICES are used. Its indexes are read as nvidia-smi
 counts, in PCI order, which among unlike cards may not be CUDA's. A driver that is
-loaded later is noticed within 5 seconds. *tpool status* says which cards were found,
+loaded later is noticed once a job wants a GPU, or someone asks for the status. *tpool status* says which cards were found,
 and how. List the GPUs of other makers in *gpus*.
 
 A card that a program outside the queue is computing on is given to no job, and
 so is one that a job uses without having reserved it. Jobs that wait for it say
-so. The programs of a desktop, such as Xorg and gnome-shell, do not count. If
+so, and *tpool status* gives the admin the program's pid and user. A program computes
+if it holds 100 MiB of the card, which an idle MPS server does not. One that also
+draws, as a terminal or a browser does, must hold over a quarter of the card and 1 GiB. If
 nvidia-smi's pids are those of another namespace, as in a container, a program on
 a card that a job holds is taken to be that job's.
 
@@ -99,6 +101,10 @@ load, which is that of its whole cards, and its GPU memory. A job waits at most 
 seconds for a reading. A hung nvidia-smi is killed after 20, and only one runs at
 a time. While it fails, programs outside the queue go unnoticed.
 
+A card that stops answering, as when it falls off the bus, is given to no job until
+it answers again. After a job with GPUs has failed, the cards are read before the next
+gets one. A card in exclusive mode is not shared: a share takes all of it.
+
 A card in MIG mode counts as one GPU, of which CUDA gives a job only the first
 instance. To give out its instances, list their MIG- names in *gpus*. Those are
 not read, so they have no load, no *--gpu-memory*, and no check for other programs.
@@ -107,7 +113,7 @@ These have met a real GPU, one H200 with driver 580: finding it by nvidia-smi an
 /proc, waiting for a program outside the queue, a job's load and memory, sharing by
 *--gpu-memory*, and hiding it by the variable. All else is tested only with a stand-in
 for nvidia-smi and with made-up files: several or unlike cards, MIG, a desktop, a
-failing nvidia-smi, AMD's variables, and the device filter with its numbering.
+failing nvidia-smi, a lost card, exclusive mode, WSL, AMD's variables, and the device filter with its numbering.
 
 # CONFINING JOBS
 

@@ -151,9 +151,8 @@ always appends to its files. Nothing is added to them when a job is cancelled or
 runs out of time; *sacct* tells. Slurm runs a job in /tmp if it cannot enter
 *--chdir*; here that is an error.
 
-*scontrol requeue* refuses a job with *--no-requeue*. If a drain, a preemption or
-*tpool requeue* requeues it, it fails at its next start, without running the script.
-*tpool retry* does run the script again.
+A job with *--no-requeue* cannot be requeued, and its pool's *retries* do not apply. A
+drain or a preemption cancels it, and a reboot loses it. *tpool retry* does run it again.
 
 An array's indexes go up to 1000000, and its id is that of its first task. One that
 is larger than *max_jobs_per_user* allows is refused at once. Its tasks are held until all are stored. If one is refused, or *sbatch* is interrupted,

@@ -45,13 +45,20 @@ and a second one leaves the running jobs at once. It exits 78 for a bad config,
 ```
         root               other users
 config  /etc/tpoold.conf   $XDG_CONFIG_HOME/tpoold.conf
-socket  /run/tpoold.sock   $XDG_RUNTIME_DIR/tpoold.sock, or in the state directory
+socket  /run/tpoold.sock   $XDG_RUNTIME_DIR/tpoold.sock
 state   /var/lib/tpoold    $XDG_STATE_HOME/tpoold
 ```
 
+A logout empties XDG_RUNTIME_DIR. So unless systemd holds the socket, it is in the
+state directory, where *tpool* looks first, and the path above is a link to it.
+
+A state directory belongs to the first machine that uses it, whose name is in its
+link _machine_. Where a home is shared, as on NFS, each further machine has
+tpoold-_HOST_ beside it, and a *state_dir* that is another machine's is refused.
+
 The state directory is private, because environments hold secrets. It has the
-SQLite store tpoold.db, the jobs' output, and a journal for each worker. Keep it
-on a local disk. A store that is damaged, or from a newer version, is refused and
+SQLite store tpoold.db, the jobs' output, and a journal for each worker. It is
+fastest on a local disk. A store that is damaged, or from a newer version, is refused and
 left as it was; move the whole directory aside to start afresh. An older store is
 brought up to date at the start, after which older versions cannot read it.
 
@@ -76,12 +83,25 @@ are killed, and then it is lost or retried. Under the systemd units each runner
 has a cgroup, and nothing escapes. Without one, a process that has left the job's
 session, as by *setsid*(2), escapes in this one case.
 
+*When the machine shuts down*, each job gets its *--warn* signal, then SIGTERM, then
+SIGKILL, with *kill_grace* between them, and its output is kept. Under the systemd
+units that happens before the network and the mounts go, and also when a user's
+systemd stops at their logout. Elsewhere, SIGTERM to a job's runner does it.
+
+*After a reboot*, a job that was running goes back to its place in line if it has
+*--warn*, *--preemptible* or retries, or came from *sbatch* without *--no-requeue*.
+That uses up no retry. Any other is lost, and *tpool status* tells its user once.
+
 *If the power fails*, with *sync* = full, no acknowledged job is forgotten. One
-that was running is lost or retried, and one that started or ended in the last
-moment may run again. Output is not synced; if its end is missing, *log* fails.
+that started or ended in the last moment may run again. Output is not synced; if
+its end is missing, *log* fails.
+
+*If a job's directory is missing*, or its mount does not answer, the job waits, and
+so do the others that need it. One is tried every few seconds, which uses up no
+retry. Only a job that waits alone and has no retries fails, after 60 ticks.
 
 *Every attempt* is entered in the ledger of *tpool usage* once, in the commit that
-ends it. A lost one counts until its loss is noticed, and a handler only during
+ends it. A lost one counts to within a minute of when it last ran, and a handler only during
 its jobs. An upgrade enters the attempts that the store still has.
 
 *When a job ends*, none of its processes is left. They get SIGTERM once they
@@ -111,10 +131,16 @@ change what an expedited job runs or asks for, or stop a pool's hook. An expedit
 ends with a requeue or the owner's retry. The owner can always cancel a job, signal
 its processes, and submit a new one.
 
-Jobs do not pass through PAM, so its access rules do not apply, and a
-user who is locked out still has their queued jobs run.
+Jobs do not pass through PAM, so its access rules do not apply, but the jobs of
+an account that is deleted or has expired do not start. They wait, in case it comes
+back. A name in the config that no longer exists fails *--check* and a reload; at a
+start it stands for nobody.
 
-A job starts in a session of its own, with default signals and descriptors 0
+When a uid comes to have another name, it is taken to be someone new, also after
+*usermod -l*. The last user's jobs, output and usage move to an unused uid, under
+their old name. Only the admin sees those, and the jobs that have not started fail.
+
+Unless *tpool run* starts it, a job has a session of its own, with default signals and descriptors 0
 to 2. A job of another user has a session keyring
 of its own. Shell text ends with *exec* where that changes nothing else, so that
 signals reach the program and not a shell around it.

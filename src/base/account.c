@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
+#include <shadow.h>
+#include <string.h>
+#include <time.h>
 
 /* Runs a reentrant lookup with more room each time, until its entry fits. */
 #define LOOK_UP(function, key, entry, space, found)                                                \
@@ -56,4 +59,21 @@ int account_find(const char *name, bool group, id_t *id)
         return error == 0 || error == ESRCH ? -ENOENT : -error;
     *id = user ? user->pw_uid : found->gr_gid;
     return 0;
+}
+
+/* A directory service may know one user by several names. */
+bool account_is_same(uid_t uid, const char *name, const char *known_as)
+{
+    id_t id;
+    return name &&
+           (strcmp(name, known_as) == 0 || (account_find(known_as, false, &id) == 0 && id == uid));
+}
+
+bool account_has_expired(const char *name)
+{
+    AUTO_BUFFER struct buffer space = {0};
+    struct spwd fields, *found = NULL;
+
+    return LOOK_UP(getspnam_r, name, &fields, &space, &found) == 0 && found &&
+           found->sp_expire >= 0 && time(NULL) / (24L * 60 * 60) >= found->sp_expire;
 }

@@ -5,6 +5,16 @@
 
 #include "base/buffer.h"
 
+/* When a uid goes to someone new, what its last user had is moved to a number from this one down.
+ * The first is for a name in the config that stands for nobody. */
+#define NO_ACCOUNT 4294900000U
+#define FORMER_ACCOUNTS_MAX 1000000U
+
+static inline bool account_is_former(uid_t uid)
+{
+    return uid <= NO_ACCOUNT && uid > NO_ACCOUNT - FORMER_ACCOUNTS_MAX;
+}
+
 struct user_entry {
     char *name; /* NULL if the user has no entry */
     char *home;
@@ -22,3 +32,9 @@ void user_entry_groups(const struct user_entry *entry, struct buffer *groups);
 
 /* Gives -ENOENT if there is no user, or group, of that name. */
 int account_find(const char *name, bool group, id_t *id);
+
+/* Whether the uid, whose name is now `name` or NULL, is still that of the user who was `known_as`.
+ */
+bool account_is_same(uid_t uid, const char *name, const char *known_as);
+/* Only root can tell. */
+bool account_has_expired(const char *name);

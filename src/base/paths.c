@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/account.h"
+#include "base/claim.h"
 
 /* The XDG specification has relative paths ignored. */
 static const char *absolute_variable(const char *name)
@@ -39,27 +40,42 @@ char *default_config_path(void)
 
 char *default_state_dir(void)
 {
-    return geteuid() == 0 ? xstrdup("/var/lib/tpoold")
-                          : user_path("XDG_STATE_HOME", ".local/state", "tpoold");
+    char *path = geteuid() == 0 ? xstrdup("/var/lib/tpoold")
+                                : user_path("XDG_STATE_HOME", ".local/state", "tpoold");
+    AUTO_FREE char *other = claim_of_other_machine(path);
+
+    if (other)
+        explain(&path, 0, "%s-%s", path, claim_host().nodename);
+    return path;
+}
+
+char *runtime_socket_path(void)
+{
+    const char *runtime = absolute_variable("XDG_RUNTIME_DIR");
+    return runtime && geteuid() != 0 ? xasprintf("%s/tpoold.sock", runtime) : NULL;
 }
 
 char *default_socket_path(const char *state_dir)
 {
-    if (geteuid() == 0)
-        return xstrdup(SYSTEM_SOCKET);
-    const char *runtime = absolute_variable("XDG_RUNTIME_DIR");
-    return xasprintf("%s/tpoold.sock", runtime ? runtime : state_dir);
+    AUTO_FREE char *lasting =
+        geteuid() == 0 ? xstrdup(SYSTEM_SOCKET) : xasprintf("%s/tpoold.sock", state_dir);
+    char *runtime =
+        socket_address(lasting, &(struct sockaddr_un){0}) < 0 ? runtime_socket_path() : NULL;
+
+    return runtime ? runtime : TAKE(lasting);
 }
 
 /* cron sets no XDG_RUNTIME_DIR. */
-void other_socket_paths(const char *state_dir, struct buffer *paths)
+void other_socket_paths(struct buffer *paths)
 {
-    if (geteuid() != 0 && absolute_variable("XDG_RUNTIME_DIR"))
-        buffer_printf_string(paths, "%s/tpoold.sock", state_dir);
-    else if (geteuid() != 0)
-        buffer_printf_string(paths, "/run/user/%u/tpoold.sock", geteuid());
-    if (geteuid() != 0)
-        buffer_add_string(paths, SYSTEM_SOCKET);
+    AUTO_FREE char *runtime = runtime_socket_path();
+
+    if (geteuid() == 0)
+        return;
+    if (runtime)
+        buffer_add_string(paths, runtime);
+    buffer_printf_string(paths, "/run/user/%u/tpoold.sock", geteuid());
+    buffer_add_string(paths, SYSTEM_SOCKET);
 }
 
 char *path_resolved(const char *path)
@@ -77,6 +93,13 @@ char *path_resolved(const char *path)
             explain(&resolved, 0, "%s", real);
     }
     return resolved;
+}
+
+bool is_same_file(const char *path, const char *other)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }
 
 int make_directories(const char *path)

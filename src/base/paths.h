@@ -13,11 +13,16 @@
 
 /* For the effective user: root's are the system's. */
 FRESH char *default_config_path(void);
+/* Where a home is shared, it is one that no other machine has claimed. */
 FRESH char *default_state_dir(void);
+/* A user's is in the state directory, because XDG_RUNTIME_DIR goes at a logout. */
 FRESH char *default_socket_path(const char *state_dir);
+/* Where a user's systemd has the socket, and a daemon without it a link; or NULL. */
+char *runtime_socket_path(void);
 
 /* An absolute path, without links, "." and "..". It need not exist. */
 FRESH char *path_resolved(const char *path);
+bool is_same_file(const char *path, const char *other);
 /* Makes it and those above it, for this user alone. Gives its descriptor, or a negative errno. */
 int make_directories(const char *path);
 
@@ -25,8 +30,8 @@ int make_directories(const char *path);
 FRESH char *helper_path(const char *name);
 /* The same for tpoold, which is installed beside tpool and not with the helpers. */
 FRESH char *daemon_path(void);
-/* For a user's daemon that was started with another environment, as strings. */
-void other_socket_paths(const char *state_dir, struct buffer *paths);
+/* Where else a daemon that serves this user may listen, as strings. */
+void other_socket_paths(struct buffer *paths);
 
 int socket_address(const char *path, struct sockaddr_un *address);
 /* A connected stream socket, or a negative errno. `flags` are those of socket(2). */

@@ -44,7 +44,7 @@ bool client_try_open(struct client *client, const struct invocation *invocation)
     AUTO_BUFFER struct buffer others = {0};
     if (connect_to(client, own))
         return true;
-    other_socket_paths(state, &others);
+    other_socket_paths(&others);
     FOR_EACH_STRING(path, &others)
         if (connect_to(client, path))
             return true;

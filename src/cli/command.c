@@ -75,13 +75,6 @@ void print_json(const json_t *value)
     puts(text);
 }
 
-bool is_same_file(const char *path, const char *other)
-{
-    struct stat a, b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 FILE *open_spool(const struct invocation *invocation)
 {
     int fd = temporary_file();

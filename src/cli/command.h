@@ -81,6 +81,5 @@ _Noreturn void fail(const struct invocation *invocation, int status, const char 
     PRINTF(3, 4);
 void expect_no_words(const struct invocation *invocation);
 void print_json(const json_t *value);
-bool is_same_file(const char *path, const char *other);
 /* A temporary file, for what must not grow in memory. */
 FILE *open_spool(const struct invocation *invocation);

@@ -204,6 +204,7 @@ char *format_resource(const json_t *resource)
         add_ids(&text, json_get(device, "jobs"));
         if (json_array_size(json_get(device, "jobs")) == 0)
             buffer_add_text(&text, json_get_number(device, "used") > 0 ? "in use"
+                                   : json_get_bool(device, "lost")     ? "lost"
                                    : json_get_bool(device, "taken")    ? "in use outside the queue"
                                                                        : "free");
     }

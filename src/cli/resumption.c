@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/flags.h"
 #include "cli/job.h"

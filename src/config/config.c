@@ -256,3 +256,14 @@ void config_print_alone(const struct pool_config *pool, struct buffer *out)
     print_resources(pool->needs.uses, out);
     print_pool(&alone, out);
 }
+
+bool config_names_users(const struct config *config)
+{
+    bool names = false;
+
+    for (size_t i = 0; i < config->pool_count; i++)
+        names |= config->pools[i].allow.text != NULL;
+    for (size_t i = 0; i < config->user_count; i++)
+        names |= config->users[i].name[0] != '\0';
+    return names;
+}

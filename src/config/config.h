@@ -143,6 +143,11 @@ struct user_rules {
     double share;
 };
 
+enum config_flag {
+    CONFIG_OPTIONAL = 1, /* there need be no file */
+    CONFIG_LENIENT = 2,  /* a user or group that does not exist stands for nobody */
+};
+
 struct user_config {
     struct setting settings[SECTION_KEYS_MAX];
     char *name; /* "" for every user, or a user's, or "@" and a group's */
@@ -169,7 +174,7 @@ struct config {
 #define AUTO_CONFIG __attribute__((cleanup(config_unref)))
 
 /* These give NULL if there was an error. Warnings are reported either way. */
-struct config *config_load(const char *path, bool optional, struct buffer *problems);
+struct config *config_load(const char *path, unsigned flags, struct buffer *problems);
 struct config *config_parse(const char *path, const struct buffer *text, struct buffer *problems);
 /* From the settings that the store has of a pool. */
 struct config *config_restore(const struct buffer *text, struct buffer *problems);
@@ -198,3 +203,6 @@ bool config_caps_cover(const struct config *config, const struct gpu_sizes *gpus
 void config_print(const struct config *config, struct buffer *out);
 /* One pool's, as a valid file on its own: so without `overflow`, which names another. */
 void config_print_alone(const struct pool_config *pool, struct buffer *out);
+
+/* Whether anything in it depends on which uid has which name. */
+bool config_names_users(const struct config *config);

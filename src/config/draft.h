@@ -6,7 +6,8 @@
 struct draft {
     struct config *config;
     struct buffer *report;
-    bool is_stored; /* the text was accepted once, so it means what it meant then */
+    bool is_stored;  /* the text was accepted once, so it means what it meant then */
+    bool is_lenient; /* see CONFIG_LENIENT */
     bool failed;
 };
 

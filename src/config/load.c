@@ -40,14 +40,19 @@ struct config *config_restore(const struct buffer *text, struct buffer *problems
     return draft_finish(&draft);
 }
 
-struct config *config_load(const char *path, bool optional, struct buffer *problems)
+struct config *config_load(const char *path, unsigned flags, struct buffer *problems)
 {
     AUTO_BUFFER struct buffer text = {0};
     int r = buffer_read_file(&text, AT_FDCWD, path, FILE_BYTES_MAX);
-    if (r == 0 || (r == -ENOENT && optional))
-        return config_parse(path, &text, problems);
-    buffer_printf(problems, "%s: %s\n", path, r == -EFBIG ? "larger than 1 MiB" : strerror(-r));
-    return NULL;
+    if (r < 0 && !(r == -ENOENT && (flags & CONFIG_OPTIONAL))) {
+        buffer_printf(problems, "%s: %s\n", path, r == -EFBIG ? "larger than 1 MiB" : strerror(-r));
+        return NULL;
+    }
+
+    struct draft draft = draft_begin(path, problems);
+    draft.is_lenient = flags & CONFIG_LENIENT;
+    draft_read(&draft, &text);
+    return draft_finish(&draft);
 }
 
 static void copy_settings(struct setting *to, const struct setting *from)
@@ -75,6 +80,7 @@ struct config *config_amend(const struct config *config, const char *pool,
                             const struct buffer *changes, struct buffer *problems)
 {
     struct draft draft = draft_begin(config->path, problems);
+    draft.is_lenient = true;
     copy_settings(draft.config->daemon.settings, config->daemon.settings);
     copy_settings(draft.config->machine.settings, config->machine.settings);
     json_object_update_new(draft.config->resources, json_deep_copy(config->resources));

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/account.h"
 #include "base/paths.h"
 #include "config/draft.h"
 #include "config/values.h"
@@ -29,7 +30,13 @@ static bool resolve_section(struct draft *draft, const struct key *keys,
         AUTO_FREE char *why = NULL;
         if (!text)
             continue;
-        if (*text && key->type->parse(key, text, (char *)section + key->offset, &why) == 0) {
+        int r = *text ? key->type->parse(key, text, (char *)section + key->offset, &why) : -EINVAL;
+        /* What is typed now, for `tpool set`, has no line. */
+        if (r == -ESRCH && draft->is_lenient && written->line) {
+            draft_warning(draft, written->line, "%s (\"%s\") %s", key->name, text, why);
+            continue;
+        }
+        if (r == 0) {
             free(why);
             why = key->type->doubt && !draft->is_stored ? key->type->doubt(key, text) : NULL;
             if (!why)
@@ -55,11 +62,12 @@ static void resolve_daemon(struct draft *draft, struct daemon_config *daemon)
 
     AUTO_FREE char *why = NULL;
     int group = key_find(daemon_keys, "socket_group");
-    int r = geteuid() == 0 && !daemon->settings[group].text
-                ? type_group.parse(&daemon_keys[group], "tpool", &daemon->socket_group, &why)
-                : 0;
-    if (r < 0 && r != -EINVAL)
-        draft_warning(draft, 0, "only root may connect, because the group tpool %s", why);
+    if (geteuid() == 0 && !daemon->settings[group].text &&
+        type_group.parse(&daemon_keys[group], "tpool", &daemon->socket_group, &why) < 0) {
+        daemon->socket_group.name = NULL;
+        if (account_find("tpool", true, &daemon->socket_group.id) != -ENOENT)
+            draft_warning(draft, 0, "only root may connect, because the group tpool %s", why);
+    }
     resolve_section(draft, daemon_keys, daemon->settings, daemon);
 }
 
@@ -131,7 +139,8 @@ static void resolve_user(struct draft *draft, struct user_config *user)
     if (*user->name && (group ? type_group : type_user)
                                .parse(&(struct key){.type = group ? &type_group : &type_user},
                                       user->name + group, &account, &why) < 0)
-        draft_error(draft, user->line, "the name in [user %s] %s", user->name, why);
+        draft_report(draft, !draft->is_lenient, user->line, "the name in [user %s] %s", user->name,
+                     why);
     user->id = account.id;
     resolve_section(draft, user_keys, user->settings, user);
     user->rules.max_cpus = share_of(user->rules.max_cpus, machine->cpus);

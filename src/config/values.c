@@ -184,19 +184,20 @@ static int read_prefix(const struct key *key, const char *text, void *field, cha
     return read_shell(key, text, field, why);
 }
 
-/* Gives -EINVAL, and leaves `why` to the caller, if there is none. */
+/* Gives -ESRCH if there is none, or if that cannot be told. It sets `why` only in the second case.
+ */
 static int look_up(const char *name, bool group, id_t *id, char **why)
 {
-    int64_t number;
+    int64_t number = NO_ACCOUNT;
     int r = account_find(name, group, id);
 
-    if (r < 0 && parse_integer(name, 0, UINT32_MAX - 1, &number) == 0) {
-        *id = (id_t)number;
+    if (r == 0)
         return 0;
-    }
-    return r == 0         ? 0
-           : r == -ENOENT ? -EINVAL
-                          : explain(why, r, "cannot be looked up: %s", strerror(-r));
+    bool is_number = parse_integer(name, 0, UINT32_MAX - 1, &number) == 0;
+    *id = is_number ? (id_t)number : NO_ACCOUNT;
+    if (!is_number && r != -ENOENT)
+        explain(why, r, "cannot be looked up: %s", strerror(-r));
+    return is_number ? 0 : -ESRCH;
 }
 
 static int read_account(const struct key *key, const char *text, void *field, char **why)
@@ -205,9 +206,9 @@ static int read_account(const struct key *key, const char *text, void *field, ch
     bool group = key->type == &type_group;
     int r = look_up(text, group, &account->id, why);
 
-    if (r == -EINVAL)
-        return explain(why, r, "must be a %s that exists", group ? "group" : "user");
-    account->name = r == 0 ? text : NULL;
+    if (r < 0 && !*why)
+        explain(why, r, "must be a %s that exists", group ? "group" : "user");
+    account->name = text;
     return r;
 }
 
@@ -222,14 +223,11 @@ static int read_allow(const struct key *key UNUSED, const char *text, void *fiel
         bool group = word[0] == '@';
         id_t *id = group ? APPEND(allow->groups, allow->group_count)
                          : APPEND(allow->users, allow->user_count);
-        int r = look_up(word + group, group, id, why);
-        if (r == -EINVAL)
-            return explain(why, r, "must list users and @groups, but there is no %s %s",
-                           group ? "group" : "user", word + group);
-        if (r < 0)
-            return r;
+        if (look_up(word + group, group, id, why) < 0 && !*why)
+            explain(why, 0, "must list users and @groups, but there is no %s %s",
+                    group ? "group" : "user", word + group);
     }
-    return 0;
+    return *why ? -ESRCH : 0;
 }
 
 /* Words are quoted as in the shell, but nothing in them is expanded. */

@@ -51,6 +51,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *data)
     if (++daemon->ticks % daemon->ticks_per_beat == 0)
         jobs_tick(daemon->jobs);
     server_tick(daemon->server);
+    listening_tick(&daemon->listening);
     notify_tick(&daemon->notifier, daemon->jobs);
     if (daemon->stopping && daemon->how != STOP_LEAVE)
         notify_extend(daemon->period + DRAIN_EXTENSION);
@@ -186,7 +187,7 @@ static int open_context(struct daemon *daemon, const struct daemon_config *confi
     if ((r = store_open(context->loop, config->state_dir,
                         (struct progress_hook){notify_progress, &daemon->notifier}, &context->store,
                         why)) < 0 ||
-        (r = listening_open(&daemon->listening, config->socket, why)) < 0)
+        (r = listening_open(&daemon->listening, config, why)) < 0)
         return r;
     context->directories = store_directories(context->store);
     context->sent_orders =

@@ -59,7 +59,8 @@ int main(int argc, char **argv)
                            : named ? xstrdup(named)
                                    : default_config_path();
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_CONFIG struct config *config = config_load(path, !named, &text);
+    AUTO_CONFIG struct config *config =
+        config_load(path, (named ? 0 : CONFIG_OPTIONAL) | (check ? 0 : CONFIG_LENIENT), &text);
     log_report(config ? LEVEL_WARNING : LEVEL_ERROR, buffer_text(&text));
     if (!config)
         return EX_CONFIG;

@@ -21,10 +21,11 @@ static void make_config(struct chore *chore)
     struct reconfiguration *change = reload->change;
     struct config **latest = &reload->reloader->latest;
 
-    change->config =
-        change->pool
-            ? config_amend(*latest, change->pool, &change->changes, &change->report)
-            : config_load((*latest)->path, reload->reloader->config_is_optional, &change->report);
+    change->config = change->pool
+                         ? config_amend(*latest, change->pool, &change->changes, &change->report)
+                         : config_load((*latest)->path,
+                                       reload->reloader->config_is_optional ? CONFIG_OPTIONAL : 0,
+                                       &change->report);
     if (change->config && is_moved(&reload->reloader->first->daemon, &change->config->daemon)) {
         buffer_printf(&change->report,
                       "%s: a reload cannot change socket or state_dir; restart the daemon\n",

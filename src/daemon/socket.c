@@ -29,7 +29,7 @@ int listening_inherit(struct listening *listening, char **why)
         fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
         return explain(why, -EINVAL,
                        "systemd must pass one listening UNIX stream socket with a path");
-    *listening = (struct listening){fd, xstrdup(address.sun_path), true};
+    *listening = (struct listening){fd, xstrdup(address.sun_path), .activated = true};
     return 0;
 }
 
@@ -38,14 +38,14 @@ static int remove_stale(const char *path, char **why)
     struct stat status;
     if (lstat(path, &status) < 0)
         return errno == ENOENT ? 0 : -errno;
-    if (!S_ISSOCK(status.st_mode))
+    if (stat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
         return explain(why, -EEXIST, "a file that is not a socket is in the way");
 
     AUTO_CLOSE int probe = socket_connect(path, SOCK_NONBLOCK);
     struct pollfd hangup = {.fd = probe};
     if (probe == -EAGAIN || (probe >= 0 && poll(&hangup, 1, LINGER_MS) == 0))
         return explain(why, -EADDRINUSE, "another daemon is already listening there");
-    if (probe < 0 && probe != -ECONNREFUSED)
+    if (probe < 0 && probe != -ECONNREFUSED && probe != -ENOENT)
         return probe;
     return unlink(path) < 0 ? -errno : 0;
 }
@@ -63,14 +63,34 @@ static int create(struct listening *listening, const char *path, char **why)
     return listen(listening->fd, SOMAXCONN) < 0 ? -errno : 0;
 }
 
-int listening_open(struct listening *listening, const char *path, char **why)
+int listening_open(struct listening *listening, const struct daemon_config *config, char **why)
 {
+    const char *path = config->socket;
+    AUTO_FREE char *usual = default_socket_path(config->state_dir);
+    AUTO_FREE char *runtime = runtime_socket_path();
     AUTO_FREE char *cause = NULL;
-    if (listening->activated && strcmp(listening->path, path) != 0)
-        log_warning("listening on systemd's socket %s, and not on %s", listening->path, path);
-    int r = listening->activated ? 0 : create(listening, path, &cause);
-    return r < 0 ? explain(why, r, "cannot listen on %s: %s", path, cause ? cause : strerror(-r))
-                 : 0;
+    bool is_usual = strcmp(path, usual) == 0;
+
+    if (listening->activated) {
+        if (strcmp(listening->path, path) != 0 && !is_usual)
+            log_warning("listening on systemd's socket %s, and not on %s", listening->path, path);
+        return 0;
+    }
+    int r = create(listening, path, &cause);
+    if (r < 0)
+        return explain(why, r, "cannot listen on %s: %s", path, cause ? cause : strerror(-r));
+    if (is_usual && runtime && strcmp(runtime, path) != 0) {
+        remove_stale(runtime, &cause);
+        listening->link = TAKE(runtime);
+        listening_tick(listening);
+    }
+    return 0;
+}
+
+void listening_tick(const struct listening *listening)
+{
+    if (listening->link && symlink(listening->path, listening->link) == 0)
+        log_debug("%s leads to the socket", listening->link);
 }
 
 /* systemd's socket keeps the rights that its unit gave it, unless the config names a group. */
@@ -87,6 +107,8 @@ void listening_grant(const struct listening *listening, const struct daemon_conf
 
 void listening_remove(const struct listening *listening)
 {
+    if (listening->link && is_same_file(listening->link, listening->path))
+        unlink(listening->link);
     if (listening->path && !listening->activated)
         unlink(listening->path);
 }

@@ -11,6 +11,8 @@ struct card {
     int minor;                   /* of its device file, or -1 */
     int64_t memory, memory_used; /* 0 and -1 if they are not known */
     double busy;                 /* in percent, or NAN */
+    bool is_exclusive;           /* one process at a time may compute on it */
+    bool is_lost;                /* it does not answer, as when it has fallen off the bus */
 };
 
 struct cards {

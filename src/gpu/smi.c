@@ -10,27 +10,29 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sys/stat.h>
+
+#include "base/account.h"
 #include "base/text.h"
 #include "base/units.h"
 
 #define DEADLINE 20
 #define REAP_PAUSE_MS 2
-#define CELLS_MAX 6
+#define CELLS_MAX 7
+#define CARDS_QUERY                                                                                \
+    "--query-gpu=index,uuid,memory.total,memory.used,utilization.gpu,compute_mode,name"
+#define CSV "--format=csv,noheader,nounits"
+#define LOST "Unable to determine the device handle"
+/* WSL has it where systemd's PATH does not lead. */
+#define WSL_PROGRAM "/usr/lib/wsl/lib/nvidia-smi"
+/* A CUDA context alone takes more than this, and an idle MPS server less. */
+#define COMPUTING_MIN (100 * (int64_t)MIB)
 
-/* A desktop's own programs, which may be listed as computing although they only draw. */
-static const char *const display_programs[] = {"X",
-                                               "Xorg",
-                                               "Xwayland",
-                                               "cinnamon",
-                                               "gnome-remote-desktop-daemon",
-                                               "gnome-shell",
-                                               "kwin_wayland",
-                                               "kwin_x11",
-                                               "nautilus",
-                                               "plasmashell",
-                                               "snapd-desktop-integration",
-                                               "xdg-desktop-portal-gnome",
-                                               NULL};
+bool gpu_program_computes(const struct gpu_program *program, const struct card *card)
+{
+    return program->draws ? program->memory > MAX(card->memory / 4, 1024 * (int64_t)MIB)
+                          : program->memory < 0 || program->memory >= COMPUTING_MIN;
+}
 
 void smi_stop(const struct smi *smi)
 {
@@ -39,9 +41,10 @@ void smi_stop(const struct smi *smi)
         kill(-pid, SIGKILL);
 }
 
-static int spawn(struct smi *smi, const char *query, int output)
+static int spawn(struct smi *smi, const char *const words[3], int output)
 {
-    AUTO_FREE char *word = xstrdup(query);
+    char *const *argv =
+        (char *const *)(const char *const[]){"nvidia-smi", words[0], words[1], words[2], NULL};
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     pid_t pid = 0;
@@ -54,10 +57,9 @@ static int spawn(struct smi *smi, const char *query, int output)
     if (!error)
         error = posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     if (!error)
-        error = posix_spawnp(&pid, "nvidia-smi", &actions, &attributes,
-                             (char *[]){(char[]){"nvidia-smi"}, word,
-                                        (char[]){"--format=csv,noheader,nounits"}, NULL},
-                             environ);
+        error = posix_spawnp(&pid, argv[0], &actions, &attributes, argv, environ);
+    if (error == ENOENT)
+        error = posix_spawn(&pid, WSL_PROGRAM, &actions, &attributes, argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     smi->pid = error ? 0 : pid;
@@ -91,7 +93,7 @@ static int collect(struct smi *smi, int fd, struct buffer *out)
 }
 
 /* One that cannot even be killed is the last until it has gone. */
-static int run(struct smi *smi, const char *query, struct buffer *out)
+static int run(struct smi *smi, const char *const words[3], struct buffer *out)
 {
     int ends[2], status;
 
@@ -101,7 +103,7 @@ static int run(struct smi *smi, const char *query, struct buffer *out)
         return explain(&smi->failure, -EIO, "nvidia-smi cannot be run: %s", strerror(errno));
 
     AUTO_CLOSE int input = ends[0];
-    int r = spawn(smi, query, ends[1]);
+    int r = spawn(smi, words, ends[1]);
     close(ends[1]);
     smi->is_missing = r == -ENOENT;
     if (r < 0)
@@ -115,9 +117,10 @@ static int run(struct smi *smi, const char *query, struct buffer *out)
                    : explain(&smi->failure, -EIO, "nvidia-smi has not answered in %d s", DEADLINE);
     AUTO_BUFFER struct buffer line = {0};
     text_escape(&line, buffer_text(out), MIN(strcspn(buffer_text(out), "\n"), 200));
-    return status == 0 ? 0
-                       : explain(&smi->failure, -EIO, "nvidia-smi has failed%s%s",
-                                 line.size ? ": " : "", buffer_text(&line));
+    return status == 0
+               ? 0
+               : explain(&smi->failure, strstr(buffer_text(out), LOST) ? -ENODEV : -EIO,
+                         "nvidia-smi has failed%s%s", line.size ? ": " : "", buffer_text(&line));
 }
 
 /* What is not known is written in brackets, as [N/A] and [Not Supported] are; and then NAN. */
@@ -145,7 +148,9 @@ static bool take_card(struct smi *smi, char *const cells[])
     struct card *card = cards_find(&smi->cards, name) ? NULL : cards_add(&smi->cards, name);
     if (card) {
         snprintf(card->uuid, sizeof(card->uuid), "%s", *cells[1] == '[' ? "" : cells[1]);
-        snprintf(card->model, sizeof(card->model), "%s", *cells[5] == '[' ? "" : cells[5]);
+        snprintf(card->model, sizeof(card->model), "%s", *cells[6] == '[' ? "" : cells[6]);
+        card->is_exclusive = strstr(cells[5], "Exclusive");
+        card->is_lost = strstr(cells[4], "reset") || strstr(cells[4], "lost");
         card->memory = bytes_of(memory, 0);
         card->memory_used = bytes_of(used, -1);
         card->busy = busy;
@@ -159,25 +164,38 @@ static bool take_program(struct smi *smi, char *const cells[])
 
     if (!read_cell(cells[1], &pid) || !read_cell(cells[2], &memory))
         return false;
-    if (text_find(display_programs, basename(cells[3])) >= 0)
-        return true;
     struct gpu_program *program = APPEND(smi->programs, smi->program_count);
     *program =
         (struct gpu_program){.pid = isnan(pid) ? 0 : (pid_t)pid, .memory = bytes_of(memory, -1)};
     snprintf(program->uuid, sizeof(program->uuid), "%s", cells[0]);
+
+    AUTO_FREE char *process = xasprintf("/proc/%d", program->pid);
+    AUTO_USER_ENTRY struct user_entry user = {0};
+    struct stat found;
+    if (stat(process, &found) < 0)
+        return true;
+    if (user_entry_read(found.st_uid, &user) == 0 && user.name)
+        snprintf(program->user, sizeof(program->user), "%s", user.name);
+    else
+        snprintf(program->user, sizeof(program->user), "%u", found.st_uid);
     return true;
 }
 
-/* Nothing is quoted, so the last cell is the one that may hold a comma. */
-static int ask(struct smi *smi, const char *query, size_t width,
+/* Nothing is quoted, so the last cell is the one that may hold a comma. `card` may be NULL. Gives
+ * -ENODEV if there is word of a lost card; it then has taken the rows of any others. */
+static int ask(struct smi *smi, const char *query, const char *card, size_t width,
                bool (*take)(struct smi *smi, char *const cells[]))
 {
     AUTO_BUFFER struct buffer out = {0};
-    int r = run(smi, query, &out);
+    AUTO_FREE char *option = card ? xasprintf("--id=%s", card) : NULL;
+    int r = run(smi, (const char *const[]){query, CSV, option}, &out);
+    bool lacks_card = r == -ENODEV || strstr(buffer_text(&out), LOST);
 
     for (char *rest = out.data, *line; r == 0 && rest && (line = strtok_r(rest, "\r\n", &rest));) {
         char *cells[CELLS_MAX];
         size_t count = 0;
+        if (strstr(line, LOST))
+            continue;
         for (; line && count < width; count++) {
             cells[count] = count + 1 < width ? strsep(&line, ",") : line;
             cells[count] += strspn(cells[count], " ");
@@ -187,19 +205,74 @@ static int ask(struct smi *smi, const char *query, size_t width,
         if (count < width || !take(smi, cells))
             r = explain(&smi->failure, -EIO, "nvidia-smi has given a line that makes no sense");
     }
-    return r;
+    return lacks_card ? -ENODEV : r;
 }
 
-void smi_read(struct smi *smi)
+/* One lost card may make it fail for all, so those that it has not listed are asked one by one. */
+static void find_lost(struct smi *smi, const struct cards *known)
+{
+    struct cards all = {0};
+
+    for (const struct card *card = known->items; card < known->items + known->count; card++) {
+        const char *id = strchr(card->uuid, '?') || !*card->uuid ? card->name : card->uuid;
+        if (!cards_find(&smi->cards, id))
+            ask(smi, CARDS_QUERY, id, CELLS_MAX, take_card);
+        const struct card *now = cards_find(&smi->cards, id);
+        all.items[all.count] = now ? *now : *card;
+        all.items[all.count++].is_lost |= !now;
+    }
+    if (all.count >= smi->cards.count)
+        smi->cards = all;
+    if (smi->cards.count > 0)
+        free(TAKE(smi->failure));
+}
+
+/* Only the long report says which programs draw: a "Type" with a G follows their "Process ID". */
+static void find_drawing(struct smi *smi)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    long pid = 0;
+
+    if (run(smi, (const char *const[]){"--query", "--display=PIDS", NULL}, &out) < 0)
+        free(TAKE(smi->failure));
+    for (char *rest = out.data, *line; rest && (line = strtok_r(rest, "\n", &rest));) {
+        const char *label = line + strspn(line, " \t"), *value = strchr(label, ':');
+        if (value && strncmp(label, "Process ID", 10) == 0)
+            pid = strtol(value + 1, NULL, 10);
+        for (size_t i = 0; value && strncmp(label, "Type", 4) == 0 && i < smi->program_count; i++)
+            smi->programs[i].draws |= smi->programs[i].pid == pid && strchr(value, 'G');
+    }
+}
+
+static void read_programs(struct smi *smi)
+{
+    static const char query[] = "--query-compute-apps=gpu_uuid,pid,used_memory,process_name";
+    int r = ask(smi, query, NULL, 4, take_program);
+
+    if (r == -ENODEV && smi->failure) {
+        for (const struct card *card = smi->cards.items; card < smi->cards.items + smi->cards.count;
+             card++)
+            if (!card->is_lost)
+                ask(smi, query, card->uuid, 4, take_program);
+        free(TAKE(smi->failure));
+    }
+    if (!smi->failure && smi->program_count > 0)
+        find_drawing(smi);
+}
+
+void smi_read(struct smi *smi, const struct cards *known)
 {
     free(TAKE(smi->failure));
     free(TAKE(smi->programs));
     smi->program_count = smi->cards.count = 0;
-    if (ask(smi, "--query-gpu=index,uuid,memory.total,memory.used,utilization.gpu,name", 6,
-            take_card) < 0)
+
+    int r = ask(smi, CARDS_QUERY, NULL, CELLS_MAX, take_card);
+    if (r == -ENODEV)
+        find_lost(smi, known);
+    else if (r < 0)
         smi->cards.count = 0;
-    else if (smi->cards.count == 0)
+    if (smi->cards.count > 0)
+        read_programs(smi);
+    else if (!smi->failure)
         explain(&smi->failure, 0, "nvidia-smi has listed no GPU");
-    else
-        ask(smi, "--query-compute-apps=gpu_uuid,pid,used_memory,process_name", 4, take_program);
 }

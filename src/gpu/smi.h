@@ -12,6 +12,8 @@ struct gpu_program {
     char uuid[64];
     pid_t pid;      /* 0 if it is not known; it may be of another namespace */
     int64_t memory; /* or -1 */
+    bool draws;
+    char user[40]; /* a name or a number, if it is known */
 };
 
 struct smi {
@@ -21,10 +23,13 @@ struct smi {
     char *failure; /* or NULL */
     bool is_missing;
     struct cards cards;           /* they may be there although it failed later */
-    struct gpu_program *programs; /* those that compute */
+    struct gpu_program *programs; /* those that could compute */
     size_t program_count;
 };
 
-void smi_read(struct smi *smi);
+/* Of the `known` cards, it also lists those that are lost. */
+void smi_read(struct smi *smi, const struct cards *known);
+/* As opposed to one that only has the card open, or draws a desktop's windows. */
+bool gpu_program_computes(const struct gpu_program *program, const struct card *card);
 /* Kills the one that is running, if any. For any thread. */
 void smi_stop(const struct smi *smi);

@@ -8,6 +8,7 @@
 #include "jobs/graph/gates.h"
 #include "jobs/jobs.h"
 #include "jobs/life.h"
+#include "jobs/stalls.h"
 
 /* Call before the change, so that the record which tells of it says who made it. */
 static void trace(struct jobs *jobs, const struct job *job, const struct caller *caller,
@@ -71,6 +72,11 @@ bool job_requeue(struct jobs *jobs, struct job *job, const struct caller *caller
             "job %" PRId64
             " is the child of a `tpool run`, and so cannot run again; cancel it, and use `tpool submit --follow` for work that is to be requeued",
             job->task.id);
+    if (job->task.shape->runs_once)
+        return refuse(refusal, ERROR_WRONG_STATE,
+                      "job %" PRId64
+                      " was submitted with --no-requeue; cancel it, and then retry it",
+                      job->task.id);
     trace(jobs, job, caller, "requeued");
     interrupt(jobs, job, TO_REQUEUE);
     return true;
@@ -233,8 +239,8 @@ static char *explain_waiting(const struct job *job)
         return xasprintf("it waits for job %" PRId64, parents.items[0]);
     if (job->lacks_caller)
         return xstrdup("the `tpool run` that is to start it does not answer, and may be stopped");
-    if (job->due && job_template(job)->user->lookup_failure)
-        return xstrdup(job_template(job)->user->lookup_failure);
+    if (job->stall)
+        return stall_explain(job->stall);
     if (job->due)
         return xasprintf("%s is due in %s", job->retried ? "its retry" : "it",
                          approximate_duration(graph_seconds_until_due(job)).text);

@@ -5,6 +5,7 @@
 #include "jobs/callers.h"
 #include "jobs/nesting.h"
 #include "jobs/recover.h"
+#include "jobs/stalls.h"
 
 static void advance(void *jobs, struct job *job)
 {
@@ -15,6 +16,8 @@ static void skip(void *jobs, struct job *job, enum job_state state, char *error)
 {
     job_end(jobs, job, state, error);
 }
+
+static const struct graph_hooks graph_hooks = {advance, skip};
 
 static void on_ended(void *jobs, struct job *job, enum ending ending, struct outcome *outcome)
 {
@@ -64,7 +67,6 @@ static void on_deadlocked(void *jobs, struct job *job, char *error)
 int jobs_start(const struct worker_context *context, struct config *config,
                struct progress_hook progress, struct jobs **result, char **why)
 {
-    static const struct graph_hooks graph_hooks = {advance, skip};
     static const struct dispatch_hooks dispatch_hooks = {
         advance, on_preempted, on_deadlocked, on_ended, on_output, on_rested, on_resized};
     struct jobs *jobs = *result = CLONE((struct jobs){.store = context->store});
@@ -119,6 +121,15 @@ struct job *jobs_find(const struct jobs *jobs, int64_t id)
     return registry_find_open(jobs->registry, id);
 }
 
+size_t jobs_take_cut_off(struct jobs *jobs, uid_t uid)
+{
+    struct user *user = registry_user(jobs->registry, uid);
+    size_t count = user->cut_off;
+
+    user->cut_off = 0;
+    return count;
+}
+
 void jobs_measure(const struct jobs *jobs, struct ledger_query *query)
 {
     const struct sched_worker *worker;
@@ -142,6 +153,7 @@ void jobs_tick(struct jobs *jobs)
     dispatch_tick(jobs->dispatch);
     graph_tick(jobs->graph);
     callers_tick(jobs);
+    stalls_tick(jobs, &graph_hooks);
     admission_check_batches(jobs->admission);
     if (jobs->recovered)
         retention_expire(jobs->retention, &dispatch_config(jobs->dispatch)->daemon, &jobs->sched,

@@ -5,12 +5,11 @@
 #include "base/log.h"
 #include "jobs/admission/check.h"
 #include "jobs/graph/gates.h"
+#include "jobs/stalls.h"
 #include "store/records.h"
 
 #define BACKOFF_MAX 3600.0
 #define JITTER 0.25
-/* A job whose user cannot be looked up is tried again after so many ticks. */
-#define LOOKUP_RETRY_TICKS 5
 /* Each turn that a caller misses keeps a worker from others for a while. */
 #define MISSED_TURNS_MAX 5
 
@@ -72,7 +71,7 @@ void job_advance(struct jobs *jobs, struct job *job)
         dispatch_withdraw(jobs->dispatch, job, NULL);
         if (job->phase == PHASE_QUEUED)
             move(jobs, job, ON_BLOCK);
-    } else if (job->lacks_caller) {
+    } else if (job->lacks_caller || job->stall) {
         dispatch_withdraw(jobs->dispatch, job, NULL);
     } else if (job->task.worker) {
         start(jobs, job);
@@ -86,6 +85,7 @@ void job_advance(struct jobs *jobs, struct job *job)
 void job_committed(struct jobs *jobs, struct job *job)
 {
     job->uncommitted--;
+    stall_leave(job);
     job_advance(jobs, job);
 }
 
@@ -237,11 +237,20 @@ static void retry(struct job *job, struct conclusion *conclusion, double pause)
 }
 
 /* A job that has ended by itself just before it was preempted or drained is not run again. */
+static int64_t retries_of(const struct job *job)
+{
+    return job_template(job)->retries < 0 ? job_pool(job)->settings->retries
+                                          : job_template(job)->retries;
+}
+
+/* A job that has ended by itself just before it was preempted or drained is not run again. */
 static bool is_requeued(const struct job *job, const struct outcome *outcome)
 {
-    return job->phase == PHASE_REQUEUEING &&
-           (job->interruption == TO_REQUEUE || outcome->state == JOB_CANCELLED ||
-            outcome->state == JOB_LOST);
+    if (job->phase == PHASE_REQUEUEING)
+        return job->interruption == TO_REQUEUE || outcome->state == JOB_CANCELLED ||
+               outcome->state == JOB_LOST;
+    return outcome->was_cut_off && job->phase != PHASE_CANCELLING &&
+           (job_template(job)->may_run_again || retries_of(job) > 0);
 }
 
 static void requeue(struct job *job, struct conclusion *conclusion)
@@ -257,6 +266,8 @@ static void requeue(struct job *job, struct conclusion *conclusion)
         conclusion->outcome.state = JOB_CANCELLED;
     if (conclusion->outcome.state == JOB_CANCELLED)
         explain(&conclusion->outcome.error, 0, "%s", causes[job->interruption]);
+    else if (conclusion->outcome.was_cut_off)
+        explain(&conclusion->outcome.error, 0, "it was requeued, because the machine went down");
     conclusion->next.ends_expedite = job->interruption == TO_REQUEUE && job->task.shape->expedited;
     conclusion->next.requeued = true;
     conclusion->next.preempted = job->interruption == TO_PREEMPT;
@@ -268,6 +279,8 @@ static void end(struct job *job, struct conclusion *conclusion)
     const struct outcome *outcome = &conclusion->outcome;
 
     job->has_output = outcome->bytes[STREAM_STDOUT] + outcome->bytes[STREAM_STDERR] > 0;
+    job_template(job)->user->cut_off +=
+        outcome->was_cut_off && job->phase != PHASE_CANCELLING && !job_template(job)->is_foreground;
     job->final_state = (uint8_t)outcome->state;
     job->clean_success = outcome->state == JOB_SUCCEEDED && !outcome->truncated;
     job_apply(conclusion->jobs->registry, job, ON_END);
@@ -279,12 +292,9 @@ static void end(struct job *job, struct conclusion *conclusion)
 void job_conclude(struct jobs *jobs, struct job *job, struct outcome *outcome,
                   struct worker *worker)
 {
-    /* A second attempt of a foreground job would lack the input that the first has read. */
-    bool runs_once = job_template(job)->is_foreground;
+    bool runs_once = job->task.shape->runs_once;
     bool may_retry = outcome->ran && !outcome->is_final && !runs_once &&
                      job->phase != PHASE_CANCELLING && job_state_is_failure(outcome->state);
-    int64_t retries = job_template(job)->retries < 0 ? job_pool(job)->settings->retries
-                                                     : job_template(job)->retries;
     /* With a backlog, a result can wait for a commit that it shares with those after it. */
     bool lazy = worker && job->task.pool->queued > 0 && LIST_EMPTY(&job->dependents) &&
                 !worker_needs_commit(worker);
@@ -298,15 +308,17 @@ void job_conclude(struct jobs *jobs, struct job *job, struct outcome *outcome,
                                   .next.due_at = NAN,
                                   .wants_record = jobs_are_observed(jobs)});
 
-    if (runs_once && is_requeued(job, outcome))
-        explain(&conclusion->outcome.error, 0, "the machine is drained");
+    stall_leave(job);
+    if (runs_once && is_requeued(job, outcome) && !outcome->was_cut_off)
+        explain(&conclusion->outcome.error, 0, "%s",
+                job->interruption == TO_PREEMPT ? "it was preempted" : "the machine is drained");
     if (!runs_once && is_requeued(job, outcome)) {
         requeue(job, conclusion);
     } else if (may_retry && wants_memory) {
         conclusion->next.memory_floor = 2 * (double)outcome->memory_limit;
         job->task.memory_floor = (float)conclusion->next.memory_floor;
         retry(job, conclusion, 0);
-    } else if (may_retry && job->retried < retries) {
+    } else if (may_retry && job->retried < retries_of(job)) {
         double pause = retry_pause(job);
         job->retried++;
         retry(job, conclusion, pause);
@@ -325,25 +337,17 @@ void job_end(struct jobs *jobs, struct job *job, enum job_state state, char *err
     job_conclude(jobs, job, &outcome, NULL);
 }
 
-/* A user who cannot be looked up holds up only their own jobs. Any other cause is the pool's. */
+/* A missing account or directory holds up only the jobs that need it. Any other cause is the
+ * pool's. */
 static void hand_back(struct jobs *jobs, struct job *job, enum ending ending, const char *cause)
 {
-    struct user *user = job_template(job)->user;
-
     job->interruption = NOT_INTERRUPTED;
     job_apply(jobs->registry, job, ON_HAND_BACK);
     job_save(jobs, job, NAN, job_worker(job));
     job_expect_caller(jobs, job);
-    dispatch_withdraw(jobs->dispatch, job, ending == ENDING_NO_USER ? NULL : cause);
-    if (ending == ENDING_NO_USER) {
-        if (!user->lookup_failure)
-            log_error("%s; that user's jobs wait", cause);
-        explain(&user->lookup_failure, 0, "%s", cause);
-        graph_set_due(jobs->graph, job,
-                      clock_seconds(CLOCK_REALTIME) +
-                          LOOKUP_RETRY_TICKS * dispatch_config(jobs->dispatch)->daemon.tick,
-                      false);
-    }
+    dispatch_withdraw(jobs->dispatch, job, ending == ENDING_UNSTARTED ? cause : NULL);
+    if (ending != ENDING_UNSTARTED)
+        stall_enter(jobs, job, cause, ending == ENDING_NO_USER || retries_of(job) > 0);
     job_advance(jobs, job);
 }
 
@@ -353,7 +357,6 @@ void job_attempt_ended(struct jobs *jobs, struct job *job, enum ending ending,
     struct worker *worker = job_worker(job);
 
     if (ending == ENDING_OUTCOME) {
-        free(TAKE(job_template(job)->user->lookup_failure));
         /* A job that ends before its start is stored needs only the one write. */
         if (job->start_write && outcome->started_at > 0)
             store_skip(job->start_write);

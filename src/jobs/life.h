@@ -24,6 +24,7 @@ struct jobs {
     struct observer observer;
     struct deferred *check_batches; /* a label may have no unfinished job left */
     LIST_HEAD(, job_caller) callers;
+    RB_HEAD(stall_tree, stall) stalls;
     struct ids absent;   /* foreground jobs whose callers may have gone */
     double absent_until; /* those have until then to find a new daemon, on CLOCK_MONOTONIC */
     bool recovered, stopping, leaving, has_left_jobs;

@@ -26,6 +26,9 @@ struct recovery {
         struct job *job;
     } * unfinished;
     size_t count, adopted;
+    double alive_at; /* the last time at which any job is known to have run */
+    bool is_same_boot;
+    bool has_cut_off; /* such jobs may go back to their places, so none starts until they have */
     bool journals_complete; /* a job that no journal mentions has not started */
     struct runner_handle *dead;
     size_t dead_count;
@@ -42,6 +45,7 @@ static void load_job(void *data, const struct job_row *row)
     graph_set_due(jobs->graph, job, row->due_at, row->due_by_wall_clock);
     *APPEND(recovery->unfinished, recovery->count) =
         (struct unfinished){row->queued_at > 0 ? row->queued_at : INFINITY, job};
+    recovery->alive_at = fmax(recovery->alive_at, row->started_at);
     recovery->progress.call(recovery->progress.data);
 }
 
@@ -54,7 +58,8 @@ static int read_store(struct recovery *recovery, char **why)
 
     recovery->last_id = search_last_id(db);
     registry_set_last_id(jobs->registry, recovery->last_id);
-    recovery->journals_complete = search_same_boot(db, recovery->boot.text);
+    recovery->journals_complete = recovery->is_same_boot =
+        search_same_boot(db, recovery->boot.text);
     dispatch_load(jobs->dispatch, db);
     admission_load(jobs->admission, db);
     if (!rows_walk_unfinished(db, load_job, recovery, &rows))
@@ -74,10 +79,26 @@ static struct job *subject(struct jobs *jobs, const struct note *note)
     return job && job->attempt == note->attempt && !job_worker(job) ? job : NULL;
 }
 
-static void conclude(const struct recovery *recovery, struct job *job, const struct note *note)
+/* An attempt that has no end of its own is not billed for the time in which nobody missed it. */
+static void conclude(struct recovery *recovery, struct job *job, const struct note *note,
+                     double alive_at)
 {
     struct outcome outcome = runner_outcome(recovery->context, note);
+
+    if (note->kind == NOTE_STARTED && alive_at > 0)
+        outcome.finished_at = fmin(outcome.finished_at, fmax(alive_at, note->started_at));
+    recovery->has_cut_off |= outcome.was_cut_off;
     job_conclude(recovery->jobs, job, &outcome, NULL);
+}
+
+static void store_holding(const struct recovery *recovery, const struct job *job,
+                          const struct runner_handle *runner)
+{
+    AUTO_JSON json_t *holding = runner_read_holding(recovery->context, runner);
+    AUTO_FREE char *text = holding ? json_printed(holding) : NULL;
+
+    if (text)
+        change_queue_holding(recovery->jobs->store, job->task.id, text);
 }
 
 static int adopt(struct jobs *jobs, struct job *job, const struct runner_handle *runner,
@@ -107,6 +128,8 @@ static int take_over(struct recovery *recovery, struct runner_handle *runner)
     recovery->progress.call(recovery->progress.data);
     const struct note *latest = journal_latest(journal);
     bool at_work = runner->control >= 0;
+    double alive_at = runner_last_alive(recovery->context, runner);
+    recovery->alive_at = fmax(recovery->alive_at, alive_at);
     if (journal->damaged)
         recovery->journals_complete = false;
     if (!at_work) {
@@ -116,8 +139,10 @@ static int take_over(struct recovery *recovery, struct runner_handle *runner)
     }
     for (const struct note *note = journal->notes; note < journal->notes + journal->count; note++) {
         struct job *job = subject(jobs, note);
+        if (job && !at_work && note == latest)
+            store_holding(recovery, job, runner);
         if (job && !(at_work && note == latest))
-            conclude(recovery, job, note);
+            conclude(recovery, job, note, alive_at);
     }
     if (!at_work)
         return 0;
@@ -133,8 +158,7 @@ static int take_over(struct recovery *recovery, struct runner_handle *runner)
 }
 
 /* For a job of which no journal has a word, although it may have been handed to a worker. */
-static void judge_unnoted(const struct recovery *recovery, struct job *job,
-                          const struct sent_order *sent)
+static void judge_unnoted(struct recovery *recovery, struct job *job, const struct sent_order *sent)
 {
     /* The caller of a foreground job that has run takes no second turn. */
     bool was_sent = sent->id == job->task.id && sent->attempt == job->attempt &&
@@ -145,7 +169,12 @@ static void judge_unnoted(const struct recovery *recovery, struct job *job,
         return;
     if (was_sent || !recovery->journals_complete) {
         conclude(recovery, job,
-                 &(struct note){.kind = NOTE_STARTED, .id = job->task.id, .attempt = job->attempt});
+                 &(struct note){.kind = NOTE_STARTED,
+                                .id = job->task.id,
+                                .attempt = job->attempt,
+                                .boot = recovery->is_same_boot ? recovery->boot
+                                                               : (struct boot_id){"earlier"}},
+                 recovery->alive_at);
     } else if (job->phase == PHASE_CANCELLING) {
         job_end(recovery->jobs, job, JOB_CANCELLED, NULL);
     } else {
@@ -211,6 +240,8 @@ static void verdicts_stored(struct write *write, const char *failure UNUSED)
     struct recovery *recovery = CONTAINER_OF(write, struct recovery, write);
 
     recovery->jobs->recovered = true;
+    if (recovery->has_cut_off)
+        dispatch_begin(recovery->jobs->dispatch);
     if (store_is_behind(recovery->jobs->store))
         recovery->dead_count = 0;
     store_read(recovery->jobs->store, &recovery->read, READ_SLOW, remove_dead, recovery_free);
@@ -234,6 +265,8 @@ static int recover(struct recovery *recovery, char **why)
 
     recovery->jobs->absent_until = clock_seconds(CLOCK_MONOTONIC) + CALLERS_RETURN_WITHIN;
     resume(recovery);
+    if (!recovery->has_cut_off)
+        dispatch_begin(recovery->jobs->dispatch);
     if (recovery->count > 0)
         log_info("found %zu unfinished jobs, of which %zu are still running", recovery->count,
                  recovery->adopted);

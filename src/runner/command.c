@@ -152,7 +152,10 @@ static void record(struct runner *runner, const struct order *order)
     const struct process_tree *tree = &runner->tree;
     AUTO_FREE char *failure = failure_explain(runner, order);
     enum spawn_step step = spawner_report(runner->spawner)->failed_step;
-    if (step == STEP_JOURNAL || step == STEP_CGROUP || step == STEP_CORES) {
+    bool is_away =
+        failure_may_pass(spawner_report(runner->spawner)) && runner->verdict == JOB_RUNNING;
+    if (step == STEP_JOURNAL || step == STEP_CGROUP || step == STEP_CORES || is_away) {
+        runner->note.flags |= is_away ? NOTE_PLACE_AWAY : 0;
         runner_hand_back(runner, failure);
         return;
     }

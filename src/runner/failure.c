@@ -81,3 +81,15 @@ char *failure_explain(struct runner *runner, const struct order *order)
         return NULL;
     }
 }
+
+bool failure_may_pass(const struct spawn_report *report)
+{
+    static const int of_mounts[] = {ESTALE,    EIO,    ENOTCONN,   EHOSTDOWN,
+                                    ETIMEDOUT, ENODEV, EKEYEXPIRED};
+    bool is_mounts = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(of_mounts); i++)
+        is_mounts |= report->error == of_mounts[i];
+    return report->failed_step == STEP_DIRECTORY ? is_mounts || report->error == ENOENT
+                                                 : is_mounts && report->failed_step == STEP_OUTPUT;
+}

@@ -66,12 +66,14 @@ int main(void)
     /* The daemon can exit and start again, but a job's result would die with its runner. */
     wait_for_memory(60);
 
-    while (runner.control >= 0) {
+    while (runner.control >= 0 && !runner.is_going_down) {
         struct order order;
         await_order(&runner, &handler);
         if (order_receive(runner.control, &order) < 0)
             break;
+        runner_set_busy(true);
         obey(&runner, &handler, &order);
+        runner_set_busy(runner.is_going_down);
         order_free(&order);
     }
 

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@
  * costs few messages. */
 #define ANNOUNCE_DELAY 0.01
 #define USUAL_FD_LIMIT 1024
+#define TOUCH_INTERVAL 60.0
 /* Past so many changes of stream, their order is not kept. */
 #define SWITCHES_MAX (1 << 20)
 
@@ -39,22 +41,39 @@ static void reset_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
+static sigset_t heeded_signals(bool is_busy)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    if (is_busy) {
+        sigaddset(&set, SIGTERM);
+        sigaddset(&set, SIGHUP);
+    }
+    return set;
+}
+
+void runner_set_busy(bool is_busy)
+{
+    const sigset_t blocked = heeded_signals(is_busy);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+}
+
 int runner_init(struct runner *runner)
 {
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = MIN(files.rlim_max, USUAL_FD_LIMIT);
 
-    sigset_t children;
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
+    const sigset_t heeded = heeded_signals(true);
     reset_signals();
+    runner_set_busy(false);
     prefer_short_turns();
 
     if (listen(RUNNER_LISTENER, 8) < 0 || close_range(RUNNER_FD_END, ~0U, 0) < 0 ||
-        setrlimit(RLIMIT_NOFILE, &files) < 0 || sigprocmask(SIG_SETMASK, &children, NULL) < 0 ||
-        prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || prctl(PR_SET_NAME, RUNNER_NAME) < 0 ||
-        chdir("/") < 0)
+        setrlimit(RLIMIT_NOFILE, &files) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        prctl(PR_SET_NAME, RUNNER_NAME) < 0 || chdir("/") < 0)
         return -errno;
     for (int fd = RUNNER_CONTROL; fd < RUNNER_FD_END; fd++)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -70,10 +89,11 @@ int runner_init(struct runner *runner)
         .timer = NO_TIMER,
         .announce_at = INFINITY,
         .tell_usage_at = INFINITY,
-        .child_signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK),
+        .touch_at = INFINITY,
+        .signals = signalfd(-1, &heeded, SFD_CLOEXEC | SFD_NONBLOCK),
     };
     tree_begin(&runner->tree, 0);
-    return runner->child_signals < 0 ? -errno : 0;
+    return runner->signals < 0 ? -errno : 0;
 }
 
 /* Only the news of output and of usage may be dropped when the daemon is not reading. */
@@ -203,11 +223,28 @@ static void hear_daemon(struct runner *runner)
     order_free(&order);
 }
 
+/* The job may have got the same signal, and died of it. So it is reaped only afterwards. */
+static void hear_signals(struct runner *runner)
+{
+    struct signalfd_siginfo came[3];
+    ssize_t size = read(runner->signals, came, sizeof(came));
+
+    if (size > 0 && came[0].ssi_signo != SIGCHLD && !runner->is_going_down) {
+        runner->is_going_down = true;
+        if (runner->note.kind == NOTE_STARTED && runner->verdict == JOB_RUNNING) {
+            cancel(runner, true);
+            runner->is_cut_off = runner->verdict == JOB_CANCELLED;
+        }
+    }
+    if (!runner->tree.is_kept)
+        tree_reap(&runner->tree);
+}
+
 void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double until)
 {
     int daemon = runner->control >= 0 ? runner->control : RUNNER_LISTENER;
     struct pollfd all[5] = {
-        {.fd = runner->child_signals, .events = POLLIN},
+        {.fd = runner->signals, .events = POLLIN},
         {.fd = runner->note.kind == NOTE_STARTED ? daemon : -1, .events = POLLIN},
     };
     for (size_t i = 0; i < count; i++)
@@ -215,15 +252,13 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
     until = MIN(until, tree_next_duty(&runner->tree));
     until = MIN(until, MIN(runner->timer.deadline, runner->timer.warn_at));
     until = MIN(until, MIN(runner->announce_at, runner->limits.measure_at));
-    until = MIN(until, runner->tell_usage_at);
+    until = MIN(until, MIN(runner->tell_usage_at, runner->touch_at));
     poll(all, 2 + count, poll_timeout(until));
     for (size_t i = 0; i < count; i++)
         fds[i] = all[2 + i];
 
-    struct signalfd_siginfo signal;
-    if (all[0].revents && read(runner->child_signals, &signal, sizeof(signal)) > 0 &&
-        !runner->tree.is_kept)
-        tree_reap(&runner->tree);
+    if (all[0].revents)
+        hear_signals(runner);
     if (all[1].revents)
         hear_daemon(runner);
 
@@ -240,6 +275,10 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
         uint32_t flags = runner->terminal.keys.size > UNREAD_KEYS_MAX ? NOTE_KEYS_WAIT : 0;
         runner_tell(runner,
                     &(struct note){.kind = NOTE_OUTPUT, .flags = flags, .id = runner->note.id});
+    }
+    if (now >= runner->touch_at) {
+        runner->touch_at = now + TOUCH_INTERVAL;
+        futimens(RUNNER_JOURNAL, NULL);
     }
     bool measured = limits_tend(&runner->limits, &runner->tree);
     if (runner->note.kind == NOTE_STARTED && (measured || now >= runner->tell_usage_at))
@@ -314,6 +353,7 @@ void runner_begin(struct runner *runner, const struct order *order)
     runner->warned_to_end = runner->asked_to_end = false;
     runner->timer = timer_new(order_options(order), timeout, clock_seconds(CLOCK_MONOTONIC));
     runner->tell_usage_at = runner->timer.began_at + ANNOUNCE_DELAY;
+    runner->touch_at = runner->timer.began_at + TOUCH_INTERVAL;
     runner->kill_grace = header->kill_grace;
 }
 
@@ -368,7 +408,7 @@ static void conclude(struct runner *runner, enum note_kind kind, const char *tex
     }
     close_fd(&runner->switches.file);
     runner->timer = NO_TIMER;
-    runner->announce_at = runner->tell_usage_at = INFINITY;
+    runner->announce_at = runner->tell_usage_at = runner->touch_at = INFINITY;
     journal_write(RUNNER_JOURNAL, note);
     runner_tell(runner, note);
 }
@@ -392,7 +432,7 @@ void runner_finish(struct runner *runner, enum job_state state, const char *text
 
     note->extras.memory_limit = runner->limits.options.memory_limit;
     note->extras.out_of_memory = over;
-    note->state = (uint8_t)(over ? JOB_FAILED : state);
+    note->state = (uint8_t)(over ? JOB_FAILED : runner->is_cut_off ? JOB_LOST : state);
     conclude(runner, NOTE_FINISHED, over ? complaint : text);
 }
 

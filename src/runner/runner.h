@@ -16,7 +16,7 @@
 
 struct runner {
     int control; /* -1 while there is no daemon */
-    int child_signals;
+    int signals;
     struct boot_id boot;
     struct spawner *spawner, *cancel_spawner;
     struct process_tree tree;
@@ -39,9 +39,14 @@ struct runner {
     int command_errors;          /* the job's end of its standard error */
     bool warned_to_end;          /* it was cancelled with a warning, and has until the deadline */
     bool asked_to_end;           /* by the cancel command */
+    bool is_going_down;          /* it takes no further job */
+    bool is_cut_off;             /* and that is why the job was cancelled */
+    double touch_at; /* when the journal's time is next to show that the job still runs */
 };
 
 int runner_init(struct runner *runner);
+/* While it has a job, SIGTERM and SIGHUP mean that the machine is going down. Else they kill it. */
+void runner_set_busy(bool is_busy);
 
 /*
  * Waits until one of at most three descriptors is ready, `until` has come, or anything else has

@@ -43,6 +43,8 @@ int32_t device_share(const struct device *device, struct device_request request)
                         ? 1
                         : (int32_t)(request.amount % WHOLE_UNIT) * (WHOLE_DEVICE / WHOLE_UNIT);
 
+    if (device->is_exclusive && asked > 0)
+        return WHOLE_DEVICE;
     return request.memory > 0
                ? (int32_t)MAX(WHOLE_DEVICE * (double)request.memory / (double)device->memory, asked)
                : asked;

@@ -14,7 +14,8 @@ struct device {
     int64_t memory;      /* a GPU's, or 0 if it is not known */
     unsigned node, core; /* both are below DEVICES_MAX */
     bool present;
-    bool taken; /* by a program outside the queue */
+    bool taken;        /* by a program outside the queue, or it is lost */
+    bool is_exclusive; /* so a share takes all of it */
 };
 
 struct devices {

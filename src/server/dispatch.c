@@ -243,7 +243,7 @@ static void step(void *data)
     if (c->fd >= 0) {
         write_output(c);
         free_requests(&c->spent, NULL);
-        c->yielded = !c->server->frozen && serve(c);
+        c->yielded = !c->server->frozen && c->is_vetted && serve(c);
         write_output(c);
         followers_pump(c);
     }

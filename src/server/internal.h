@@ -15,6 +15,8 @@ TAILQ_HEAD(requests, request);
 struct account_usage {
     LIST_ENTRY(account_usage) link;
     uid_t uid;
+    struct server *server;
+    struct reconfiguration review; /* of the names in the config, when the uid has a new one */
     LIST_HEAD(, connection) connections;
     size_t connection_count;
     size_t bytes;
@@ -41,6 +43,7 @@ struct server {
 struct connection {
     struct server *server;
     struct account_usage *account;
+    bool is_vetted; /* until then it is not served */
     LIST_ENTRY(connection) link;
     struct caller caller;
     pid_t pid; /* the client's */

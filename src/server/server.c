@@ -24,6 +24,7 @@ static struct account_usage *find_account(struct server *server, uid_t uid)
             return account;
     account = xcalloc(1, sizeof(*account));
     account->uid = uid;
+    account->server = server;
     LIST_INSERT_HEAD(&server->accounts, account, link);
     return account;
 }
@@ -61,6 +62,42 @@ static bool admit(struct server *server, const struct caller *caller, struct ref
     return true;
 }
 
+static void let_in(struct account_usage *account)
+{
+    struct connection *connection;
+
+    LIST_FOREACH(connection, &account->connections, link)
+        if (!connection->is_vetted) {
+            connection->is_vetted = true;
+            connection_wake(connection);
+        }
+}
+
+static void reviewed(struct reconfiguration *review)
+{
+    config_unref(&review->config);
+    buffer_free(&review->report);
+    review->done = NULL;
+    let_in(CONTAINER_OF(review, struct account_usage, review));
+}
+
+/* The config has uids for its names, and one of those may be a former user's. */
+static void vetted(void *data, bool is_new)
+{
+    struct account_usage *account = data;
+    const struct server *server = account->server;
+
+    if (account->review.done)
+        return;
+    if (is_new && account->uid != geteuid() &&
+        config_names_users(dispatch_config(jobs_dispatch(server->jobs)))) {
+        account->review = (struct reconfiguration){DEFAULT_POOL, .done = reviewed};
+        server->setup.reconfigure(server->setup.data, &account->review);
+    } else {
+        let_in(account);
+    }
+}
+
 static void welcome(struct server *server, int fd)
 {
     struct caller caller = {0};
@@ -72,6 +109,8 @@ static void welcome(struct server *server, int fd)
         struct account_usage *account = find_account(server, caller.uid);
         struct connection *connection = connection_open(server, account, fd, &caller);
         connection->pid = pid;
+        connection->is_vetted =
+            admission_vet(jobs_admission(server->jobs), &caller, vetted, account);
         LIST_INSERT_HEAD(&account->connections, connection, link);
         account->connection_count++;
         server->connection_count++;

@@ -9,7 +9,6 @@
 #define OWN_WARNING OWN_PREFIX "WARNING"   /* [B:]NUMBER, from --signal */
 #define OWN_ON_BEGIN OWN_PREFIX "ON_BEGIN" /* shell text */
 #define OWN_ON_REQUEUE OWN_PREFIX "ON_REQUEUE"
-#define OWN_NO_REQUEUE OWN_PREFIX "NO_REQUEUE"
 /* For srun, from the supervisor. */
 #define OWN_JOB OWN_PREFIX "JOB"     /* the id of the job that the SLURM_ variables describe */
 #define OWN_SRUN OWN_PREFIX "SRUN"   /* the pid of the srun that is the whole job */

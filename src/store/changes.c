@@ -291,6 +291,13 @@ void change_queue_gpu_load(struct store *store, int64_t id, double busy, int64_t
         SQL_REAL(clock_seconds(CLOCK_REALTIME)));
 }
 
+void change_queue_holding(struct store *store, int64_t id, const char *holding)
+{
+    store_run(store, WRITE_LAZY,
+              "UPDATE jobs SET holding = ifnull(holding, ?2) WHERE id = ?1 AND state <= 2",
+              SQL_INT(id), SQL_TEXT(holding));
+}
+
 void change_queue_held(struct store *store, int64_t id, enum hold held)
 {
     store_run(store, WRITE_LAZY, "UPDATE jobs SET held = ?2 WHERE id = ?1", SQL_INT(id),

@@ -35,7 +35,8 @@ struct outcome {
     int64_t memory_limit;
     bool out_of_memory;
     bool truncated;
-    bool is_final; /* its handler has said that a retry is of no use */
+    bool is_final;    /* its handler has said that a retry is of no use */
+    bool was_cut_off; /* it is lost, because the machine went down */
     char *error;
     char *result;     /* JSON */
     bool answer_file; /* one of the two came from a file, to be deleted once they are stored */
@@ -97,6 +98,9 @@ void change_delete_output(struct db *db, const struct directories *directories, 
 void change_forget_unused(struct db *db);
 /* Gives some unused pages back to the disk if there are many, and tells whether more are left. */
 bool change_shrink(struct db *db, bool begun);
+
+/* For an attempt whose start the store may have missed. */
+void change_queue_holding(struct store *store, int64_t id, const char *holding);
 
 /* A new daemon's first write. Jobs that clients were following are spared until then. */
 void change_start(struct db *db, const char *boot_id, int64_t last_id, double spared_until);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/claim.h"
 #include "base/paths.h"
 #include "store/files.h"
 #include "store/internal.h"
@@ -55,6 +56,8 @@ static int claim_directory(struct store *store, const char *path, char **why)
         return -errno;
 
     int r = take_lock(store, why);
+    if (r == 0)
+        r = claim_for_this_machine(path, why);
     if (r == 0)
         r = open_below(directories->state, "output", &directories->output);
     if (r == 0)

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "store/store.h"
 
-#define PROGRESS_COLUMNS 9
+#define PROGRESS_COLUMNS 10
 /* At the start, the fields of so many templates are remembered. */
 #define TEMPLATES_KEPT 251
 
@@ -66,7 +66,7 @@ static void write_select_progress(struct buffer *sql)
 {
     buffer_printf(
         sql,
-        "SELECT id, uid, state, attempt, retried, due_at, queued_at, memory_floor,"
+        "SELECT id, uid, state, attempt, retried, due_at, queued_at, memory_floor, started_at,"
         " iif(due_at = at, %d, 0) | (held * %d) | (cancelling * %d) | iif(started_at > 0, %d, 0)",
         ROW_BY_WALL_CLOCK, ROW_HELD, ROW_INTERRUPTION, ROW_RAN);
 }
@@ -99,7 +99,9 @@ static void read_progress(sqlite3_stmt *row, struct job_row *job)
     job->queued_at = db_real(row, 6);
     job->memory_floor = sqlite3_column_double(row, 7);
 
-    int flags = sqlite3_column_int(row, 8);
+    job->started_at = db_real(row, 8);
+
+    int flags = sqlite3_column_int(row, 9);
     job->due_by_wall_clock = flags & ROW_BY_WALL_CLOCK;
     job->held = (enum hold)(flags % ROW_INTERRUPTION / ROW_HELD);
     job->interruption = (enum interrupt_cause)(flags / ROW_INTERRUPTION);

@@ -31,6 +31,7 @@ struct job_row {
     uint32_t retried;
     double due_at; /* these two are NAN when there is none */
     double queued_at;
+    double started_at; /* of this attempt, or NAN */
     double memory_floor;
     bool due_by_wall_clock;
     enum hold held;

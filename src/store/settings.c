@@ -1,5 +1,7 @@
 #include "store/settings.h"
 
+#include "base/account.h"
+
 #include <math.h>
 
 void settings_save_pool(struct store *store, const char *name, bool paused, const char *settings)
@@ -35,6 +37,21 @@ char *settings_read_name(struct db *db, uint32_t uid)
     FOR_EACH_ROW(row, db, "SELECT name FROM usage WHERE uid = ? AND name IS NOT NULL", SQL_INT(uid))
         explain(&name, 0, "%s", db_text(row, 0));
     return name;
+}
+
+uint32_t settings_retire_user(struct db *db, uint32_t uid)
+{
+    static const char *const moves[] = {
+#define MOVE(table) "UPDATE " table " SET uid = ?2 WHERE uid = ?1"
+        MOVE("usage"),  MOVE("jobs"),    MOVE("blobs"),  MOVE("run_estimates"), MOVE("batch_hooks"),
+        MOVE("limits"), MOVE("expired"), MOVE("ledger"), MOVE("batches")};
+    int64_t former =
+        db_run(db, "SELECT ifnull(min(uid), ?1) - 1 FROM usage WHERE uid BETWEEN ?2 AND ?1",
+               SQL_INT(NO_ACCOUNT), SQL_INT(NO_ACCOUNT - FORMER_ACCOUNTS_MAX));
+
+    for (size_t i = 0; i < ARRAY_SIZE(moves); i++)
+        db_run(db, moves[i], SQL_INT(uid), SQL_INT(former));
+    return (uint32_t)former;
 }
 
 void settings_save_usage(struct store *store, const struct user_usage *u)

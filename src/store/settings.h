@@ -15,6 +15,8 @@ bool settings_read_pool(struct db *db, const char *name, struct buffer *settings
 void settings_save_name(struct store *store, uint32_t uid, const char *name);
 /* For the caller to free; or NULL. */
 char *settings_read_name(struct db *db, uint32_t uid);
+/* Moves all that the store has of the user to a uid that no account has, and gives that. */
+uint32_t settings_retire_user(struct db *db, uint32_t uid);
 void settings_save_usage(struct store *store, const struct user_usage *usage);
 /* For each user who has had a job. The caller frees the array. */
 size_t settings_read_usages(struct db *db, struct user_usage **usages);

@@ -1,7 +1,8 @@
 /*
  * A runner's journal: a preallocated ring of checksummed notes, two for each attempt. Only the
  * runner writes it, and it is never synced: it carries results across a daemon's death, not
- * across a reboot. The same notes travel over the control socket.
+ * across a power cut. The same notes travel over the control socket. While a job runs, the file's
+ * time is kept within a minute of the present.
  *
  * A new daemon reads what an old runner wrote, so `struct note` is a stored format.
  */
@@ -33,6 +34,7 @@ enum note_flag {
     NOTE_TIMEOUT_MOVES = 16, /* the runner obeys ORDER_SET_TIMEOUT */
     NOTE_REDIRECTED = 32,    /* the attempt has a STREAM_REDIRECTION file */
     NOTE_FINAL = 64,         /* the handler has said that a retry is of no use */
+    NOTE_PLACE_AWAY = 128,   /* with NOTE_UNSTARTED: the cause is this job's, and not its pool's */
 };
 
 struct boot_id {
@@ -56,7 +58,7 @@ struct note {
     uint64_t checksum;
     uint16_t version;
     uint8_t kind;
-    uint8_t state;
+    uint8_t state; /* JOB_LOST if the job was ended because the machine was going down */
     uint32_t flags;
     struct boot_id boot;
     uint64_t sequence; /* counts this runner's attempts, from 1 */

@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 
-_Static_assert(FIELD_COUNT < 64, "a spec has a bit for each field, and spec_next() takes one more");
+_Static_assert(FIELD_COUNT <= 64, "a spec has a bit for each field");
 
 void spec_unset(struct spec *spec, enum field field)
 {

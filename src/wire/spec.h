@@ -54,7 +54,8 @@ static inline bool spec_has(const struct spec *spec, enum field field)
 /* The first field that it has from this one on, or FIELD_COUNT. */
 static inline enum field spec_next(const struct spec *spec, unsigned field)
 {
-    return field + (unsigned)__builtin_ctzll((spec->present | UINT64_C(1) << FIELD_COUNT) >> field);
+    uint64_t rest = field < FIELD_COUNT ? spec->present >> field : 0;
+    return rest ? field + (unsigned)__builtin_ctzll(rest) : FIELD_COUNT;
 }
 
 #define FOR_EACH_FIELD_OF(variable, spec)                                                          \

@@ -18,12 +18,14 @@ struct assignment {
     unsigned batch_slot; /* from 1, among its batch's running jobs; 0 stands for `slot` + 1 */
     double auto_memory;  /* what `--memory auto` means to the pool's launcher, if it has one */
     bool is_foreground;
+    const char *user_name; /* under which the daemon knows the job's user, or NULL */
 };
 
 enum ending {
     ENDING_OUTCOME,   /* to be recorded */
     ENDING_UNSTARTED, /* nothing of the job ran; the outcome's error, if any, is what to put right
                        */
-    ENDING_NO_USER,   /* the same, because its user could not be looked up */
+    ENDING_NO_USER,   /* the same, because its user's account is gone or cannot be looked up */
+    ENDING_NO_PLACE,  /* the same, because its directory is away */
     ENDING_LEFT,      /* it runs on, for the next daemon */
 };

@@ -168,10 +168,12 @@ static void conclude(struct attempt *attempt, const struct note *note)
 {
     if (note->kind == NOTE_UNSTARTED) {
         hand_back(attempt, note->text[0] ? xstrdup(note->text) : NULL);
+        attempt->ending = note->flags & NOTE_PLACE_AWAY ? ENDING_NO_PLACE : ENDING_UNSTARTED;
         return;
     }
     attempt->ending = ENDING_OUTCOME;
     attempt->outcome = runner_outcome(attempt->composer.context, note);
+    attempt->spent |= attempt->outcome.was_cut_off;
 }
 
 /* The socket has closed, so the journal has the runner's last word. */
@@ -335,7 +337,7 @@ void attempt_run(struct attempt *attempt)
     order_free(&order);
     close_fd(&turn);
     attempt_watch(attempt);
-    if (attempt->ending == ENDING_UNSTARTED)
+    if (attempt->ending == ENDING_UNSTARTED || attempt->ending == ENDING_NO_PLACE)
         sent_note(sent, order.header.id, 0);
 }
 
@@ -358,4 +360,5 @@ void attempt_end(struct attempt *attempt)
     runner_remove(attempt->composer.context, &attempt->runner);
     free(attempt->noted_holding);
     identity_free(&attempt->composer.identity);
+    identity_free(&attempt->composer.submitter);
 }

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/account.h"
 #include "base/json.h"
 #include "base/shell.h"
 #include "base/ulimits.h"
@@ -112,6 +113,9 @@ static int look_up_user(struct composer *composer, const struct launch *job, boo
 {
     const struct pool_config *pool = composer->assignment.pool;
     uid_t uid = as_submitter ? job->uid : pool->user.id;
+    if (uid == NO_ACCOUNT)
+        return explain(why, -ESRCH, "the pool's user %s does not exist", pool->user.name);
+
     int r = identity_look_up(&composer->identity, uid, as_submitter ? job->gid : uid, why);
 
     if (r == 0)
@@ -128,10 +132,8 @@ static int describe_process(struct composer *composer, const struct launch *job,
     const struct pool_config *pool = assignment->pool;
     const struct identity *identity = &composer->identity;
     const struct spec *spec = &job->spec;
-    int r = look_up_user(composer, job, !pool->user.name, why);
-    bool holds_up_pool = pool->user.name || pool->handler || r == -EMFILE || r == -ENFILE;
-    if (r < 0)
-        return holds_up_pool ? -EAGAIN : -ESRCH;
+    if (look_up_user(composer, job, !pool->user.name, why) < 0)
+        return -EAGAIN;
 
     order->header.window = (struct window){(uint16_t)spec_number(spec, FIELD_TTY_ROWS),
                                            (uint16_t)spec_number(spec, FIELD_TTY_COLUMNS)};
@@ -199,16 +201,31 @@ int compose_warm_up(struct composer *composer, struct order *order, char **why)
 
 /* A guarded launcher may be all that keeps a submitter from the rights of the pool's user. The
  * files are opened outside it, and so as the submitter. */
-static int redirect(const struct composer *composer, const struct launch *job, struct order *order,
+static int redirect(struct composer *composer, const struct launch *job, struct order *order,
                     char **why)
 {
-    __attribute__((cleanup(identity_free))) struct identity submitter = {0};
     bool guarded = launcher_is_guarded(composer->assignment.pool);
 
-    if (guarded && identity_look_up(&submitter, job->uid, job->gid, why) < 0)
+    if (guarded && identity_look_up(&composer->submitter, job->uid, job->gid, why) < 0)
         return -ESRCH;
-    own_files_add(&job->spec, guarded ? &submitter : &composer->identity, order);
+    own_files_add(&job->spec, guarded ? &composer->submitter : &composer->identity, order);
     return 0;
+}
+
+/* The pool's own hooks are no favour to the user, unless they run as that user. */
+static int check_submitter(struct composer *composer, const struct launch *job, char **why)
+{
+    bool as_other = composer->assignment.pool->user.name;
+    struct identity *identity = as_other ? &composer->submitter : &composer->identity;
+
+    if (job->uid == geteuid() || (as_other && spec_has(&job->spec, FIELD_POOL_HOOK)))
+        return 0;
+    if (account_is_former(job->uid))
+        return explain(why, -EINVAL, "it was not run, because its user's account has been deleted");
+    int r = identity_look_up(identity, job->uid, job->gid, why);
+    if (r == -EMFILE || r == -ENFILE)
+        return -EAGAIN;
+    return r < 0 ? -ESRCH : identity_check(identity, composer->assignment.user_name, why);
 }
 
 static int compose(struct composer *composer, const struct launch *job, struct order *order,
@@ -238,10 +255,10 @@ int compose_job(struct composer *composer, struct order *order, char **why)
     struct launch job = {0};
     int r = store_read_launch(composer->context->store, composer->assignment.id, &job, why);
 
-    if (r == 0)
-        r = compose(composer, &job, order, why);
-    else if (r == -ENOENT)
+    if (r == -ENOENT)
         r = -EINVAL;
+    else if (r == 0 && (r = check_submitter(composer, &job, why)) == 0)
+        r = compose(composer, &job, order, why);
     spec_free(&job.spec);
     return r;
 }

@@ -14,6 +14,7 @@ struct composer {
     const struct worker_context *context;
     struct assignment assignment;
     struct identity identity;
+    struct identity submitter;     /* in a pool that has a user of its own */
     struct cgroup_settings cgroup; /* what the last order needs of its runner's */
 };
 

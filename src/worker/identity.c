@@ -1,5 +1,6 @@
 #include "worker/identity.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@ void identity_free(struct identity *identity)
     buffer_free(&identity->groups);
     buffer_free(&identity->login);
     free(identity->home);
+    free(identity->name);
     *identity = (struct identity){0};
 }
 
@@ -40,8 +42,19 @@ int identity_look_up(struct identity *identity, uid_t uid, gid_t gid, char **why
     buffer_printf_string(&identity->login, "SHELL=%s", *user.shell ? user.shell : "/bin/sh");
     if (uid != geteuid())
         user_entry_groups(&user, &identity->groups);
+    identity->name = xstrdup(user.name);
+    identity->has_expired = uid != geteuid() && account_has_expired(user.name);
     identity->account_groups_size = identity->groups.size;
     return 0;
+}
+
+int identity_check(const struct identity *identity, const char *known_as, char **why)
+{
+    if (known_as && !account_is_same(identity->uid, identity->name, known_as))
+        return explain(why, -ESRCH, "the account %s no longer exists", known_as);
+    return identity->has_expired
+               ? explain(why, -ESRCH, "the account %s has expired", identity->name)
+               : 0;
 }
 
 void identity_take_groups(struct identity *identity, const gid_t *gid, const char *groups)

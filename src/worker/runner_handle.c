@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,6 +27,7 @@
 #define SOCKET ".sock"
 #define DRAFT ".new"
 #define HOLDING ".holding"
+#define WENT_DOWN "the machine went down while it ran"
 
 /* An idle runner exits as its daemon dies. One that has not after so long is stuck. */
 #define STUCK_AFTER 5.0
@@ -236,6 +238,14 @@ json_t *runner_read_holding(const struct worker_context *context,
     return json_loads(buffer_text(&text), 0, NULL);
 }
 
+double runner_last_alive(const struct worker_context *context, const struct runner_handle *runner)
+{
+    struct stat journal = {0};
+
+    fstatat(context->directories->runners, file_name(runner, JOURNAL).text, &journal, 0);
+    return (double)journal.st_mtim.tv_sec + (double)journal.st_mtim.tv_nsec / 1e9;
+}
+
 void runner_clear_orphans(const struct worker_context *context, const struct runner_handle *runner,
                           const struct note *started, bool just_now)
 {
@@ -285,9 +295,9 @@ static struct outcome outcome_of(const struct worker_context *context, const str
 
     if (note->kind != NOTE_FINISHED || note->state >= JOB_STATE_COUNT ||
         !job_state_is_final(note->state)) {
-        outcome.error =
-            xstrdup(predates_boot(note) ? "the machine went down while it ran"
-                                        : "its runner was lost, and with it the result");
+        outcome.was_cut_off = predates_boot(note);
+        outcome.error = xstrdup(
+            outcome.was_cut_off ? WENT_DOWN : "its runner was lost, and with it the result");
         for (enum stream s = 0; s < STREAM_COUNT; s++)
             outcome.bytes[s] =
                 output_size(context->directories->output, output_name(note->id, note->attempt, s));
@@ -309,6 +319,9 @@ static struct outcome outcome_of(const struct worker_context *context, const str
     outcome.is_final = note->flags & NOTE_FINAL;
     memcpy(outcome.bytes, note->bytes, sizeof(outcome.bytes));
     read_text(context, note, &outcome);
+    outcome.was_cut_off = note->state == JOB_LOST;
+    if (outcome.was_cut_off)
+        explain(&outcome.error, 0, WENT_DOWN);
     return outcome;
 }
 

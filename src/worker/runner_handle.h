@@ -46,3 +46,6 @@ struct outcome runner_outcome(const struct worker_context *context, const struct
 
 /* Lets an idle runner go and removes its files. The store must have all that they say. */
 void runner_remove(const struct worker_context *context, struct runner_handle *runner);
+
+/* The last time at which a runner that is gone is known to have run, or 0. */
+double runner_last_alive(const struct worker_context *context, const struct runner_handle *runner);

@@ -161,3 +161,60 @@ def test_a_power_cut_loses_no_acknowledged_job(guest):
     guest("tpool resume; tpool wait --label cut")
     assert guest("; ".join(f"tpool log {id}" for id in ids)).split() == [str(n) for n in range(1, 41)]
     assert show(guest, running)["state"] == "lost"
+
+
+SAVER = """trap "echo warned >> ~/$0" USR1; trap "echo saving; sleep 2; echo saved >> ~/$0; exit" TERM
+echo start >> ~/$0; [ $TPOOL_ATTEMPT = 2 ] && exit; while :; do sleep 1 & wait; done"""
+KINDS = {"plain": False, "warn": True, "preemptible": True, "retries": True, "sbatch": True, "no-requeue": False}
+
+
+def start_savers(guest, login):
+    """Gives each kind's job. It notes what happens to it in a file of that name."""
+    guest(f"echo '{SAVER}' > /saver; chmod 644 /saver")
+    options = {"plain": "", "warn": "--warn USR1@60", "preemptible": "--preemptible", "retries": "--retries 1"}
+    commands = [f"tpool submit {options[kind]} sh -c \"$(cat /saver)\" {kind}" if kind in options else
+                f"$(tpool slurm)/sbatch --parsable {'--no-requeue' * (kind != 'sbatch')} --wrap \"exec sh -c \\\"\\$(cat /saver)\\\" {kind}\"" for kind in KINDS]
+    ids = guest(f"{login} 'cd; rm -f {' '.join(KINDS)}; exec 2> /dev/null; {'; '.join(commands)}'").split()[-len(KINDS):]
+    guest.until(f"{login} 'cd; ls {' '.join(KINDS)}'")
+    return dict(zip(KINDS, ids))
+
+
+def check_savers(guest, login, jobs, had_time):
+    for kind, id in jobs.items():
+        guest(f"{login} 'tpool wait {id}' || true")
+        state = json.loads(guest(f"{login} 'tpool show --json {id}'"))["state"]
+        notes = ["start"] + (["warned"] * (kind == "warn") + ["saved"]) * had_time + ["start"] * KINDS[kind]
+        assert (state, guest(f"{login} 'cat ~/{kind}'").split()) == ("succeeded" if KINDS[kind] else "lost", notes), kind
+    assert "2 of your jobs were lost" in guest(f"{login} 'tpool status'")
+    assert not had_time or "saving" in guest(f"{login} 'tpool log {jobs['plain']}'")
+
+
+ROOMY = "[pool]\nmax = 8\nkill_grace = 8s\n[machine]\ncpus = 8"
+AS_SAVER = "runuser -u saver -- env HOME=/home/saver XDG_RUNTIME_DIR=/run/user/$(id -u saver) sh -c"
+
+
+@pytest.mark.parametrize("how", ["reboot", "reset"])
+def test_jobs_of_each_kind_through_a_shutdown_and_a_hard_reset(guest, how):
+    guest(f"""echo '{ROOMY}' > /etc/tpoold.conf; systemctl restart tpoold; tpool status; id saver || useradd -m saver
+              runuser -u saver -- sh -c "mkdir -p ~/.config; cp /etc/tpoold.conf ~/.config"; loginctl enable-linger saver""")
+    guest.until(f"{AS_SAVER} 'systemctl --user enable --now tpoold'")
+    jobs = {login: start_savers(guest, login) for login in ("sh -c", AS_SAVER)}
+    if how == "reboot":
+        guest("systemd-run -q --on-active=1 --timer-property=AccuracySec=1s systemctl poweroff")
+        guest.qemu.wait(300)
+    else:
+        guest("sleep 2; sync")
+        guest.cut_power()
+    guest.boot()
+    guest.until(f"{AS_SAVER} 'systemctl --user is-active tpoold'")
+    for login in jobs:
+        check_savers(guest, login, jobs[login], how == "reboot")
+
+
+def test_a_logout_that_stops_the_users_systemd_is_a_shutdown(guest):
+    jobs = start_savers(guest, AS_SAVER)
+    guest("loginctl disable-linger saver")
+    guest.until("! pgrep -u saver && ! test -e /run/user/$(id -u saver)")
+    guest("loginctl enable-linger saver")
+    guest.until(f"{AS_SAVER} 'systemctl --user is-active tpoold'")
+    check_savers(guest, AS_SAVER, jobs, True)

@@ -9,6 +9,10 @@ import pytest
 
 from harness import Daemon
 
+# A shell has what it starts in the background ignore these, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
 
 @pytest.fixture
 def d():

@@ -68,7 +68,7 @@ def test_no_stale_variable_hides_an_amd_card(d):
 
 
 def test_a_share_by_memory_is_in_the_environment(d):
-    d.program("nvidia-smi", 'case $1 in --query-gpu=*) echo "0, GPU-0abc, 8192, 0, 0, Made Up";; esac')
+    d.program("nvidia-smi", 'case $1 in --query-gpu=*) echo "0, GPU-0abc, 8192, 0, 0, Default, Made Up";; esac')
     d.env["PATH"] = f"{d.dir}:{d.env['PATH']}"
     show = 'echo "$TPOOL_GPUS ${TPOOL_GPU_MEMORY-unset}"'
     assert printed(d.start(), show, gpu_memory=2 << 30) == f"0.25 {2 << 30}"

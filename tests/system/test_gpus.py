@@ -9,11 +9,12 @@ from harness import ROOT, alive, handler_pool, until
 GIB = 1 << 30
 STAND_IN = r'''cd "$(dirname "$0")"
 echo "$$ $1" >> calls
+[ "$1 $2" != "--query --display=PIDS" ] || exec cat types
 [ "$2" = --format=csv,noheader,nounits ] || exit 2
 [ ! -e trouble ] || . ./trouble
 case $1 in
---query-gpu=index,uuid,memory.total,memory.used,utilization.gpu,name) cat cards ;;
---query-compute-apps=gpu_uuid,pid,used_memory,process_name) cat programs ;;
+--query-gpu=index,uuid,memory.total,memory.used,utilization.gpu,compute_mode,name) grep -e "${3#--id=}" cards ;;
+--query-compute-apps=gpu_uuid,pid,used_memory,process_name) grep -e "${3#--id=}" programs || true ;;
 *) exit 2 ;;
 esac'''
 
@@ -32,11 +33,13 @@ class Smi:
         (self.dir / "new").write_text(text)
         (self.dir / "new").rename(self.dir / name)
 
-    def cards(self, *sizes, busy=0):
-        self.write("cards", "".join(f"{i}, GPU-{i}abc-def, {size * 1024}, 100, {busy}, NVIDIA Made Up, {size}GB\n" for i, size in enumerate(sizes)))
+    def cards(self, *sizes, busy=0, mode="Default"):
+        self.write("cards", "".join(f"{i}, GPU-{i}abc-def, {size * 1024}, 100, {busy}, {mode}, NVIDIA Made Up, {size}GB\n" for i, size in enumerate(sizes)))
 
     def programs(self, *rows):
-        self.write("programs", "".join(f"GPU-{card}abc-def, {pid}, {memory}, {name}\n" for card, pid, memory, name in rows))
+        self.write("programs", "".join(f"GPU-{card}abc-def, {pid}, {memory}, {name}\n" for card, pid, memory, name, *_ in rows))
+        self.write("types", "".join(f"        Process ID    : {pid}\n            Type      : {kind[0] if kind else 'C'}\n            Name      : {name}\n"
+                                    for _, pid, _, name, *kind in rows))
 
     def calls(self):
         return [int(line.split()[0]) for line in (self.dir / "calls").read_text().splitlines()]
@@ -75,7 +78,7 @@ def test_a_driver_that_loads_late_is_noticed(d, smi):
 
 @pytest.mark.parametrize("pid", [1, 4194305, "[N/A]"])
 def test_a_card_that_is_in_use_outside_the_queue_is_not_given_out(d, smi, pid):
-    smi.programs((0, pid, 900, "python"), (1, 1, 50, "/usr/libexec/gnome-remote-desktop-daemon"))
+    smi.programs((0, pid, 900, "python"), (1, 2, 258, "/usr/libexec/gnome-remote-desktop-daemon", "C+G"))
     assert d.start().run(["true"], gpus=3)["devices"] == ["1", "2", "3"]
     id = d.submit(["true"], gpus=4)
     assert "a program outside the queue is computing on GPU 0" in d.show(id)["reason"]
@@ -136,7 +139,7 @@ def test_a_share_of_a_card_reserves_the_memory_that_it_names(d, smi):
 
 
 def test_cells_that_are_not_known(d, smi):
-    smi.write("cards", "0, GPU-0abc-def, [N/A], [N/A], [Not Supported], [N/A]\r\n[N/A], [N/A], 8192, 0, [N/A], Made Up\n")
+    smi.write("cards", "0, GPU-0abc-def, [N/A], [N/A], [Not Supported], [N/A], [N/A]\r\n[N/A], [N/A], 8192, 0, [N/A], Default, Made Up\n")
     assert d.start().run(["true"], gpus=2)["devices"] == ["0", "1"]
     assert d.run(["true"], gpu_memory=GIB)["devices"] == ["1"] and gpus(d)["error"] is None
 
@@ -191,3 +194,55 @@ def test_a_job_without_gpus_sees_only_the_cards_that_nobody_holds(d):
     assert d.output(d.run(show)["id"]) == b"2\n"
     d.started(gate.shell, gpus=0.5)
     assert d.output(d.run(show)["id"]) == b"\n"
+
+
+LOST = "Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error"
+TROUBLES = {
+    "alone": f'case "$3" in ""|--id=GPU-0*) echo "{LOST}"; exit 15; esac',
+    "among the rows": f'case "$1$3" in --query-gpu*name) echo "{LOST}"; sed 1d cards; exit;; *--id=GPU-0*) echo "{LOST}"; exit 15; esac',
+    "in its row": "case $1 in --query-gpu*) sed '1s/ 0, Default/ [GPU requires reset], Default/' cards; exit; esac",
+}
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+@pytest.mark.parametrize("skips", ["yes", "no"])
+def test_a_card_that_falls_off_the_bus_fails_one_job_at_most(d, smi, trouble, skips):
+    smi.cards(24, 24)
+    gate = d.gate()
+    d.start(f"max = 4\n[machine]\nskip_busy_gpus = {skips}")
+    ids = [d.submit(f"{gate.shell}; [ $TPOOL_DEVICES != 0 ]", gpus=1) for _ in range(20)]
+    until(lambda: d.pool()["busy"] == 2 and d.show(ids[0])["devices"] and d.show(ids[1])["devices"])
+    smi.write("trouble", TROUBLES[trouble])
+    gate.open()
+    assert [job["state"] for job in d.ok("wait", ids=ids)["jobs"]].count("failed") == 1
+    both = d.submit(["true"], gpus=2)
+    assert "no answer from GPU 0" in d.show(both)["reason"] and "0: lost" in d.tpool("status")[0] and "GPU 0 does not answer" in d.log()
+    (smi.dir / "trouble").unlink()
+    assert d.wait(both)["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("memory, name, kind, computes", [
+    (40, "ptyxis", "C+G", False), (600, "/opt/browser/chrome --type=gpu-process", "C+G", False), (28, "nvidia-cuda-mps-server", "C", False),
+    (900, "gnome-shell", "C", True), (12000, "blender", "C+G", True), ("[N/A]", "python", "C", True)])
+def test_a_program_is_judged_by_what_it_does_with_the_card(d, smi, memory, name, kind, computes):
+    smi.cards(24, 24)
+    smi.programs((0, os.getpid(), memory, name, kind))
+    assert d.start().run(["true"], gpus=1)["devices"] == ["1" if computes else "0"]
+    assert (f"process {os.getpid()} of {d.show(1)['user']} computes on it" in d.tpool("status")[0]) == computes
+
+
+def test_an_idle_daemon_stops_looking_for_cards(d, smi):
+    smi.write("trouble", "echo No devices were found; exit 6")
+    d.start().run(["sleep", "1"])
+    assert len(smi.calls()) == 1
+
+
+def test_a_card_in_exclusive_mode_is_not_shared(d, smi):
+    smi.cards(24, 24, mode="Exclusive_Process")
+    gate = d.gate()
+    d.start("max = 4")
+    assert [devices(d, gate, gpus=0.25), devices(d, gate, gpu_memory=GIB)] == [["0"], ["1"]]
+    third = d.submit(["true"], gpus=0.25)
+    assert d.run(["true"]) and d.show(third)["state"] == "queued"
+    gate.open()
+    assert d.wait(third)["state"] == "succeeded"

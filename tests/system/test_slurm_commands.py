@@ -324,8 +324,10 @@ def test_steps_append_if_their_job_does(s):
 def test_a_script_with_no_requeue_runs_again_only_for_a_retry(s):
     id = sbatch(s.start(), "--no-requeue -o out --wrap 'echo ran >> runs; [ $TPOOL_ATTEMPT != 1 ] || exec sleep 1000'")
     until(lambda: text_of(s.dir / "runs"))
-    s.ok("requeue", ids=[id])
-    assert s.wait(id)["state"] == "failed" and "--no-requeue" in text_of(s.dir / "out")
+    assert "--no-requeue" in s.ask("requeue", ids=[id])["message"]
+    s.tpool("drain", "--requeue")
+    assert s.wait(id)["state"] == "cancelled" and "drained" in s.show(id)["error"]
+    s.tpool("undrain")
     s.ok("retry", ids=[id])
     assert s.wait(id)["state"] == "succeeded" and text_of(s.dir / "runs") == "ran\n" * 2
 

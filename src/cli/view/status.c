@@ -77,10 +77,17 @@ static void print_gpus(const json_t *gpus)
                                                                      : "model not known");
         if (i == 0)
             printf("\nGPUs, found by %s:\n", json_get_text(gpus, "found_by"));
-        printf("  %s  %s%s%s\n", json_get_text(card, "name"), model,
+        printf("  %s  %s%s%s", json_get_text(card, "name"), model,
                json_get(card, "memory") ? ", " : "",
                json_get(card, "memory") ? approximate_size(json_get_number(card, "memory")).text
                                         : "");
+        AUTO_FREE char *user = text_escaped(json_get_text(json_get(card, "taken_by"), "user"));
+        if (json_get(card, "taken_by"))
+            printf("; process %" PRId64 "%s%s computes on it, outside the queue",
+                   json_get_integer(json_get(card, "taken_by"), "pid"), *user ? " of " : "", user);
+        puts(json_get_bool(card, "lost")
+                 ? "; it does not answer, and is given to no job until it does"
+                 : "");
     }
     if (json_get_number(gpus, "total") > 0 || !strstr(error, "PATH"))
         print_trouble("GPUs", error);
@@ -129,11 +136,32 @@ static void print_users(const json_t *users)
     table_print(&table);
 }
 
+static void print_stuck_jobs(const json_t *reply)
+{
+    int64_t lost = json_get_integer(reply, "lost_with_machine");
+    size_t i;
+    json_t *stall;
+
+    json_array_foreach(json_get(reply, "stalls"), i, stall) {
+        int64_t count = json_get_integer(stall, "jobs");
+        AUTO_FREE char *user = text_escaped(json_get_text(stall, "user"));
+        AUTO_FREE char *subject =
+            xasprintf("%" PRId64 " job%s of %s cannot start", count, count == 1 ? "" : "s", user);
+        print_trouble(subject, json_get_text(stall, "cause"));
+    }
+    if (lost > 0)
+        printf(
+            "\n%" PRId64
+            " of your jobs %s lost when the machine went down; to run all lost jobs again: tpool retry --state lost\n",
+            lost, lost == 1 ? "was" : "were");
+}
+
 int view_status(struct invocation *invocation)
 {
     expect_no_words(invocation);
     AUTO_CLIENT struct client client = client_open(invocation);
-    AUTO_JSON json_t *reply = client_call(&client, "status", NULL, 0);
+    AUTO_JSON json_t *request = json_pack("{sb}", "news", !invocation->options.json);
+    AUTO_JSON json_t *reply = client_call(&client, "status", request, 0);
     size_t i;
     json_t *pool, *resource;
 
@@ -141,7 +169,7 @@ int view_status(struct invocation *invocation)
         json_array_foreach(json_get(reply, "pools"), i, pool) {
             for (const char *const *name =
                      (const char *const[]){"resources", "drain", "users", "hooks", "show_jobs",
-                                           "next", NULL};
+                                           "next", "stalls", NULL};
                  *name; name++)
                 json_object_set(pool, *name, json_object_get(reply, *name));
             print_json(pool);
@@ -169,6 +197,7 @@ int view_status(struct invocation *invocation)
     json_array_foreach(json_get(reply, "pools"), i, pool)
         print_trouble(json_get_text(pool, "name"),
                       json_get_text(pool, json_get(pool, "error") ? "error" : "overload"));
+    print_stuck_jobs(reply);
     print_trouble("the store", json_get_text(reply, "storage_error"));
     return EXIT_SUCCESS;
 }

@@ -78,3 +78,10 @@ void admission_complete_batch(struct admission *admission, uid_t uid, const char
 void admission_submitter_gone(struct admission *admission, const void *submitter);
 /* Stores the hooks of each batch that has ended. */
 void admission_check_batches(struct admission *admission);
+
+/* `is_new` if the uid has a name that the daemon did not know it by. */
+typedef void vetted_hook(void *data, bool is_new);
+/* Whether a new connection may be served at once. If not, the hook is called when all of that
+ * user's may. */
+bool admission_vet(struct admission *admission, const struct caller *caller, vetted_hook *vetted,
+                   void *data);

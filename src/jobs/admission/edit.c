@@ -97,7 +97,7 @@ static void step_stored(struct write *write, const char *failure)
     graph_carry_out(jobs->graph);
     deferred_soon(jobs->check_batches);
     edit->reviser.revision->count += edit->rows.job_count;
-    config_unref(&edit->reviser.config);
+    revise_end_step(&edit->reviser);
     rows_free(&edit->rows);
     take_step(edit);
 }

@@ -12,7 +12,9 @@ struct admission {
     RB_HEAD(claim_tree, claim) claims;
     struct submissions blocked, awaiting_gpus;
     LIST_HEAD(, batch) batches;
+    struct loop *loop;
     struct thread *lookups;
+    bool has_vetted_admin;
     int64_t last_answered_id;
 };
 
@@ -48,11 +50,8 @@ void judgement_begin(struct admission *admission, struct submission *submission)
 bool judgement_is_in(struct submission *submission);
 void judgement_abandon(struct submission *submission);
 
-/* names.c */
+/* vetting.c */
 void names_load(struct admission *admission, struct db *db);
-/* Whether the store has the user's name. If not, the submission is unblocked once it has.
- */
-bool user_is_named(struct admission *admission, struct user *user, struct submission *submission);
 
 /* batches.c: their hooks are to run once their jobs have finished. Frees the list. */
 void batches_take(struct admission *admission, struct stored_batches *stored);

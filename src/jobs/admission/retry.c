@@ -85,7 +85,7 @@ static void step_stored(struct write *write, const char *failure)
     }
     stored_batches_free(&retry->batches);
     rows_free(&retry->rows);
-    config_unref(&retry->reviser.config);
+    revise_end_step(&retry->reviser);
     retry->next = retry->end;
     step(retry, failure);
 }

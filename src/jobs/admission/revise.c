@@ -18,6 +18,26 @@ void revise_begin_step(struct reviser *reviser)
 
     reviser->config = config_ref(dispatch_config(dispatch));
     reviser->gpus = *dispatch_gpus(dispatch);
+    reviser->removed = dispatch_removed_pools(dispatch, &reviser->removed_count);
+}
+
+void revise_end_step(struct reviser *reviser)
+{
+    config_unref(&reviser->config);
+    while (reviser->removed_count > 0)
+        config_unref(&reviser->removed[--reviser->removed_count]);
+    free(TAKE(reviser->removed));
+}
+
+/* A pool that has left the config takes no job, but those that it has may stay. */
+static const struct pool_config *find_pool(const struct reviser *reviser, const char *name,
+                                           bool is_in_it)
+{
+    const struct pool_config *pool = config_find_pool(reviser->config, name);
+
+    for (size_t i = 0; i < reviser->removed_count && !pool && is_in_it; i++)
+        pool = config_find_pool(reviser->removed[i], name);
+    return pool;
 }
 
 const char *revise_act(enum way way, const struct spec *changes)
@@ -69,7 +89,8 @@ bool revise_job(const struct reviser *reviser, enum way way, struct db *db,
                                   &owner,
                                   &merged,
                                   &changes,
-                                  config_find_pool(reviser->config, spec_text(&merged, FIELD_POOL)),
+                                  find_pool(reviser, spec_text(&merged, FIELD_POOL),
+                                            way == WAY_EDIT && !spec_has(given, FIELD_POOL)),
                                   way == WAY_EDIT,
                                   reviser->dependencies,
                                   .gpus = reviser->gpus.is_known ? &reviser->gpus : NULL,

@@ -25,7 +25,7 @@ struct insertion {
 
 int admission_new(struct jobs *jobs, struct loop *loop, struct admission **result)
 {
-    struct admission *admission = *result = CLONE((struct admission){.jobs = jobs});
+    struct admission *admission = *result = CLONE((struct admission){.jobs = jobs, .loop = loop});
 
     TAILQ_INIT(&admission->blocked);
     TAILQ_INIT(&admission->awaiting_gpus);
@@ -440,10 +440,7 @@ static enum submit_result decide(struct admission *admission, struct submission 
         return SUBMIT_REFUSED;
     if (submission->dry_run)
         return SUBMIT_CHECKED;
-    return user_is_named(admission, registry_user(jobs->registry, submission->caller->uid),
-                         submission)
-               ? accept_job(admission, submission, pool)
-               : SUBMIT_ASKING;
+    return accept_job(admission, submission, pool);
 }
 
 static void unblock(struct submission *submission)

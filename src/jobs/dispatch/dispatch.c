@@ -238,7 +238,8 @@ bool dispatch_start(struct job *job)
             pool->config, settings_for(pool, job), worker->sched.entry.slot, job->task.id,
             job->attempt, holding, other_gpus, job->is_followed, .batch_slot = worker->batch_slot,
             .auto_memory = pool->state.settings->launcher ? resources_auto_memory(&job->task) : 0,
-            .is_foreground = job_template(job)->is_foreground});
+            .is_foreground = job_template(job)->is_foreground,
+            .user_name = job_template(job)->user->name});
     return true;
 }
 

@@ -51,17 +51,21 @@ static void add_holders(const struct dispatch *dispatch, const struct resource *
                       handlers, handlers == 1 ? "" : "s");
 }
 
-static void add_gpu_notes(const struct devices *gpus, const struct amounts *request,
+static void add_gpu_notes(const struct dispatch *dispatch, const struct amounts *request,
                           struct buffer *out)
 {
-    size_t taken = 0;
+    const struct devices *gpus = &dispatch->sched->budget.devices[DEVICE_GPU];
+    static const char *const causes[] = {"; a program outside the queue is computing on GPU ",
+                                         "; there is no answer from GPU "};
 
-    for (size_t i = 0; i < gpus->count; i++)
-        if (gpus->items[i].present && gpus->items[i].taken &&
-            gpus->items[i].memory >= request->gpu_memory.size)
-            buffer_printf(out, "%s%s",
-                          taken++ ? ", " : "; a program outside the queue is computing on GPU ",
-                          gpus->items[i].name);
+    for (size_t is_lost = 0, count = 0; is_lost < 2; is_lost++, count = 0)
+        for (const struct device *gpu = gpus->items; gpu && gpu < gpus->items + gpus->count;
+             gpu++) {
+            const struct card *card = cards_find(&dispatch->gpus.cards, gpu->name);
+            if (card && gpu->taken && card->is_lost == is_lost &&
+                gpu->memory >= request->gpu_memory.size)
+                buffer_printf(out, "%s%s", count++ ? ", " : causes[is_lost], gpu->name);
+        }
 }
 
 static char *explain_resources(const struct job *job, const struct outlook *outlook,
@@ -92,7 +96,7 @@ static char *explain_resources(const struct job *job, const struct outlook *outl
                           approximate_size((double)gpu_memory).text);
         add_holders(pool_of(job->task.pool)->dispatch, demand->resource, gpu_memory, viewer, &text);
         if (is_gpu)
-            add_gpu_notes(&sched->budget.devices[DEVICE_GPU], outlook->request, &text);
+            add_gpu_notes(pool_of(job->task.pool)->dispatch, outlook->request, &text);
     }
     if (job->task.shape->preemptible)
         buffer_add_text(&text, "; it is preemptible, and gets only what is idle");

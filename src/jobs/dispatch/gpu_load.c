@@ -27,6 +27,17 @@ bool gpus_are_taken(const struct job_worker *worker)
     return false;
 }
 
+/* The card may be what has failed, so no job gets one before they have been read again. */
+void gpus_note_failure(struct job_worker *worker)
+{
+    struct dispatch *dispatch = worker->pool->dispatch;
+
+    if (amount_of(&worker->sched.holding, dispatch->sched->budget.gpus) == 0)
+        return;
+    dispatch->gpus.is_doubted = true;
+    worker->has_cleared_gpus = false;
+}
+
 void gpu_load_note_use(const struct job_worker *worker)
 {
     for (size_t i = 0; i < devices_of(worker->pool->dispatch)->count; i++)
@@ -56,12 +67,12 @@ static void review_device(struct dispatch *dispatch, size_t index, const struct 
 {
     struct gpus *gpus = &dispatch->gpus;
     struct device *device = &devices_of(dispatch)->items[index];
-    bool taken = gpus->failure && device->taken && gpus->outsiders[index] != 0;
+    bool taken = gpus->failure && device->taken && gpus->outsiders[index].pid != 0;
 
     /* After a failed reading a card stays taken while its program lives, or else just this once. */
 
-    if (gpus->failure && !exists(gpus->outsiders[index]))
-        gpus->outsiders[index] = 0;
+    if (gpus->failure && !exists(gpus->outsiders[index].pid))
+        gpus->outsiders[index].pid = 0;
     for (size_t i = 0; i < gpus->smi.program_count && !gpus->failure; i++) {
         const struct gpu_program *program = &gpus->smi.programs[i];
         if (strcmp(program->uuid, card->uuid) != 0)
@@ -70,16 +81,21 @@ static void review_device(struct dispatch *dispatch, size_t index, const struct 
         if (worker && holds(worker, index)) {
             worker->gpu_memory = program->memory < 0 ? worker->gpu_memory
                                                      : MAX(worker->gpu_memory, 0) + program->memory;
-        } else if (exists(program->pid) || !placement_has(&gpus->in_use, index)) {
-            gpus->outsiders[index] = program->pid ? program->pid : -1;
+        } else if (gpu_program_computes(program, card) &&
+                   (exists(program->pid) || !placement_has(&gpus->in_use, index))) {
+            gpus->outsiders[index] = *program;
+            gpus->outsiders[index].pid = program->pid ? program->pid : -1;
             taken = true;
         }
     }
     taken = taken && dispatch->config->machine.skip_busy_gpus;
-    if (taken != device->taken)
-        log_info("GPU %s is %s", device->name,
-                 taken ? "in use outside the queue" : "free of programs from outside the queue");
-    device->taken = taken;
+    if (taken && !device->taken)
+        log_info("GPU %s is in use outside the queue, by process %d of user %s", device->name,
+                 gpus->outsiders[index].pid,
+                 *gpus->outsiders[index].user ? gpus->outsiders[index].user : "?");
+    if (!taken && device->taken && !card->is_lost)
+        log_info("GPU %s can be given out again", device->name);
+    device->taken = taken || card->is_lost;
 }
 
 /* Load is known only for a whole card. So is memory, unless the job's programs can be told. */

@@ -57,7 +57,14 @@ static void take_cards(struct gpus *gpus)
     same = before.count == gpus->cards.count;
     for (size_t i = 0; same && i < before.count; i++)
         same = strcmp(before.items[i].name, gpus->cards.items[i].name) == 0 &&
-               before.items[i].memory == gpus->cards.items[i].memory;
+               before.items[i].memory == gpus->cards.items[i].memory &&
+               before.items[i].minor == gpus->cards.items[i].minor &&
+               before.items[i].is_exclusive == gpus->cards.items[i].is_exclusive;
+    for (const struct card *card = gpus->cards.items; card < gpus->cards.items + gpus->cards.count;
+         card++)
+        if (card->is_lost &&
+            !(cards_find(&before, card->name) && cards_find(&before, card->name)->is_lost))
+            log_error("GPU %s does not answer, and is given to no job until it does", card->name);
     if (same)
         return;
     log_info("the budget has %zu GPUs, by %s", gpus->cards.count, gpus_source(gpus));
@@ -82,9 +89,13 @@ static void lose_patience(void *data)
     gpus->on_read(gpus->dispatch);
 }
 
+/* /proc has a card's UUID only once something has woken the card. */
 static void read_smi(struct chore *chore)
 {
-    smi_read(&CONTAINER_OF(chore, struct gpus, chore)->smi);
+    struct gpus *gpus = CONTAINER_OF(chore, struct gpus, chore);
+
+    smi_read(&gpus->smi, gpus->known.count > 0 ? &gpus->known : &gpus->proc);
+    cards_read_proc(&gpus->proc, "");
 }
 
 static void smi_was_read(struct chore *chore)
@@ -99,7 +110,8 @@ static void smi_was_read(struct chore *chore)
     gpus->failure = failure ? xstrdup(failure) : NULL;
     gpus->is_slow &= failure != NULL;
     gpus->has_no_smi = gpus->smi.is_missing;
-    gpus->is_reading = false;
+    gpus->is_reading = gpus->reads_doubt = false;
+    gpus->from_proc = gpus->proc;
     gpus->sizes.is_known = true;
     gpus->read_at = instant_now().steady;
     if (gpus->smi.cards.count > 0)
@@ -130,9 +142,12 @@ static void begin_reading(struct gpus *gpus)
     if (gpus->is_reading || gpus->dispatch->stopping)
         return;
     gpus->is_reading = true;
+    gpus->reads_doubt = gpus->is_doubted;
+    gpus->is_doubted = gpus->is_asked_about = false;
+    gpus->known = gpus->from_smi;
     gpu_load_begin(gpus->dispatch);
     deferred_after(gpus->patience, PATIENCE);
-    if (gpus->from_proc.count > 0 && gpus->from_proc.count == gpus->from_smi.count)
+    if (gpus->from_smi.count > 0)
         thread_post(gpus->thread, &gpus->chore, read_smi, smi_was_read);
     else
         thread_post(gpus->thread, &gpus->chore, read_proc, proc_was_read);
@@ -142,8 +157,8 @@ static void begin_reading(struct gpus *gpus)
  */
 static bool are_read(struct gpus *gpus, double at)
 {
-    if (!are_nvidias(machine_of(gpus)) || gpus->read_at >= at - FRESH_FOR ||
-        gpus->dispatch->stopping)
+    if (!are_nvidias(machine_of(gpus)) || gpus->dispatch->stopping ||
+        (gpus->read_at >= at - FRESH_FOR && !gpus->is_doubted && !gpus->reads_doubt))
         return true;
     begin_reading(gpus);
     return gpus->is_slow;
@@ -169,12 +184,18 @@ bool gpus_cleared(struct job_worker *worker)
         return true;
     if (worker->gpus_asked_at == 0)
         worker->gpus_asked_at = instant_now().steady;
+    bool needs_reading = machine_of(gpus)->skip_busy_gpus || gpus->is_doubted || gpus->reads_doubt;
     worker->has_cleared_gpus =
-        !machine_of(gpus)->skip_busy_gpus ||
-        ((are_read(gpus, worker->gpus_asked_at) || gpus->has_no_smi) && !gpus_are_taken(worker));
+        (!needs_reading || are_read(gpus, worker->gpus_asked_at) || gpus->has_no_smi) &&
+        !gpus_are_taken(worker);
     if (worker->has_cleared_gpus)
         gpu_load_note_use(worker);
     return worker->has_cleared_gpus;
+}
+
+void dispatch_ask_about_gpus(struct dispatch *dispatch)
+{
+    dispatch->gpus.is_asked_about = true;
 }
 
 static bool are_wanted(const struct sched *sched)
@@ -187,17 +208,20 @@ static bool are_wanted(const struct sched *sched)
     return sched_is_wanted(sched, sched->budget.gpus);
 }
 
-/* Where there is no card to wake, a driver may yet be loaded. */
 static void on_timer(void *data)
 {
     struct gpus *gpus = data;
     double interval = fmin(fmax(INTERVAL_TICKS * gpus->dispatch->config->daemon.tick, INTERVAL_MIN),
                            INTERVAL_MAX);
-    bool none_found =
+    bool are_missing =
         machine_of(gpus)->gpus.is_auto && gpus->from_smi.count + gpus->from_proc.count == 0;
 
+    for (size_t i = 0; i < gpus->cards.count; i++)
+        are_missing |= gpus->cards.items[i].is_lost;
+
     if (are_nvidias(machine_of(gpus)) &&
-        (isinf(gpus->read_at) || none_found || are_wanted(gpus->dispatch->sched)))
+        (isinf(gpus->read_at) || (are_missing && gpus->is_asked_about) ||
+         are_wanted(gpus->dispatch->sched)))
         begin_reading(gpus);
     deferred_after(gpus->timer, interval);
 }

@@ -19,6 +19,17 @@ struct pool_state *dispatch_find_pool(struct dispatch *dispatch, const char *nam
     return pool && !pool->state.removed ? &pool->state : NULL;
 }
 
+struct config **dispatch_removed_pools(struct dispatch *dispatch, size_t *count)
+{
+    struct config **configs = NULL;
+
+    FOR_EACH_POOL(pool, dispatch)
+        if (pool->state.removed)
+            *APPEND(configs, *count) =
+                config_ref(pool->config); /* NOLINT(bugprone-sizeof-expression) */
+    return configs;
+}
+
 static void save(const struct job_pool *pool, bool forgotten)
 {
     AUTO_BUFFER struct buffer settings = {0};
@@ -190,7 +201,6 @@ void dispatch_configure(struct dispatch *dispatch, struct config *config)
     AUTO_CONFIG struct config *old UNUSED = dispatch->config;
 
     dispatch->config = config_ref(config);
-    dispatch->started = true;
     gpus_configure(dispatch);
     dispatch_review_gpus(dispatch);
     for (size_t i = 0; i < config->pool_count; i++)
@@ -206,6 +216,13 @@ void dispatch_configure(struct dispatch *dispatch, struct config *config)
         save(pool, false);
     }
     dispatch_settle(dispatch);
+}
+
+void dispatch_begin(struct dispatch *dispatch)
+{
+    dispatch->started = true;
+    FOR_EACH_POOL(pool, dispatch)
+        review(pool);
 }
 
 bool dispatch_pause(struct dispatch *dispatch, const char *name, bool paused)

@@ -77,3 +77,12 @@ json_t *dispatch_report_resources(const struct dispatch *dispatch, const struct 
 json_t *dispatch_report_users(const struct dispatch *dispatch, const struct caller *viewer);
 /* For how many seconds its oldest queued job has been queued, or 0. */
 double pool_longest_wait(const struct pool_state *pool);
+
+/* A reference to the last config of each pool that has been removed. */
+struct config **dispatch_removed_pools(struct dispatch *dispatch, size_t *count);
+/* Someone wants to know, so cards that are missing are looked for again soon. */
+void dispatch_ask_about_gpus(struct dispatch *dispatch);
+json_t *user_name_json(const struct user *user);
+
+/* No job starts before this. */
+void dispatch_begin(struct dispatch *dispatch);

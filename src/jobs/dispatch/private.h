@@ -44,15 +44,19 @@ struct gpus {
     struct gpu_sizes sizes;
     char *failure; /* why nvidia-smi does not serve, or NULL */
     double read_at;
+    bool is_doubted;  /* a job with GPUs has failed since the last reading began */
+    bool reads_doubt; /* that was so for the reading in hand */
+    bool is_asked_about;
     bool is_reading, is_slow, has_no_smi;
     struct deferred *timer, *patience;
 
-    struct placement in_use;      /* by jobs, at any time during this reading */
-    pid_t outsiders[DEVICES_MAX]; /* a program that has taken the device; -1 if it has no pid */
+    struct placement in_use;                   /* by jobs, at any time during this reading */
+    struct gpu_program outsiders[DEVICES_MAX]; /* what has taken the device; its pid is -1 if it has
+                                                  none, else 0 */
 
     struct thread *thread; /* the rest is this thread's, during a reading */
     struct chore chore;
-    struct cards proc;
+    struct cards proc, known;
     struct smi smi;
 };
 
@@ -146,7 +150,6 @@ void resources_save(struct dispatch *dispatch);
 
 /* users.c: from [user] sections to the scheduler's caps and weights. */
 void users_configure(struct dispatch *dispatch);
-json_t *user_name_json(const struct user *user);
 /* Follows a change in the user's groups. */
 void users_review(struct dispatch *dispatch, struct user *user);
 
@@ -156,6 +159,7 @@ void gpus_configure(struct dispatch *dispatch);
 int gpus_start(struct dispatch *dispatch, void (*on_read)(struct dispatch *dispatch));
 const char *gpus_source(const struct gpus *gpus);
 /* Whether it may use the GPUs that it holds. If not, `on_read` follows. */
+void gpus_note_failure(struct job_worker *worker);
 bool gpus_cleared(struct job_worker *worker);
 
 /* enforcement.c */

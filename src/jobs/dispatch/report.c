@@ -28,14 +28,21 @@ static json_t *describe_gpus(const struct dispatch *dispatch, const struct calle
     for (size_t i = 0; i < gpus->count; i++) {
         const struct device *gpu = &gpus->items[i];
         const struct card *card = cards_find(&dispatch->gpus.cards, gpu->name);
+        const struct gpu_program *outsider = &dispatch->gpus.outsiders[i];
+        bool is_lost = card && card->is_lost;
         if (gpu->present || used[i] > 0)
             json_array_append_new(
                 list,
-                json_pack("{ss so so so? so? sb}", "name", gpu->name, "used",
+                json_pack("{ss so so so? so? sb sb so?}", "name", gpu->name, "used",
                           amount_json(budget->gpus, used[i] / (WHOLE_DEVICE / WHOLE_UNIT)), "jobs",
                           holders(dispatch, budget->gpus, i, viewer), "model",
                           card && *card->model ? json_string(card->model) : NULL, "memory",
-                          gpu->memory ? json_integer(gpu->memory) : NULL, "taken", gpu->taken));
+                          gpu->memory ? json_integer(gpu->memory) : NULL, "taken",
+                          gpu->taken && !is_lost, "lost", is_lost, "taken_by",
+                          gpu->taken && !is_lost && viewer->admin && outsider->pid > 0
+                              ? json_pack("{siso?}", "pid", outsider->pid, "user",
+                                          *outsider->user ? json_message(outsider->user) : NULL)
+                              : NULL));
     }
     return json_pack("{so ss so?}", "devices", list, "found_by", gpus_source(&dispatch->gpus),
                      "error", json_string(dispatch->gpus.failure));

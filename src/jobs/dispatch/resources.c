@@ -30,7 +30,10 @@ static void add_gpus(struct dispatch *dispatch)
         gpus->sizes.memory[i] = card->memory;
         if (device) {
             device->memory = card->memory;
-            device->taken &= dispatch->config->machine.skip_busy_gpus && *card->uuid;
+            device->is_exclusive = card->is_exclusive;
+            device->taken =
+                card->is_lost ||
+                (device->taken && dispatch->config->machine.skip_busy_gpus && *card->uuid);
         }
     }
 }
@@ -78,6 +81,8 @@ bool dispatch_learn(const struct job *job, const struct outcome *outcome)
                    : outcome->state == JOB_SUCCEEDED ? outcome->peak_memory
                                                      : 0;
 
+    if (job->task.worker && outcome->ran && job_state_is_failure(outcome->state))
+        gpus_note_failure(CONTAINER_OF(job->task.worker, struct job_worker, sched));
     if (outcome->ran && !isnan(outcome->started_at))
         histogram_add(&job_pool(job)->stats->run, outcome->finished_at - outcome->started_at);
     if (job->task.worker && outcome->ran && outcome->state != JOB_CANCELLED &&

@@ -10,15 +10,14 @@
 struct user {
     struct sched_user sched;
     uid_t uid;
-    char *name;          /* NULL if there is none */
+    char *name;          /* NULL if there is none; else it never changes */
     struct caller owner; /* with the groups of their latest job */
     bool has_new_groups; /* since their caps were set */
     size_t unfinished;   /* jobs, and batches whose hooks are still to run */
     size_t dependencies, limits, batches;
     struct task_limit hook_limits[2]; /* for the user's own hooks, and for their pools' */
-    char *lookup_failure;             /* why their jobs are being put off, or NULL */
-    double named_at;                  /* when the store was last given their name, or 0 */
-    struct name_lookup *lookup;
+    size_t cut_off; /* so many jobs were lost with the machine, and they have not been told */
+    struct vetting *vetting; /* while their account is being looked up */
 };
 
 struct job_label {
@@ -44,7 +43,8 @@ struct job_template {
     struct caller owner;
     uint64_t fields; /* a bit for each that it has */
     bool has_terminal, is_foreground;
-    int64_t retries; /* or -1 for the pool's */
+    bool may_run_again; /* it has said so in some way other than by its retries */
+    int64_t retries;    /* or -1 for the pool's */
     double retry_delay;
     int64_t first_id; /* of the jobs that were submitted with it, or 0 */
 };
@@ -64,6 +64,7 @@ struct job {
     LIST_HEAD(, dependency) dependencies, dependents;
     struct gate *gate;         /* if it waits for a label */
     struct due *due;           /* while it waits for a time */
+    struct stall *stall;       /* while it waits for its directory or its account */
     struct write *start_write; /* the write that says that it has started, until that is stored */
     uint32_t attempt, retried;
     uint16_t uncommitted; /* so many writes must be stored before it moves on */

@@ -11,9 +11,9 @@ static int compare_keys(const struct job_template *a, const struct job_template 
 
 RB_GENERATE_INTERNAL(template_tree, job_template, link, compare_keys, UNUSED static)
 
-static void write_key(const struct job_row *row, struct buffer *key)
+static void write_key(const struct job_row *row, const struct user *user, struct buffer *key)
 {
-    buffer_add(key, &row->uid, sizeof(row->uid));
+    buffer_add(key, &(uintptr_t){(uintptr_t)user}, sizeof(uintptr_t));
     FOR_EACH_FIELD_OF(field, &row->spec) {
         const char *text = spec_text(&row->spec, field);
         if (!field_is(field, FOR_SCHEDULING | BY_PRESENCE) || field == FIELD_PRIORITY)
@@ -56,26 +56,29 @@ static void add_limits(struct registry *registry, struct job_template *template,
 struct job_template *template_get(struct registry *registry, const struct job_row *row)
 {
     const struct spec *spec = &row->spec;
+    struct user *user = registry_user(registry, row->uid);
     struct job_template wanted;
 
     wanted.key = (struct buffer){0};
-    write_key(row, &wanted.key);
+    write_key(row, user, &wanted.key);
     struct job_template *template = RB_FIND(template_tree, &registry->templates, &wanted);
     if (template) {
         buffer_free(&wanted.key);
         template->references++;
         return template;
     }
-    struct user *user = registry_user(registry, row->uid);
+    /* A second attempt of a foreground job would lack the input that the first has read. */
     bool is_foreground = spec_number(spec, FIELD_FOREGROUND) > 0;
+    bool runs_once = is_foreground || spec_number_or(spec, FIELD_REQUEUE, 1) == 0;
+    bool saves_work = (spec_has(spec, FIELD_WARN_SIGNAL) && !runs_once) ||
+                      spec_number(spec, FIELD_PREEMPTIBLE) > 0;
     template = CLONE((struct job_template){
         {&user->sched, needs_of(spec), (uint64_t)spec_number(spec, FIELD_PROGRAM),
          .parent = (int64_t)spec_number(spec, FIELD_PARENT),
          .timeout = spec_number_or(spec, FIELD_TIMEOUT, NAN),
          .preemptible = spec_number(spec, FIELD_PREEMPTIBLE) > 0,
-         .expedited = spec_number(spec, FIELD_EXPEDITED) > 0, .runs_once = is_foreground,
-         .saves_work = (spec_has(spec, FIELD_WARN_SIGNAL) && !is_foreground) ||
-                       spec_number(spec, FIELD_PREEMPTIBLE) > 0},
+         .expedited = spec_number(spec, FIELD_EXPEDITED) > 0, .runs_once = runs_once,
+         .saves_work = saves_work},
         .references = 1,
         .key = wanted.key,
         .user = user,
@@ -83,6 +86,7 @@ struct job_template *template_get(struct registry *registry, const struct job_ro
         .fields = spec->present,
         .has_terminal = spec_number(spec, FIELD_TTY) > 0,
         .is_foreground = is_foreground,
+        .may_run_again = saves_work || spec_number(spec, FIELD_REQUEUE) > 0,
         .retries = (int64_t)spec_number_or(spec, FIELD_RETRIES, -1),
         .retry_delay = spec_number_or(spec, FIELD_RETRY_DELAY, DEFAULT_RETRY_DELAY),
     });

@@ -84,7 +84,8 @@ struct caller owner_load(uid_t uid, const struct spec *spec)
 
 static int compare(const struct job_label *a, const struct job_label *b)
 {
-    return a->user != b->user ? COMPARE(a->user->uid, b->user->uid) : strcmp(a->text, b->text);
+    return a->user != b->user ? COMPARE((uintptr_t)a->user, (uintptr_t)b->user)
+                              : strcmp(a->text, b->text);
 }
 
 RB_GENERATE_INTERNAL(label_tree, job_label, link, compare, UNUSED static)

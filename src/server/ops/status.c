@@ -69,6 +69,7 @@ void op_status(struct request *request)
     const struct job_queue *hooks = &dispatch_hook_pool(dispatch)->queue;
     struct buffer *out = request_begin_reply(request);
 
+    dispatch_ask_about_gpus(dispatch);
     json_open_list(out, "pools");
     for (const struct pool_state *pool = NULL; (pool = dispatch_next_pool(dispatch, pool));)
         put_pool(out, pool);
@@ -84,6 +85,10 @@ void op_status(struct request *request)
                  drain->is_on ? json_pack("{so?sbss?}", "by", json_real(drain->by), "requeue",
                                           drain->requeues, "message", drain->message)
                               : NULL);
+    json_put_new(out, "stalls", jobs_report_stalls(server->jobs, &request->connection->caller));
+    if (json_get_bool(request->json, "news"))
+        json_put_integer(out, "lost_with_machine",
+                         (int64_t)jobs_take_cut_off(server->jobs, request->connection->caller.uid));
     json_put_word(out, "show_jobs",
                   dispatch_config(dispatch)->daemon.show_jobs == SHOW_ALL ? "all" : "own");
     json_put_number(out, "tick", dispatch_config(dispatch)->daemon.tick);

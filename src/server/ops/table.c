@@ -47,7 +47,7 @@ static const struct op ops[] = {
     {"defaults", op_defaults, .flags = OP_JOB_FIELDS},
     {"edit", op_edit, SELECTS | OP_CURRENT, {REQUIRED("changes", &value_fields)}},
     {"hello", op_hello, 0, {OPTIONAL("descriptors", &value_bool)}},
-    {"status", op_status, .flags = 0},
+    {"status", op_status, 0, {OPTIONAL("news", &value_bool)}},
     {"metrics", op_metrics, .flags = 0},
     {"usage",
      op_usage,

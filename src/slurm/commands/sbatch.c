@@ -163,8 +163,7 @@ static int sbatch(struct call *call)
                                               request_appends(call)));
     if (input)
         variable_put(json_get(request, "set_env"), OWN_INPUT, "%s", input);
-    if (call_option(call, "no-requeue"))
-        variable_put(json_get(request, "set_env"), OWN_NO_REQUEUE, "1");
+    json_object_set_new(request, "requeue", json_boolean(!call_option(call, "no-requeue")));
     /* The job's steps take their mode from this. */
     if (call_option(call, "open-mode"))
         variable_put(json_get(request, "set_env"), "SLURM_OPEN_MODE", "%s",

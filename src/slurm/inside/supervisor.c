@@ -53,27 +53,6 @@ static void extend_path(const char *links, const char *srun)
         variable_export("PATH", "%s:%s", links, path);
 }
 
-/* The daemon requeues any job for a drain or a preemption. A `tpool retry` is a wish to run the
- * script again, and only the last attempt's error tells the two apart. */
-static void honour_no_requeue(void)
-{
-    if (!getenv(OWN_NO_REQUEUE) || variable_number("TPOOL_ATTEMPT", 1) == 1)
-        return;
-
-    const struct command command = {SLURM_PROGRAM, .is_terse = true,
-                                    .failure_status = EXIT_FAILURE};
-    struct call call = {.invocation = {.command = &command}, .client = {.fd = -1, .signals = -1}};
-    AUTO_JSON json_t *reply = call_ask(
-        &call, "show", json_pack("{sI}", "id", (json_int_t)variable_number("TPOOL_JOB_ID", 0)));
-    const json_t *attempts = json_get(json_get(reply, "job"), "attempts");
-    const char *error =
-        json_get_text(json_array_get(attempts, json_array_size(attempts) - 1), "error");
-
-    client_close(&call.client);
-    if (strstr(error, "requeued"))
-        die("the job has --no-requeue, and %s; tpool retry runs it again", error);
-}
-
 static void send_mail(void)
 {
     const char *requeued = getenv("SLURM_RESTART_COUNT") ? getenv(OWN_ON_REQUEUE) : NULL;
@@ -143,7 +122,6 @@ int supervise(int argc, char **argv)
         die("this is for tpoold to run; `tpool slurm` prints where sbatch and its kin are");
     if (is_script && buffer_read_all(&script, STDIN_FILENO, JSON_STDIN_MAX) < 0)
         die("cannot read the batch script");
-    honour_no_requeue();
 
     AUTO_FREE char *links = helper_path(SLURM_COMMANDS);
     AUTO_FREE char *srun = xasprintf("%s/srun", links);

@@ -27,9 +27,13 @@ static void make_machine(struct devices *devices, unsigned nodes, unsigned cores
         char name[16];
         snprintf(name, sizeof(name), "%u", i);
         struct device *device = devices_get(devices, name);
-        *device = (struct device){
-            device->name, are_gpus ? 1000 << pick(3) : 0, i % cores * nodes / cores, i % cores,
-            true,         are_gpus && pick(8) == 0};
+        *device = (struct device){device->name,
+                                  are_gpus ? 1000 << pick(3) : 0,
+                                  i % cores * nodes / cores,
+                                  i % cores,
+                                  true,
+                                  are_gpus && pick(8) == 0,
+                                  false};
     }
 }
 

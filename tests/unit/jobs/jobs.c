@@ -139,7 +139,7 @@ static void revise(void)
 
 static void end_attempt(void)
 {
-    static const enum ending endings[8] = {ENDING_UNSTARTED, ENDING_NO_USER};
+    static const enum ending endings[8] = {ENDING_UNSTARTED, ENDING_NO_USER, ENDING_NO_PLACE};
     if (rig.worker_count > 0)
         rig_end(rig.workers[pick((unsigned)rig.worker_count)], endings[pick(8)],
                 pick(3) ? JOB_SUCCEEDED : JOB_FAILED);
@@ -193,7 +193,7 @@ static size_t check_pool(const struct job_queue *queue)
         running += phase_is_running(job->phase) && job->phase != PHASE_LEFT;
         assert(!job->task.class || (job->phase == PHASE_QUEUED && !job->task.worker));
         assert(job->phase != PHASE_RUNNING || job->task.worker);
-        assert(job->phase != PHASE_QUEUED || job->uncommitted || job->task.class ||
+        assert(job->phase != PHASE_QUEUED || job->uncommitted || job->stall || job->task.class ||
                job->task.worker);
         assert(job->phase != PHASE_WAITING || job->uncommitted || job->held || graph_blocks(job));
     }
@@ -294,6 +294,7 @@ START_TEST(after_random_events_every_job_can_still_finish)
         FOR_EACH_JOB(job)
             if (phase_is_open(job->phase))
                 job_release(rig.jobs, job, &(struct caller){.admin = true}, &refusal);
+        jobs_tick(rig.jobs);
         finish_attempts(ENDING_OUTCOME);
     }
     ck_assert_int_gt(registry_last_id(rig.jobs->registry), EVENTS / 20);
