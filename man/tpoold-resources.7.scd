@@ -91,7 +91,8 @@ A card that a program outside the queue is computing on is given to no job, and
 so is one that a job uses without having reserved it. Jobs that wait for it say
 so, and *tpool status* gives the admin the program's pid and user. A program computes
 if it holds 100 MiB of the card, which an idle MPS server does not. One that also
-draws, as a terminal or a browser does, must hold over a quarter of the card and 1 GiB. If
+draws, as a terminal or a browser does, must hold over 1 GiB, and either a quarter of
+the card or keep it 80% busy. If
 nvidia-smi's pids are those of another namespace, as in a container, a program on
 a card that a job holds is taken to be that job's.
 

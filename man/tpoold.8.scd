@@ -84,9 +84,10 @@ has a cgroup, and nothing escapes. Without one, a process that has left the job'
 session, as by *setsid*(2), escapes in this one case.
 
 *When the machine shuts down*, each job gets its *--warn* signal, then SIGTERM, then
-SIGKILL, with *kill_grace* between them, and its output is kept. Under the systemd
+SIGKILL, with *kill_grace* between them, and its output is kept. After the warning it
+has the time that it asked for, if that is longer, up to 5 minutes. Under the systemd
 units that happens before the network and the mounts go, and also when a user's
-systemd stops at their logout. Elsewhere, SIGTERM to a job's runner does it.
+systemd stops at their logout; user@.service allows that only its *TimeoutStopSec*. Elsewhere, SIGTERM to a job's runner does it.
 
 *After a reboot*, a job that was running goes back to its place in line if it has
 *--warn*, *--preemptible* or retries, or came from *sbatch* without *--no-requeue*.
@@ -98,7 +99,7 @@ its end is missing, *log* fails.
 
 *If a job's directory is missing*, or its mount does not answer, the job waits, and
 so do the others that need it. One is tried every few seconds, which uses up no
-retry. Only a job that waits alone and has no retries fails, after 60 ticks.
+retry. A job that has no retries, and is the only one of its user's to wait so, fails after 60 ticks.
 
 *Every attempt* is entered in the ledger of *tpool usage* once, in the commit that
 ends it. A lost one counts to within a minute of when it last ran, and a handler only during

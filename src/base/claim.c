@@ -15,16 +15,18 @@ struct utsname claim_host(void)
     struct utsname host = {0};
 
     uname(&host);
-    host.nodename[strcspn(host.nodename, "./")] = '\0';
+    host.nodename[strcspn(host.nodename, "/")] = '\0';
     return host;
 }
 
 static bool is_local(const char *directory)
 {
-    /* After those that have a name: Ceph, CIFS, SMB2, Lustre, GPFS, BeeGFS, GFS2 and FUSE. */
+    /* After those that have a name: Ceph, CIFS, SMB2, Lustre, GPFS, BeeGFS, GFS2, PanFS, Weka and
+     * FUSE. */
     static const uint32_t shared[] = {
-        NFS_SUPER_MAGIC, AFS_SUPER_MAGIC, AFS_FS_MAGIC, OCFS2_SUPER_MAGIC, 0x00c36400, 0xff534d42,
-        0xfe534d42,      0x0bd00bd0,      0x47504653,   0x19830326,        0x01161970, 0x65735546};
+        NFS_SUPER_MAGIC, AFS_SUPER_MAGIC, AFS_FS_MAGIC, OCFS2_SUPER_MAGIC, 0x00c36400,
+        0xff534d42,      0xfe534d42,      0x0bd00bd0,   0x47504653,        0x19830326,
+        0x01161970,      0xaad7aaea,      0x18031977,   0x65735546};
     struct statfs disk = {0};
 
     statfs(directory, &disk);

@@ -166,6 +166,7 @@ struct config {
     size_t pool_count;
     struct user_config *users;
     size_t user_count;
+    bool lacks_names; /* some stand for nobody; see CONFIG_LENIENT */
     /* For hooks: the default pool's settings, and the same as far as any user may have them. They
      * own nothing. */
     struct pool_config hooks, plain_hooks;

@@ -33,6 +33,7 @@ static bool resolve_section(struct draft *draft, const struct key *keys,
         int r = *text ? key->type->parse(key, text, (char *)section + key->offset, &why) : -EINVAL;
         /* What is typed now, for `tpool set`, has no line. */
         if (r == -ESRCH && draft->is_lenient && written->line) {
+            draft->config->lacks_names = true;
             draft_warning(draft, written->line, "%s (\"%s\") %s", key->name, text, why);
             continue;
         }
@@ -142,6 +143,7 @@ static void resolve_user(struct draft *draft, struct user_config *user)
         draft_report(draft, !draft->is_lenient, user->line, "the name in [user %s] %s", user->name,
                      why);
     user->id = account.id;
+    draft->config->lacks_names |= account.id == NO_ACCOUNT;
     resolve_section(draft, user_keys, user->settings, user);
     user->rules.max_cpus = share_of(user->rules.max_cpus, machine->cpus);
     user->rules.max_memory = floor(share_of(user->rules.max_memory, machine->memory));

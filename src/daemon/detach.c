@@ -42,8 +42,11 @@ static _Noreturn void await_daemon(int ready, pid_t pid, const char *socket, con
     AUTO_BUFFER struct buffer text = {0};
     char byte;
 
-    if (read_all(ready, &byte, 1) == 0)
-        exit(printf("%s\n%d\n%s\n", socket, pid, log) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+    if (read_all(ready, &byte, 1) == 0) {
+        AUTO_FREE char *runtime = access(socket, F_OK) < 0 ? runtime_socket_path() : NULL;
+        exit(printf("%s\n%d\n%s\n", runtime ? runtime : socket, pid, log) < 0 ? EXIT_FAILURE
+                                                                              : EXIT_SUCCESS);
+    }
     buffer_read_file(&text, AT_FDCWD, log, SIZE_MAX);
     fputs(buffer_text(&text) + (logged <= text.size ? logged : 0), stderr);
     exit(EXIT_FAILURE);

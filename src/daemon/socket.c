@@ -77,6 +77,11 @@ int listening_open(struct listening *listening, const struct daemon_config *conf
         return 0;
     }
     int r = create(listening, path, &cause);
+    /* Some shared file systems hold no sockets. */
+    if ((r == -EPERM || r == -EOPNOTSUPP) && is_usual && runtime) {
+        close_fd(&listening->fd);
+        r = create(listening, path = runtime, &cause);
+    }
     if (r < 0)
         return explain(why, r, "cannot listen on %s: %s", path, cause ? cause : strerror(-r));
     if (is_usual && runtime && strcmp(runtime, path) != 0) {

@@ -25,12 +25,14 @@
 #define LOST "Unable to determine the device handle"
 /* WSL has it where systemd's PATH does not lead. */
 #define WSL_PROGRAM "/usr/lib/wsl/lib/nvidia-smi"
+#define BUSY_MIN 80
 /* A CUDA context alone takes more than this, and an idle MPS server less. */
 #define COMPUTING_MIN (100 * (int64_t)MIB)
 
 bool gpu_program_computes(const struct gpu_program *program, const struct card *card)
 {
-    return program->draws ? program->memory > MAX(card->memory / 4, 1024 * (int64_t)MIB)
+    return program->draws ? program->memory > MAX(card->busy >= BUSY_MIN ? 0 : card->memory / 4,
+                                                  1024 * (int64_t)MIB)
                           : program->memory < 0 || program->memory >= COMPUTING_MIN;
 }
 
@@ -119,7 +121,11 @@ static int run(struct smi *smi, const char *const words[3], struct buffer *out)
     text_escape(&line, buffer_text(out), MIN(strcspn(buffer_text(out), "\n"), 200));
     return status == 0
                ? 0
-               : explain(&smi->failure, strstr(buffer_text(out), LOST) ? -ENODEV : -EIO,
+               : explain(&smi->failure,
+                         strstr(buffer_text(out), LOST) ||
+                                 strstr(buffer_text(out), "No devices were found")
+                             ? -ENODEV
+                             : -EIO,
                          "nvidia-smi has failed%s%s", line.size ? ": " : "", buffer_text(&line));
 }
 
@@ -150,7 +156,10 @@ static bool take_card(struct smi *smi, char *const cells[])
         snprintf(card->uuid, sizeof(card->uuid), "%s", *cells[1] == '[' ? "" : cells[1]);
         snprintf(card->model, sizeof(card->model), "%s", *cells[6] == '[' ? "" : cells[6]);
         card->is_exclusive = strstr(cells[5], "Exclusive");
-        card->is_lost = strstr(cells[4], "reset") || strstr(cells[4], "lost");
+        for (size_t i = 1; i < CELLS_MAX; i++)
+            card->is_lost |=
+                *cells[i] == '[' && (strstr(cells[i], "reset") || strstr(cells[i], "lost") ||
+                                     strstr(cells[i], "Error"));
         card->memory = bytes_of(memory, 0);
         card->memory_used = bytes_of(used, -1);
         card->busy = busy;
@@ -267,7 +276,7 @@ void smi_read(struct smi *smi, const struct cards *known)
     smi->program_count = smi->cards.count = 0;
 
     int r = ask(smi, CARDS_QUERY, NULL, CELLS_MAX, take_card);
-    if (r == -ENODEV)
+    if (r == -ENODEV || (r == 0 && smi->cards.count < known->count))
         find_lost(smi, known);
     else if (r < 0)
         smi->cards.count = 0;

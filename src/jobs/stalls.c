@@ -41,11 +41,16 @@ void stall_enter(struct jobs *jobs, struct job *job, const char *cause, bool is_
     /* The one that was tried is the next to be tried again, so they keep their order. */
     if (stall->tried == job->task.id) {
         stall->tried = 0;
-        stall->next--;
+        stall->ids.items[--stall->next] = job->task.id;
     } else {
         ids_add(&stall->ids, job->task.id);
     }
     stall->is_patient |= is_patient || stall->count > 0;
+    for (struct stall *other = RB_PREV(stall_tree, NULL, stall),
+                      *after = RB_NEXT(stall_tree, NULL, stall);
+         other || after; other = TAKE(after))
+        if (other && other->user == stall->user)
+            stall->is_patient = other->is_patient = true;
     stall->count++;
     job->stall = stall;
 }

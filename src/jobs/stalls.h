@@ -6,8 +6,8 @@
 
 #include "jobs/life.h"
 
-/* Unless it `is_patient`, a job that nothing waits with fails after a while: its directory may be a
- * typo. */
+/* Unless it `is_patient`, a job fails after a while if no other of its user's has stalled: its
+ * directory may be a typo. */
 void stall_enter(struct jobs *jobs, struct job *job, const char *cause, bool is_patient);
 /* Does nothing if the job is in none. */
 void stall_leave(struct job *job);

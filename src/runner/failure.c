@@ -90,6 +90,8 @@ bool failure_may_pass(const struct spawn_report *report)
 
     for (size_t i = 0; i < ARRAY_SIZE(of_mounts); i++)
         is_mounts |= report->error == of_mounts[i];
-    return report->failed_step == STEP_DIRECTORY ? is_mounts || report->error == ENOENT
-                                                 : is_mounts && report->failed_step == STEP_OUTPUT;
+    return report->failed_step == STEP_DIRECTORY
+               ? is_mounts || report->error == ENOENT
+               : is_mounts &&
+                     (report->failed_step == STEP_OUTPUT || report->failed_step == STEP_EXEC);
 }

@@ -24,6 +24,8 @@
 #define ANNOUNCE_DELAY 0.01
 #define USUAL_FD_LIMIT 1024
 #define TOUCH_INTERVAL 60.0
+/* At a shutdown a job has the time that it asked for with its warning, up to this. */
+#define SAVING_TIME_MAX 300.0
 /* Past so many changes of stream, their order is not kept. */
 #define SWITCHES_MAX (1 << 20)
 
@@ -172,7 +174,9 @@ static void cancel(struct runner *runner, bool warn_first)
     runner->verdict = JOB_CANCELLED;
     runner->warned_to_end = true;
     timer->warn_at = INFINITY;
-    timer->deadline = MIN(timer->deadline, clock_seconds(CLOCK_MONOTONIC) + runner->kill_grace);
+    double saving_time = runner->is_going_down ? MIN(timer->warn_before, SAVING_TIME_MAX) : 0;
+    timer->deadline =
+        MIN(timer->deadline, clock_seconds(CLOCK_MONOTONIC) + MAX(runner->kill_grace, saving_time));
     tree_signal(&runner->tree, SIGCONT);
     tree_warn(&runner->tree, timer->warn_signal);
 }

@@ -30,6 +30,7 @@ struct server {
     struct jobs *jobs;
 
     struct event *listener;
+    double names_sought_at;
     bool accept_failed;
     bool frozen;
     int hangups; /* an epoll set of the connections that are not being read */

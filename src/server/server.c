@@ -13,6 +13,7 @@
 /* Connections may take half of the descriptors, and one user a quarter of those. */
 #define USER_CONNECTIONS_MAX 1024
 #define ADMIN_RESERVE 16
+#define NAMES_INTERVAL 60.0
 /* After so many, the loop's other work has its turn. */
 #define ACCEPTS_PER_TURN 32
 
@@ -81,16 +82,21 @@ static void reviewed(struct reconfiguration *review)
     let_in(CONTAINER_OF(review, struct account_usage, review));
 }
 
-/* The config has uids for its names, and one of those may be a former user's. */
+/* The config has uids for its names. One of those may be a former user's, or the user database may
+ * have been away. */
 static void vetted(void *data, bool is_new)
 {
     struct account_usage *account = data;
-    const struct server *server = account->server;
+    struct server *server = account->server;
+    const struct config *config = dispatch_config(jobs_dispatch(server->jobs));
+    double now = clock_seconds(CLOCK_MONOTONIC);
 
     if (account->review.done)
         return;
-    if (is_new && account->uid != geteuid() &&
-        config_names_users(dispatch_config(jobs_dispatch(server->jobs)))) {
+    if (account->uid != geteuid() &&
+        ((is_new && config_names_users(config)) ||
+         (config->lacks_names && now > server->names_sought_at + NAMES_INTERVAL))) {
+        server->names_sought_at = now;
         account->review = (struct reconfiguration){DEFAULT_POOL, .done = reviewed};
         server->setup.reconfigure(server->setup.data, &account->review);
     } else {

@@ -221,7 +221,8 @@ static int check_submitter(struct composer *composer, const struct launch *job, 
     if (job->uid == geteuid() || (as_other && spec_has(&job->spec, FIELD_POOL_HOOK)))
         return 0;
     if (account_is_former(job->uid))
-        return explain(why, -EINVAL, "it was not run, because its user's account has been deleted");
+        return explain(why, -EINVAL,
+                       "it was not run, because its user's account has been deleted or renamed");
     int r = identity_look_up(identity, job->uid, job->gid, why);
     if (r == -EMFILE || r == -ENFILE)
         return -EAGAIN;

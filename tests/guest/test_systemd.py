@@ -171,7 +171,7 @@ KINDS = {"plain": False, "warn": True, "preemptible": True, "retries": True, "sb
 def start_savers(guest, login):
     """Gives each kind's job. It notes what happens to it in a file of that name."""
     guest(f"echo '{SAVER}' > /saver; chmod 644 /saver")
-    options = {"plain": "", "warn": "--warn USR1@60", "preemptible": "--preemptible", "retries": "--retries 1"}
+    options = {"plain": "", "warn": "--warn USR1@10", "preemptible": "--preemptible", "retries": "--retries 1"}
     commands = [f"tpool submit {options[kind]} sh -c \"$(cat /saver)\" {kind}" if kind in options else
                 f"$(tpool slurm)/sbatch --parsable {'--no-requeue' * (kind != 'sbatch')} --wrap \"exec sh -c \\\"\\$(cat /saver)\\\" {kind}\"" for kind in KINDS]
     ids = guest(f"{login} 'cd; rm -f {' '.join(KINDS)}; exec 2> /dev/null; {'; '.join(commands)}'").split()[-len(KINDS):]

@@ -200,6 +200,8 @@ LOST = "Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error
 TROUBLES = {
     "alone": f'case "$3" in ""|--id=GPU-0*) echo "{LOST}"; exit 15; esac',
     "among the rows": f'case "$1$3" in --query-gpu*name) echo "{LOST}"; sed 1d cards; exit;; *--id=GPU-0*) echo "{LOST}"; exit 15; esac',
+    "no row": 'case "$1$3" in --query-gpu*name) sed 1d cards; exit;; *--id=GPU-0*) echo No devices were found; exit 6; esac',
+    "unknown error": "case $1 in --query-gpu*) sed '1s/ 100,/ [Unknown Error],/' cards; exit; esac",
     "in its row": "case $1 in --query-gpu*) sed '1s/ 0, Default/ [GPU requires reset], Default/' cards; exit; esac",
 }
 

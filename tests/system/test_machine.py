@@ -12,8 +12,8 @@ from harness import ME, ROOT, alive, handler_pool, is_connected, until
 
 needs_root = pytest.mark.skipif(ME != 0, reason="needs root")
 SAVES = "trap 'echo warned' USR1; trap 'echo saving; sleep 0.1; echo saved; exit 0' TERM; echo up; [ $TPOOL_ATTEMPT = 2 ] && exit; while :; do sleep 0.05; done"
-KINDS = [({}, False), ({"warn_signal": "USR1"}, True), ({"preemptible": True}, True), ({"retries": 1}, True),
-         ({"requeue": True}, True), ({"requeue": False, "retries": 1, "warn_signal": "USR1"}, False)]
+KINDS = [({}, False), ({"warn_signal": "USR1", "warn_before": 1}, True), ({"preemptible": True}, True), ({"retries": 1}, True),
+         ({"requeue": True}, True), ({"requeue": False, "retries": 1, "warn_signal": "USR1", "warn_before": 1}, False)]
 
 
 def start_kinds(d):
@@ -99,6 +99,15 @@ def test_a_runner_that_is_told_to_end_alone_is_replaced(d):
     assert d.run(["true"])["state"] == "succeeded"
 
 
+def test_at_a_shutdown_a_job_has_the_time_that_it_asked_for(d):
+    id, _, runner = d.start("kill_grace = 0.05s").started("trap 'sleep 0.5 && echo saved; exit' USR1; echo up; while :; do sleep 0.05; done", warn_signal="USR1", warn_before=100)
+    until(lambda: d.output(id))
+    d.ok("pause")
+    os.kill(runner, signal.SIGTERM)
+    until(lambda: d.show(id)["attempt"] == 2)
+    assert d.output(id, attempt=1) == b"up\nsaved\n"
+
+
 def test_a_script_with_no_requeue_runs_once_whatever_its_pool_says(d):
     d.start("retries = 2").shell("PATH=$(tpool slurm):$PATH; sbatch --no-requeue --wrap 'echo ran >> ran; false'")
     assert (d.wait(1)["state"], d.show(1)["attempt"], (d.dir / "ran").read_text()) == ("failed", 1, "ran\n")
@@ -117,13 +126,17 @@ def test_jobs_wait_for_a_directory_that_is_away(d):
     d.ok("cancel", ids=[ids.pop(0)])
     d.tpool("edit", ids[-1], "--cwd", d.dir)
     assert d.wait(ids.pop())["state"] == "succeeded"
-    # By the time that a lone job has given up, these have not.
-    lone = d.run(["true"], cwd=str(d.dir / "typo"))
-    assert lone["state"] == "failed" and "cannot enter directory" in lone["error"]
+    own = d.submit(["true"], cwd=str(work / "own"))
+    d.run(["sleep", "1.5"])
+    (d.dir / "away/own").mkdir()
     (d.dir / "away").rename(work)
     assert {(job["state"], job["attempt"]) for job in d.ok("wait", ids=ids)["jobs"]} == {("succeeded", 1)}
     assert sorted(map(int, (work / "order").read_text().split())) == ids
+    assert d.wait(own)["state"] == "succeeded"
     until(lambda: not d.ok("status")["stalls"])
+    d.run(["sleep", "0.2"])
+    lone = d.run(["true"], cwd=str(d.dir / "typo"))
+    assert lone["state"] == "failed" and "cannot enter directory" in lone["error"]
 
 
 def test_the_jobs_of_a_removed_pool_can_be_changed(d):
@@ -314,11 +327,11 @@ def test_the_readmes_lab_shares_the_machine_among_people_who_forget_their_option
     config = re.search(r"four GPUs:\n\n```\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     assert len(config.splitlines()) <= 12
     people.write(**{f"user{n}": 41001 + n for n in range(5)})
-    people.start(config.split("[pool]\n")[1] + "[machine]\ngpus = 0,1,2,3\ngpu_variable = CARDS")
+    people.start(config[config.index("[machine]"):].replace("[machine]", "[machine]\ngpus = 0,1,2,3\ngpu_variable = CARDS"))
     gate = d.gate()
     for uid in range(41001, 41005):
-        people.tpool(uid, "map", "--detach", "-c", f"{gate.shell} # {{}}", input="\n".join(map(str, range(100))))
+        people.tpool(uid, "map", "--detach", *["--cpus", "1"] * (uid % 2), "-c", f"{gate.shell} # {{}}", input="\n".join(map(str, range(100))))
     people.tpool(41001, "sweep", "--detach", "--gpus", "1", "-c", f"{gate.shell} # {{}}", ":::", *"1234")
     until(lambda: d.pool()["busy"] >= 64)
-    assert len(people.tpool(41005, "submit", "--follow", "--gpus", "2", "-c", "echo $CARDS")[0].split(",")) == 2
+    assert len(people.tpool(41005, "submit", "--follow", "--gpus", "2", "--cpus", "8", "-c", "echo $CARDS")[0].split(",")) == 2
     assert people.tpool(41005, "submit", "--follow", "-c", "echo $CARDS")[0] == "\n"

@@ -125,8 +125,9 @@ void rig_end(struct worker *worker, enum ending ending, enum job_state state)
 {
     if (!worker->occupied)
         return;
-    struct outcome outcome = outcome_plain(worker->cancelled ? JOB_CANCELLED : state,
-                                           ending == ENDING_NO_USER ? xstrdup("no user") : NULL);
+    struct outcome outcome = outcome_plain(
+        worker->cancelled ? JOB_CANCELLED : state,
+        ending == ENDING_NO_USER || ending == ENDING_NO_PLACE ? xstrdup("it is away") : NULL);
     outcome.ran = true;
     outcome.started_at = outcome.finished_at;
     worker->occupied = false;
