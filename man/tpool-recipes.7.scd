@@ -135,8 +135,34 @@ unfinished then, so it gets its own id back, and no new job is made.
 
 # FROM AN APPLICATION
 
-share/doc/tpoold/examples/client.py is a short Python client to copy. It submits,
-waits and reads results, and uses keys to reconnect without making a job twice.
+A pool keeps the application's workers warm, and *tpool-python*(7) has both ends. With
+this in tpoold.conf:
+
+```
+[pool web]
+handler = python3 /srv/app/worker.py
+ready = yes
+timeout = 2s
+user = www-data
+allow = www-data
+```
+
+worker.py is:
+
+```
+import tpool
+from app import make_thumbnail
+tpool.serve(make_thumbnail)
+```
+
+and a request does this, with one *tpool.Client()* for all threads:
+
+```
+client.submit(pool="web", payload={"image": name}).result(timeout=30)
+```
+
+To deploy, put the new code in place and run *tpool restart web*. No job fails meanwhile.
+If the new code does not load, that exits 1 with its error, and the old workers go on.
 
 # COMING FROM TASK-SPOOLER OR PUEUE
 

@@ -136,6 +136,11 @@ These four, *edit* and *retry* take the following options.
 
 The following are for *submit* and *run*. *edit* and *retry* take *--payload* and *--tty* too.
 
+*--handler* _TEXT_
+	Shell text that starts a warm worker of your own, for *--payload* or for the items of a
+	batch. See *WARM HANDLERS* in *tpoold.conf*(5). Of *map*'s lines, one that starts with {, [ or " is
+	JSON, and so is a plain number, true, false or null. Any other is a string.
+
 *--payload* _JSON_
 	The job, for a pool that has a handler. *run* prints the result.
 
@@ -229,7 +234,7 @@ Ctrl-D is typed after its end. For data, use *--stdin*.
 	last. With a selection or *--json*, all that match. A job that ran out of
 	memory has OOM as its exit, and one that is stopped shows as frozen.
 
-*show* [_ID_]
+*show* [_ID_ | *--key* _TEXT_]
 	One job, and why it is not running yet. Without an id, your latest. A running job
 	has its pid, CPU time and memory. If someone else acted on the job, it says who.
 	An unfinished job without a *--timeout* shows the one that its pool gives it.
@@ -355,6 +360,9 @@ cancel a finished job, to hold a held one, or to release one that is not held.
 	that wait for it do not count against a pool's *queue* when they are submitted.
 	The admin may set it for *--user* _NAME_ or all.
 
+*socket*
+	Print the daemon's socket. It starts a daemon as *submit* does.
+
 *slurm*
 	Print the directory that holds *sbatch* and its kin, to put on your PATH. See
 	*tpoold-slurm*(7).
@@ -386,9 +394,11 @@ These are for root and the daemon's own user. Those for a pool take *--pool* _NA
 *reload*
 	Have the daemon read its config again, and print what is wrong with it.
 
-*restart* [_POOL_]
+*restart* [*--force*] [_POOL_]
 	Replace warm handlers, so that they run their new code. A busy one finishes its
-	job first, and no job is dropped. Without a pool, it is for all pools.
+	job first, and no job is dropped. If a new one does not start, the old ones stay;
+	*--force* does not try that first, as for a model that fills its GPU. Without a pool,
+	it is for all pools. A pool's *user* may restart it too.
 
 *tune*
 	Show what other settings would have done, by replaying the pool's past jobs.

@@ -57,6 +57,9 @@ A job has exactly one of *argv* (a list, run directly), *command* (run by
 /bin/sh -c) and *payload* (any JSON, for a handler). *tpool*(1) explains the rest
 under the options of the same names.
 
+*handler*
+	With *payload*: shell text that starts a handler of the user's own, which has the job's *cwd* and *env*.
+
 *shell*, *parameters*
 	With *command*: the words of another shell, where [] is bash if that is installed;
 	and the text's $1, $2 and so on.
@@ -138,7 +141,7 @@ A record has the job's fields, without *env*, *set_env*, *stdin*, *block*, the
 terminal's size and modes, and *follow* with its options. It also has
 *subject* (for a hook, its job's id or its batch's label), *id*, *user*, *state*,
 *attempt*, *submitted_at*, *due_at*, *queued_at*, *started_at*, *finished_at*,
-*exit_code*, *signal* (a number), *error*, *result*, *cpu_user*, *cpu_system*,
+*exit_code*, *signal* (a number), *error*, *result*, *progress*, *cpu_user*, *cpu_system*,
 *max_rss* (of its largest process), *peak_memory* (of all together, without mapped files),
 *out_of_memory*, *granted* (amounts by resource), *devices*, *stdout_bytes*,
 *stderr_bytes*, *truncated*, *leftovers* (processes that were killed after
@@ -205,7 +208,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	earlier defaults.
 
 *show*
-	Takes *id*. Gives *job*, with the *reason* why it is not running yet, and
+	Takes *id*, or the *key* of one of your jobs. Gives *job*, with the *reason* why it is not running yet, and
 	*expected_at*, the time when the resources that it waits for should be free.
 
 *list*
@@ -302,6 +305,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	visible user with jobs: *user*, that section's keys, and the *running*, *cpus*,
 	*memory* and *gpus* that count against them.
 
+	Each visible entry of *own_pools* has *user*, *pool*, *workers*, *busy* and *queued*.
 	A pool has its *name*; the
 	settings *policy*, *min*, *max*, *queue*, *when_full*, *trim_interval*,
 	*keep_alive*, *timeout*, *max_timeout* and *overflow*;
@@ -313,7 +317,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	*waited*.
 
 *events*
-	Replies, and then sends *job* and *pool* events. A client that falls 32 MiB
+	Replies, and then sends *job*, *progress* and *pool* events. A client that falls 32 MiB
 	behind is disconnected.
 
 *metrics*
@@ -345,7 +349,8 @@ The rest are for root and the daemon's own user.
 	its settings as they then are, and any *warnings*.
 
 *restart*
-	Takes an optional *pool*.
+	Takes an optional *pool*, and *force*. It is also for a pool's *user*. With *own* true, anyone
+	may send it, to end the handlers that the connection's *defaults* describe.
 
 *reload*
 	Gives any *warnings*.
@@ -361,6 +366,7 @@ The rest are for root and the daemon's own user.
 ```
 {"event":"output","id":7,"attempt":1,"stream":"stdout","offset":0,"data":"hi"}
 {"event":"job","job":{"id":7,"state":"succeeded","exit_code":0}}
+{"event":"progress","id":7,"progress":"3 of 9"}
 {"event":"pool","pool":"default","reason":"double","from":2,"to":4,"at":1.8e9}
 ```
 
@@ -378,6 +384,10 @@ input, and answers with one line of at most 4 MiB: {"id":7,"result":...} or
 {"id":7,"error":"..."}. With "final":true beside an error, the job is not
 retried. It must flush, and print nothing else there. Its standard
 error during a job is that job's. The end of its input tells it to exit.
+
+Before its answer it may print lines such as {"id":7,"progress":...}. Up to ten a second are
+passed on, also to those who follow the job. A value above 287 bytes is cut short, as a string.
+In a pool with *ready* it first prints {"ready":true}; elsewhere that line is passed over.
 
 A handler's job has the handler's CPU time in *cpu_user*, and no *max_rss*.
 

@@ -139,7 +139,8 @@ start it stands for nobody.
 
 When a uid comes to have another name, it is taken to be someone new, also after
 *usermod -l*. The last user's jobs, output and usage move to an unused uid, under
-their old name. Only the admin sees those, and the jobs that have not started fail.
+a name such as alice~1. Only the admin sees those. Their running jobs are killed, and
+those that have not started fail.
 
 Unless *tpool run* starts it, a job has a session of its own, with default signals and descriptors 0
 to 2. A job of another user has a session keyring

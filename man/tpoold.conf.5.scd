@@ -241,6 +241,12 @@ share = 2
 	A warm handler's command, and after how many jobs it is replaced. Under root
 	it needs *user*. See *WARM HANDLERS*.
 
+*ready* = yes | no (no)
+	The handler prints {"ready":true} once it has loaded, and gets no job before.
+
+*start_timeout* = _DURATION_ (10m)
+	How long a handler may take to load.
+
 *launcher*
 	A command that each job's words are appended to. Its first program is found
 	in the daemon's PATH; give any other a full path. While it is not found, jobs
@@ -347,8 +353,25 @@ tpool run -p statistics --payload '{"numbers": [1, 3]}'     # prints {"mean":2.0
 
 A handler that crashes, times out or answers wrongly fails that one job, and is
 replaced. One that cannot start is tried again with pauses of up to 30s, while
-its jobs stay queued. *tpool restart* replaces each handler between jobs, and so
-does a reload that changes *handler*, *env* or *cwd*.
+its jobs stay queued. A job's timeout counts from when its handler takes it. With
+*ready*, a job takes whichever handler is warm first.
+
+*tpool restart* replaces each handler between jobs, and so does a reload that changes
+*handler*, *env* or *cwd*. Both first try a new handler beside the old ones, with the
+resources of one of them. If it does not start, they change nothing, and fail with its error.
+With *ready*, a restart then replaces half at a time, so the pool keeps serving.
+
+## A user's own handlers
+
+A job with *--handler* brings its own, which runs as that user, in the job's directory and
+environment. Jobs that agree in those and in what they reserve share a pool that nobody else
+can send to. It has the *max*, the timeouts and the other settings of the pool that they name,
+which cannot have a *user*, a *launcher* or a *handler*. Each handler holds what one job
+reserves, and goes after 30 idle seconds or ticks, whichever is less. One that cannot start fails its job.
+A user may have unfinished jobs in 16 such pools.
+
+Busy handlers give way to another user at once, as far as that evens out what the two hold.
+Beyond that they give way to a job that has waited for 2 minutes.
 
 # LAUNCHERS
 

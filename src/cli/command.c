@@ -5,25 +5,19 @@
 #include "base/text.h"
 
 const struct command *const commands[] = {
-    &command_submit,   &command_run,
-    &command_list,     &command_show,
-    &command_log,      &command_wait,
-    &command_cancel,   &command_map,
-    &command_sweep,    &command_results,
-    &command_batches,  &command_limit,
-    &command_slurm,    &command_edit,
-    &command_retry,    &command_requeue,
-    &command_hold,     &command_release,
-    &command_signal,   &command_attach,
-    &command_clean,    &command_status,
-    &command_top,      &command_usage,
-    &command_events,   &command_metrics,
-    &command_pause,    &command_resume,
-    &command_drain,    &command_undrain,
-    &command_expedite, &command_set,
-    &command_reload,   &command_restart,
-    &command_tune,     &command_stop,
-    &command_complete, NULL,
+    &command_submit,  &command_run,      &command_list,
+    &command_show,    &command_log,      &command_wait,
+    &command_cancel,  &command_map,      &command_sweep,
+    &command_results, &command_batches,  &command_limit,
+    &command_slurm,   &command_socket,   &command_edit,
+    &command_retry,   &command_requeue,  &command_hold,
+    &command_release, &command_signal,   &command_attach,
+    &command_clean,   &command_status,   &command_top,
+    &command_usage,   &command_events,   &command_metrics,
+    &command_pause,   &command_resume,   &command_drain,
+    &command_undrain, &command_expedite, &command_set,
+    &command_reload,  &command_restart,  &command_tune,
+    &command_stop,    &command_complete, NULL,
 };
 
 const struct command *command_find(const char *name)

@@ -71,7 +71,7 @@ extern const struct command command_submit, command_run, command_map, command_li
     command_usage, command_metrics, command_pause, command_resume, command_set, command_reload,
     command_tune, command_complete, command_sweep, command_results, command_batches, command_limit,
     command_attach, command_restart, command_requeue, command_expedite, command_drain,
-    command_undrain, command_stop, command_slurm;
+    command_undrain, command_stop, command_slurm, command_socket;
 
 const struct command *command_find(const char *name);
 

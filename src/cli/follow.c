@@ -68,6 +68,16 @@ static void pass_output(struct run *run, const json_t *event)
         run->client.signal = r == -EPIPE ? SIGPIPE : SIGTERM;
 }
 
+static void tell_progress(const struct run *run, const json_t *event)
+{
+    AUTO_FREE char *progress = format_progress(json_object_get(event, "progress"));
+
+    if (run->invocation->options.json)
+        print_json(event);
+    else
+        say("job %" PRId64 ": %s", run->id, progress);
+}
+
 /* Gives the exit status once there is one, and until then -1. */
 static int take(struct run *run, const json_t *line)
 {
@@ -78,6 +88,8 @@ static int take(struct run *run, const json_t *line)
         return finish(run, json_get(line, "job"));
     if (strcmp(event, "output") == 0)
         pass_output(run, line);
+    if (strcmp(event, "progress") == 0)
+        tell_progress(run, line);
     if (*event)
         return -1;
 
@@ -170,7 +182,7 @@ static int end_as_command(const struct keeper_record *record, int64_t id, json_t
     const struct note *verdict = &record->verdict;
     int status = record->end.status;
     bool is_own = record->end.kind == REPORT_END && verdict->kind == NOTE_FINISHED &&
-                  (verdict->state == JOB_LOST || record->end.interrupted ||
+                  ((verdict->state == JOB_LOST ? status != 0 : record->end.interrupted) ||
                    (verdict->state == JOB_FAILED && !verdict->text[0]));
     AUTO_JSON json_t *job =
         verdict->kind == NOTE_FINISHED

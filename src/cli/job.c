@@ -202,7 +202,7 @@ void job_describe(struct invocation *invocation)
     job_check_options(invocation);
     if (!job_add_work(invocation, invocation->words, invocation->word_count))
         fail(invocation, EXIT_USAGE, "give a command, -c 'SHELL TEXT' or --payload JSON");
-    if (!json_object_get(request, "payload"))
+    if (!json_object_get(request, "payload") || json_get(request, "handler"))
         job_add_context(invocation, request);
     job_add_input(invocation);
     if (json_get(request, "tty"))

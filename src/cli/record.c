@@ -297,3 +297,10 @@ bool tell_of_expired(const char *label, const json_t *reply, const char *consequ
             label, counts, consequence);
     return *counts;
 }
+
+char *format_progress(const json_t *progress)
+{
+    return !progress                  ? xstrdup("")
+           : json_is_string(progress) ? xstrdup(json_string_value(progress))
+                                      : json_printed(progress);
+}

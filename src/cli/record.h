@@ -51,3 +51,6 @@ FRESH char *format_counts(const json_t *counts);
 bool tell_of_incomplete(const char *label, const json_t *reply);
 /* Says what the reply counts as `expired`, and tells whether there was any. */
 bool tell_of_expired(const char *label, const json_t *reply, const char *consequence);
+
+/* A handler's, which may be NULL. Text is without its quotes. */
+FRESH char *format_progress(const json_t *progress);

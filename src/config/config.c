@@ -7,6 +7,9 @@
 #include "base/units.h"
 #include "config/keys.h"
 
+/* In seconds, or in ticks if that is less. */
+#define OWN_KEEP_ALIVE 30.0
+
 struct config *config_ref(struct config *config)
 {
     config->references++;
@@ -19,11 +22,8 @@ static void free_settings(struct setting *settings)
         free(settings[i].text);
 }
 
-void config_unref(struct config **reference)
+static void free_parts(struct config *config)
 {
-    struct config *config = TAKE(*reference);
-    if (!config || --config->references > 0)
-        return;
     free_settings(config->daemon.settings);
     for (size_t i = 0; i < config->pool_count; i++) {
         free_settings(config->pools[i].settings);
@@ -41,9 +41,55 @@ void config_unref(struct config **reference)
     buffer_free(&config->machine.gpus.names);
     free(config->machine.threads.items);
     json_decref(config->resources);
-    free(config->pools);
     free(config->path);
-    free(config);
+}
+
+void config_unref(struct config **reference)
+{
+    for (struct config *config = TAKE(*reference), *base; config && --config->references == 0;
+         config = base) {
+        base = config->base;
+        if (base)
+            needs_free(&config->pools->needs);
+        else
+            free_parts(config);
+        free(config->pools);
+        free(config);
+    }
+}
+
+struct config *config_derive(struct config *base, const struct pool_config *pool,
+                             const struct needs *needs)
+{
+    struct pool_config *own = CLONE(*(struct pool_config *)pool);
+
+    own->policy = (struct policy){POLICY_DOUBLING,
+                                  0,
+                                  pool->policy.max,
+                                  QUEUE_UNBOUNDED,
+                                  FULL_ABORT,
+                                  INFINITY,
+                                  fmin(OWN_KEEP_ALIVE, OWN_KEEP_ALIVE * base->daemon.tick)};
+    own->needs = needs_with_defaults(needs, &pool->needs);
+    own->handler = "that of its jobs";
+    own->ready = false;
+    own->overflow = NULL;
+    return CLONE((struct config){1, .daemon = base->daemon, .machine = base->machine,
+                                 .resources = base->resources, .pools = own, .pool_count = 1,
+                                 .base = config_ref(base)});
+}
+
+bool config_handlers_differ(const struct pool_config *a, const struct pool_config *b)
+{
+    for (const char *const *key =
+             (const char *const[]){"handler", "ready", "env", "cwd", "user", "launcher", NULL};
+         *key; key++) {
+        const char *one = a->settings[key_find(pool_keys, *key)].text,
+                   *other = b->settings[key_find(pool_keys, *key)].text;
+        if (strcmp(one ? one : "", other ? other : "") != 0)
+            return true;
+    }
+    return false;
 }
 
 const struct pool_config *config_find_pool(const struct config *config, const char *name)

@@ -124,6 +124,8 @@ struct pool_config {
     struct account user;
     struct allow_list allow;
     const char *handler;
+    unsigned ready; /* its handler says when it has loaded */
+    double start_timeout;
     int64_t max_jobs_per_worker;
     const char *launcher, *cancel_command;
     const char *overflow;
@@ -166,7 +168,8 @@ struct config {
     size_t pool_count;
     struct user_config *users;
     size_t user_count;
-    bool lacks_names; /* some stand for nobody; see CONFIG_LENIENT */
+    struct config *base; /* if it is derived from that: it then owns only its one pool's needs */
+    bool lacks_names;    /* some stand for nobody; see CONFIG_LENIENT */
     /* For hooks: the default pool's settings, and the same as far as any user may have them. They
      * own nothing. */
     struct pool_config hooks, plain_hooks;
@@ -183,6 +186,11 @@ struct config *config_restore(const struct buffer *text, struct buffer *problems
 struct config *config_amend(const struct config *config, const char *pool,
                             const struct buffer *changes, struct buffer *problems);
 
+/* A config whose one pool is like that of `base`, but is for handlers of a user's own that have
+ * these needs. */
+FRESH struct config *config_derive(struct config *base, const struct pool_config *pool,
+                                   const struct needs *needs);
+
 struct config *config_ref(struct config *config);
 void config_unref(struct config **reference);
 
@@ -191,6 +199,8 @@ const struct pool_config *config_find_pool(const struct config *config, const ch
 bool config_covers(const struct config *config, const struct gpu_sizes *gpus,
                    const struct pool_config *pool, const struct needs *job,
                    struct refusal *refusal);
+/* Whether the two would start different handlers. */
+bool config_handlers_differ(const struct pool_config *a, const struct pool_config *b);
 bool config_allows(const struct pool_config *pool, const struct caller *caller);
 /* Each key comes from the user's own section; or else the last of their groups'; or else [user]. */
 struct user_rules config_user_rules(const struct config *config, size_t gpus,

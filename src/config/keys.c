@@ -64,6 +64,8 @@ const struct key pool_keys[] = {
     {"user", &type_user, POOL(user), .fallback = NULL},
     {"allow", &type_allow, POOL(allow), .fallback = NULL},
     {"handler", &type_shell, POOL(handler), .fallback = NULL},
+    {"ready", &type_word, POOL(ready), "no", .words = yes_no_names},
+    {"start_timeout", &type_duration, POOL(start_timeout), "10m", .min = 0.001, .max = NEVER},
     {"max_jobs_per_worker", &type_integer, POOL(max_jobs_per_worker), .min = 1, .max = MANY},
     {"launcher", &type_prefix, POOL(launcher), .fallback = NULL},
     {"cancel_command", &type_shell, POOL(cancel_command), .fallback = NULL},

@@ -161,6 +161,8 @@ static void check_rights(struct draft *draft, const struct pool_config *pool)
     if (pool->handler && root && !pool->user.name)
         draft_error(draft, setting(pool, "handler")->line,
                     "under root, handler needs user, to say whom it runs as");
+    if (pool->ready && !pool->handler)
+        draft_error(draft, setting(pool, "ready")->line, "ready needs handler");
     if (pool->cancel_command && (!pool->launcher || pool->handler))
         draft_error(draft, setting(pool, "cancel_command")->line,
                     "cancel_command needs launcher, and cannot go with handler");
@@ -227,6 +229,7 @@ static void derive_hook_settings(struct config *config)
     hooks->policy = (struct policy){POLICY_DOUBLING, 0,        HOOK_WORKERS_MAX, QUEUE_UNBOUNDED,
                                     FULL_ABORT,      INFINITY, HOOK_KEEP_ALIVE};
     hooks->needs = NO_NEEDS;
+    hooks->ready = false;
     hooks->handler = hooks->on_failure = hooks->on_finish = NULL;
     hooks->max_load = hooks->min_free_memory = hooks->start_interval = 0;
     *plain = *hooks;

@@ -208,8 +208,8 @@ static int start(struct daemon *daemon, struct config *config, bool config_is_op
 
     daemon->tick = event_new(loop_base(daemon->context.loop), -1, EV_PERSIST, on_tick, daemon);
     daemon->stop = deferred_new(daemon->context.loop, continue_stop, daemon);
-    daemon->reloader =
-        (struct reloader){NULL, config, config_ref(config), config_is_optional, on_reloaded};
+    daemon->reloader = (struct reloader){NULL, config, config_ref(config), config_is_optional,
+                                         .reloaded = on_reloaded};
     if ((r = thread_start(daemon->context.loop, "reloads", &daemon->reloader.thread)) < 0)
         return explain(why, r, "cannot start a thread: %s", strerror(-r));
 
@@ -221,6 +221,9 @@ static int start(struct daemon *daemon, struct config *config, bool config_is_op
                    (struct progress_hook){notify_progress, &daemon->notifier}, &daemon->jobs, why);
     if (r < 0)
         return r;
+
+    daemon->reloader.dispatch = jobs_dispatch(daemon->jobs);
+    TAILQ_INIT(&daemon->reloader.queue);
 
     const struct server_setup setup = {
         .context = &daemon->context,

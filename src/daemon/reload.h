@@ -1,16 +1,18 @@
-/* New configs. They are made on a thread of their own, each from the last, and come back in order.
- */
+/* New configs. Each is made from the last on a thread of its own, and its new handlers are tried,
+ * before the next. */
 #pragma once
 
 #include "server/server.h"
 
 struct reloader {
     struct thread *thread;
-    struct config *first;  /* the one that the daemon started with */
-    struct config *latest; /* the thread's */
+    struct config *first; /* the one that the daemon started with */
+    struct config *latest;
     bool config_is_optional;
     /* Follows each reload, and each `set`. `config` is NULL if nothing changes. */
     void (*reloaded)(struct reloader *reloader, struct config *config);
+    struct dispatch *dispatch;
+    TAILQ_HEAD(, reload) queue;
 };
 
 /* Without a change it is a reload that nobody waits for. */

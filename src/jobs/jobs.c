@@ -24,15 +24,34 @@ static void on_ended(void *jobs, struct job *job, enum ending ending, struct out
     job_attempt_ended(jobs, job, ending, outcome);
 }
 
+static void on_turned_back(void *jobs, struct job *job, const char *fault)
+{
+    dispatch_withdraw(((struct jobs *)jobs)->dispatch, job, fault);
+    job_advance(jobs, job);
+}
+
 static void on_preempted(void *jobs, struct job *job)
 {
     job_displace(jobs, job, TO_PREEMPT);
 }
 
-static void on_output(struct job *job)
+static void on_news(void *data, struct job *job, const char *progress)
 {
-    job->has_output = true;
-    job_notify(job, NULL, NULL);
+    const struct jobs *jobs = data;
+    struct watcher *watcher;
+
+    if (!progress) {
+        job->has_output = true;
+        job_notify(job, NULL, NULL);
+        return;
+    }
+    change_queue_progress(jobs->store, job->task.id, progress);
+    if (jobs->observer.data)
+        jobs->observer.job_progressed(jobs->observer.data, job_template(job)->user->uid,
+                                      job->task.id, progress);
+    LIST_FOREACH(watcher, &job->watchers, link)
+        if (watcher->progressed)
+            watcher->progressed(watcher, progress);
 }
 
 static void on_rested(void *jobs)
@@ -68,7 +87,8 @@ int jobs_start(const struct worker_context *context, struct config *config,
                struct progress_hook progress, struct jobs **result, char **why)
 {
     static const struct dispatch_hooks dispatch_hooks = {
-        advance, on_preempted, on_deadlocked, on_ended, on_output, on_rested, on_resized};
+        advance,  on_turned_back, on_preempted, on_deadlocked,
+        on_ended, on_news,        on_rested,    on_resized};
     struct jobs *jobs = *result = CLONE((struct jobs){.store = context->store});
     int r;
 

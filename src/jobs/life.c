@@ -106,7 +106,7 @@ void jobs_load(struct jobs *jobs, struct rows *rows, struct config *config)
 
     for (size_t i = 0; i < count; i++) {
         const struct job_row *row = &rows->jobs[i];
-        struct pool_state *pool = dispatch_pool_for(jobs->dispatch, &row->spec, config, NULL);
+        struct pool_state *pool = dispatch_pool_for(jobs->dispatch, row, config, NULL);
         pool->stats->submitted += spec_has(&row->spec, FIELD_SUBJECT) && row->attempt == 1;
         struct job *job = registry_load(jobs->registry, &pool->queue, row);
         graph_set_due(jobs->graph, job, row->due_at, row->due_by_wall_clock);
@@ -309,6 +309,8 @@ void job_conclude(struct jobs *jobs, struct job *job, struct outcome *outcome,
                                   .wants_record = jobs_are_observed(jobs)});
 
     stall_leave(job);
+    if (outcome->was_cut_off && job->phase == PHASE_CANCELLING)
+        conclusion->outcome.state = JOB_CANCELLED;
     if (runs_once && is_requeued(job, outcome) && !outcome->was_cut_off)
         explain(&conclusion->outcome.error, 0, "%s",
                 job->interruption == TO_PREEMPT ? "it was preempted" : "the machine is drained");

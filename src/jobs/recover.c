@@ -39,8 +39,7 @@ static void load_job(void *data, const struct job_row *row)
     struct recovery *recovery = data;
     struct jobs *jobs = recovery->jobs;
     struct job *job = registry_load(
-        jobs->registry, &dispatch_pool_for(jobs->dispatch, &row->spec, NULL, recovery->db)->queue,
-        row);
+        jobs->registry, &dispatch_pool_for(jobs->dispatch, row, NULL, recovery->db)->queue, row);
 
     graph_set_due(jobs->graph, job, row->due_at, row->due_by_wall_clock);
     *APPEND(recovery->unfinished, recovery->count) =

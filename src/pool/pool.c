@@ -158,6 +158,18 @@ struct pool_worker *pool_take(struct pool *pool)
     return worker;
 }
 
+void pool_prefer(struct pool *pool, struct pool_worker *worker)
+{
+    pool_recover(pool);
+    leave_idle(pool, worker);
+    enter_idle(pool, worker, worker->idle_since);
+}
+
+unsigned pool_free_slot(const struct pool *pool)
+{
+    return pool->total < POOL_WORKERS_MAX ? free_slot(pool, 0) : POOL_WORKERS_MAX;
+}
+
 void pool_put(struct pool *pool, struct pool_worker *worker, bool broken, double now)
 {
     pool->busy_count--;

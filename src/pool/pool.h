@@ -49,6 +49,10 @@ struct pool_worker *pool_grow(struct pool *pool, unsigned growth, enum resize_re
                               double now);
 /* Makes busy the worker that went idle last, and gives it; or NULL. */
 struct pool_worker *pool_take(struct pool *pool);
+/* Has this worker, which has no job, used next. */
+void pool_prefer(struct pool *pool, struct pool_worker *worker);
+/* The lowest that no worker has. */
+unsigned pool_free_slot(const struct pool *pool);
 /* Takes back a busy worker. If it is `broken`, that worker and growth wait for pool_recover(). */
 void pool_put(struct pool *pool, struct pool_worker *worker, bool broken, double now);
 void pool_recover(struct pool *pool);

@@ -7,7 +7,9 @@ enum answer_kind {
     ANSWER_RESULT,      /* the text is JSON */
     ANSWER_ERROR,       /* the text is the handler's */
     ANSWER_FINAL_ERROR, /* the same, and the job is not to be retried */
-    ANSWER_INVALID,     /* the text says what is wrong with the line */
+    ANSWER_PROGRESS,    /* the text is JSON that fits a note, and the answer is still to come */
+    ANSWER_READY,
+    ANSWER_INVALID, /* the text says what is wrong with the line */
 };
 
 /* The caller frees *text. */

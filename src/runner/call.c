@@ -18,6 +18,7 @@ struct call {
     struct buffer answer;
     const char *newline;
     bool output_closed;
+    bool is_own; /* the handler is the job's, so all that it does as it starts is too */
 };
 
 /* Until the handler reads some of the request, the job has not run and may be handed back. */
@@ -47,6 +48,15 @@ static bool answered(const struct call *call)
     return call->newline || call->output_closed || call->answer.size > JSON_LINE_MAX;
 }
 
+/* The time in which a handler loads is no part of its first job's. */
+static void set_clock(struct runner *runner, double delay)
+{
+    double now = clock_seconds(CLOCK_MONOTONIC);
+
+    runner->timer.began_at = now + delay;
+    timer_set(&runner->timer, runner->timer.timeout, now);
+}
+
 static void step(struct call *call, double until)
 {
     struct handler *handler = call->handler;
@@ -55,12 +65,19 @@ static void step(struct call *call, double until)
         {.fd = answered(call) ? -1 : handler->answers, .events = POLLIN},
         {.fd = handler->errors, .events = POLLIN},
     };
-    runner_wait(call->runner, fds, ARRAY_SIZE(fds), until);
+    runner_wait(call->runner, fds, ARRAY_SIZE(fds),
+                handler->is_ready ? until
+                                  : MIN(until, clock_seconds(CLOCK_MONOTONIC) + LOADING_POLL));
+    if (!handler->is_ready && taken_up(call) && call->runner->verdict == JOB_RUNNING) {
+        handler->is_ready = true;
+        call->runner->note.started_at = clock_seconds(CLOCK_REALTIME);
+        set_clock(call->runner, 0);
+    }
     if (fds[0].revents)
         send_more(call);
     if (fds[1].revents)
         read_more(call);
-    if ((fds[2].revents & POLLIN) && taken_up(call))
+    if ((fds[2].revents & POLLIN) && (call->is_own || taken_up(call)))
         runner_drain(call->runner, STREAM_STDERR, handler->errors);
     else if (fds[2].revents)
         handler_read_errors(handler);
@@ -114,7 +131,7 @@ static bool finish_without_answer(struct call *call, const char *complaint)
 {
     struct runner *runner = call->runner;
     bool exited = end_handler(call);
-    bool ran = taken_up(call);
+    bool ran = taken_up(call) || (call->is_own && call->handler->jobs_served == 0);
     if (ran)
         runner_drain(runner, STREAM_STDERR, call->handler->errors);
 
@@ -131,11 +148,56 @@ static bool finish_without_answer(struct call *call, const char *complaint)
         runner_finish(runner, JOB_FAILED, complaint ? complaint : "the handler closed its output");
     } else {
         buffer_free(&call->handler->recent_errors);
-        AUTO_FREE char *cause = handler_describe_exit(call->handler, "during the job");
+        AUTO_FREE char *cause = handler_describe_exit(
+            call->handler, taken_up(call) ? "during the job" : "as it started");
         runner_note_exit(runner);
         runner_finish(runner, JOB_FAILED, cause);
     }
     return true;
+}
+
+/* Users' own handlers print banners as they load. Those that tpool.serve() makes then say that they
+ * are ready. */
+static bool is_banner(struct call *call)
+{
+    if (!call->is_own || call->handler->jobs_served > 0)
+        return false;
+    if (!taken_up(call))
+        return true;
+
+    size_t size = (size_t)(call->newline - call->answer.data);
+    buffer_read(&call->answer, call->handler->answers, MIB);
+    call->newline = call->answer.data + size;
+    return memmem(call->newline, call->answer.size - size, "\n{\"ready\"", 9);
+}
+
+/* Gives the size of the line that it leaves at the start of the answer. */
+static size_t await_answer(struct call *call, const struct order *order, enum answer_kind *kind,
+                           char **text)
+{
+    for (;; free(TAKE(*text))) {
+        converse(call);
+        size_t size =
+            call->newline ? (size_t)(call->newline - call->answer.data) : call->answer.size;
+        *kind = call->answer.size > 0
+                    ? parser_ask(call->runner, order, call->answer.data, size, text)
+                    : ANSWER_INVALID;
+        if (*kind < ANSWER_PROGRESS)
+            return size;
+        if (!call->newline || call->runner->verdict != JOB_RUNNING ||
+            (*kind == ANSWER_INVALID && !is_banner(call))) {
+            if (*kind != ANSWER_INVALID)
+                free(TAKE(*text));
+            *kind = ANSWER_INVALID;
+            return size;
+        }
+        if (*kind == ANSWER_PROGRESS)
+            runner_note_progress(call->runner, *text);
+        if (*kind == ANSWER_INVALID)
+            runner_keep_output(call->runner, STREAM_STDERR, call->answer.data, size + 1);
+        buffer_drop(&call->answer, size + 1);
+        call->newline = memchr(buffer_text(&call->answer), '\n', call->answer.size);
+    }
 }
 
 static bool place(struct call *call, const struct order *order)
@@ -143,15 +205,12 @@ static bool place(struct call *call, const struct order *order)
     struct runner *runner = call->runner;
     struct handler *handler = call->handler;
 
-    runner->cpu_before = tree_leader_cpu_time(&runner->tree);
-    converse(call);
-    runner->note.cpu_user = tree_leader_cpu_time(&runner->tree) - runner->cpu_before;
-
     AUTO_FREE char *text = NULL;
-    enum answer_kind kind = ANSWER_INVALID;
-    size_t size = call->newline ? (size_t)(call->newline - call->answer.data) : call->answer.size;
-    if (call->answer.size > 0)
-        kind = parser_ask(runner, order, call->answer.data, size, &text);
+    enum answer_kind kind;
+
+    runner->cpu_before = tree_leader_cpu_time(&runner->tree);
+    size_t size = await_answer(call, order, &kind, &text);
+    runner->note.cpu_user = tree_leader_cpu_time(&runner->tree) - runner->cpu_before;
 
     if (kind == ANSWER_INVALID || runner->verdict != JOB_RUNNING) {
         bool finished = finish_without_answer(call, text);
@@ -159,10 +218,11 @@ static bool place(struct call *call, const struct order *order)
         return finished;
     }
     runner_drain(runner, STREAM_STDERR, handler->errors);
+    bool stays = ++handler->jobs_served < order->header.max_jobs && call->answer.size <= size + 1 &&
+                 call->sent == call->request.size;
+    runner->note.flags |= stays ? NOTE_HANDLER_STAYS : 0;
     finish_with_answer(runner, kind, text);
-
-    bool worn = ++handler->jobs_served >= order->header.max_jobs;
-    if (worn || call->answer.size > size + 1 || call->sent < call->request.size)
+    if (!stays)
         handler_stop(handler, runner->kill_grace);
     return true;
 }
@@ -171,6 +231,13 @@ static bool try_call(struct handler *handler, const struct order *order)
 {
     struct runner *runner = handler->runner;
     AUTO_FREE char *why = NULL;
+
+    /* The daemon warms it anew, and meanwhile the job may go to another. */
+    if (order_options(order)->says_ready && !(handler_fits(handler, order) && handler->is_ready)) {
+        runner_begin(runner, order);
+        runner_hand_back(runner, NULL);
+        return true;
+    }
 
     int r = handler_ensure(handler, order, &why);
     runner_begin(runner, order);
@@ -183,7 +250,11 @@ static bool try_call(struct handler *handler, const struct order *order)
         return true;
     }
 
-    struct call call = {.handler = handler, .runner = runner};
+    if (!handler->is_ready)
+        set_clock(runner, order_options(order)->start_timeout);
+
+    struct call call = {
+        .handler = handler, .runner = runner, .is_own = order_options(order)->is_own_handler};
     buffer_printf(&call.request, "{\"id\":%" PRId64 ",\"payload\":%s,\"attempt\":%" PRIu32 "}\n",
                   order->header.id, order->parts[PART_INPUT].data, order->header.attempt);
     bool finished = place(&call, order);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "base/units.h"
 #include "runner/failure.h"
 #include "runner/parser.h"
 
@@ -39,12 +40,17 @@ static int start(struct handler *handler, const struct order *order, char **why)
     return 0;
 }
 
+/* What it printed after its last answer must not be blamed on the next job. */
+bool handler_fits(const struct handler *handler, const struct order *order)
+{
+    return handler->started && handler->runner->tree.leader_alive &&
+           order_same_process(&handler->order, order) &&
+           (handler->jobs_served == 0 || pipe_backlog(handler->answers) == 0);
+}
+
 int handler_ensure(struct handler *handler, const struct order *order, char **why)
 {
-    /* What it printed after its last answer must not be blamed on the next job. */
-    if (handler->started &&
-        (!handler->runner->tree.leader_alive || !order_same_process(&handler->order, order) ||
-         (handler->jobs_served > 0 && pipe_backlog(handler->answers) > 0)))
+    if (!handler_fits(handler, order))
         handler_stop(handler, handler->runner->kill_grace);
 
     int r = parser_ensure(handler->runner, order);
@@ -116,6 +122,56 @@ char *handler_describe_exit(struct handler *handler, const char *when)
     return buffer_take(&text);
 }
 
+/* Libraries print banners as they load, so other lines are passed over. */
+static void read_greeting(struct handler *handler, struct buffer *lines)
+{
+    if (buffer_read(lines, handler->answers, 64 * KIB) == 0)
+        close_fd(&handler->answers);
+    for (const char *end;
+         !handler->is_ready && (end = memchr(buffer_text(lines), '\n', lines->size));) {
+        AUTO_FREE char *text = NULL;
+        size_t size = (size_t)(end - lines->data);
+        handler->is_ready =
+            parser_ask(handler->runner, &handler->order, lines->data, size, &text) == ANSWER_READY;
+        buffer_drop(lines, size + 1);
+    }
+    if (lines->size > MIB)
+        buffer_resize(lines, 0);
+}
+
+/* One that does not say so has loaded once it reads. It is given a space, and so must get no job.
+ */
+static char *await_loading(struct handler *handler)
+{
+    const struct order_options *options = order_options(&handler->order);
+    struct runner *runner = handler->runner;
+    double until = clock_seconds(CLOCK_MONOTONIC) + options->start_timeout;
+    AUTO_BUFFER struct buffer lines = {0};
+
+    if (!options->says_ready)
+        write_all(handler->requests[1], " ", 1);
+    while (options->says_ready ? !handler->is_ready : pipe_backlog(handler->requests[0]) > 0) {
+        struct pollfd fds[] = {{.fd = runner->control, .events = POLLRDHUP},
+                               {.fd = handler->answers, .events = POLLIN},
+                               {.fd = handler->errors, .events = POLLIN}};
+        double now = clock_seconds(CLOCK_MONOTONIC);
+        if (!runner->tree.leader_alive)
+            return handler_describe_exit(handler, "as it started");
+        if (now >= until)
+            return xasprintf("the handler has not %s within its start_timeout (%s)",
+                             options->says_ready ? "printed {\"ready\":true}" : "read its input",
+                             format_duration(options->start_timeout).text);
+        runner_wait(runner, fds, ARRAY_SIZE(fds), options->says_ready ? until : now + LOADING_POLL);
+        if (fds[0].revents || runner->is_going_down)
+            return xstrdup("the handler was stopped as it started");
+        if (fds[1].revents)
+            read_greeting(handler, &lines);
+        if (fds[2].revents)
+            handler_read_errors(handler);
+    }
+    return NULL;
+}
+
 void handler_warm(struct handler *handler, const struct order *order)
 {
     struct note note = {.kind = NOTE_WARMED};
@@ -125,9 +181,13 @@ void handler_warm(struct handler *handler, const struct order *order)
         order_same_process(&handler->order, order)) {
         why = handler_describe_exit(handler, "before its first job");
         handler_stop(handler, 0);
-    } else {
-        handler_ensure(handler, order, &why);
+    } else if (handler_ensure(handler, order, &why) == 0 &&
+               (order_options(order)->says_ready || order->header.kind == ORDER_TRY) &&
+               (why = await_loading(handler))) {
+        handler_stop(handler, 0);
     }
     snprintf(note.text, sizeof(note.text), "%s", why ? why : "");
+    if (order->header.kind == ORDER_TRY)
+        handler_stop(handler, 0);
     runner_tell(handler->runner, &note);
 }

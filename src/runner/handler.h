@@ -3,6 +3,9 @@
 
 #include "runner/runner.h"
 
+/* Nothing tells when a pipe has been read, so that is looked at so often while a handler loads. */
+#define LOADING_POLL 0.005
+
 struct handler {
     struct runner *runner;
     bool started; /* it has pipes, although it may have died since */
@@ -14,6 +17,7 @@ struct handler {
     int errors;
 
     double started_at; /* on CLOCK_BOOTTIME */
+    bool is_ready;     /* it has said so, or has taken a job */
     int64_t jobs_served;
     struct buffer recent_errors; /* the end of what it wrote to standard error outside a job */
 };
@@ -26,5 +30,7 @@ void handler_stop(struct handler *handler, double patience);
 void handler_read_errors(struct handler *handler);
 /* How a handler that has exited did so. */
 FRESH char *handler_describe_exit(struct handler *handler, const char *when);
-/* Carries out ORDER_WARM. */
+/* Whether the very one that the order describes is running, and in step. */
+bool handler_fits(const struct handler *handler, const struct order *order);
+/* Carries out ORDER_WARM and ORDER_TRY. */
 void handler_warm(struct handler *handler, const struct order *order);

@@ -46,6 +46,7 @@ static void obey(struct runner *runner, struct handler *handler, const struct or
         call_run(handler, order);
         break;
     case ORDER_WARM:
+    case ORDER_TRY:
         handler_warm(handler, order);
         break;
     default: /* meant for a job that has just ended */

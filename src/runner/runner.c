@@ -22,6 +22,7 @@
 /* New output, and a new job's pid, are announced after so long, so that a short or a chatty job
  * costs few messages. */
 #define ANNOUNCE_DELAY 0.01
+#define PROGRESS_INTERVAL 0.1
 #define USUAL_FD_LIMIT 1024
 #define TOUCH_INTERVAL 60.0
 /* At a shutdown a job has the time that it asked for with its warning, up to this. */
@@ -92,16 +93,18 @@ int runner_init(struct runner *runner)
         .announce_at = INFINITY,
         .tell_usage_at = INFINITY,
         .touch_at = INFINITY,
+        .tell_progress_at = INFINITY,
         .signals = signalfd(-1, &heeded, SFD_CLOEXEC | SFD_NONBLOCK),
     };
     tree_begin(&runner->tree, 0);
     return runner->signals < 0 ? -errno : 0;
 }
 
-/* Only the news of output and of usage may be dropped when the daemon is not reading. */
+/* Only the news of output, usage and progress may be dropped when the daemon is not reading. */
 void runner_tell(struct runner *runner, const struct note *note)
 {
-    bool is_news = note->kind == NOTE_OUTPUT || note->kind == NOTE_USAGE;
+    bool is_news =
+        note->kind == NOTE_OUTPUT || note->kind == NOTE_USAGE || note->kind == NOTE_PROGRESS;
     send(runner->control, note, sizeof(*note), is_news ? MSG_DONTWAIT : 0);
 }
 
@@ -117,6 +120,20 @@ static void tell_usage(struct runner *runner)
                                     : tree_leader_cpu_time(&runner->tree) - runner->cpu_before;
     note.max_rss = runner->limits.held;
     runner_tell(runner, &note);
+}
+
+static void tell_progress(struct runner *runner)
+{
+    runner->tell_progress_at = INFINITY;
+    runner->told_progress_at = clock_seconds(CLOCK_MONOTONIC);
+    runner_tell(runner, &runner->progress);
+}
+
+void runner_note_progress(struct runner *runner, const char *json)
+{
+    runner->progress = (struct note){.kind = NOTE_PROGRESS, .id = runner->note.id};
+    snprintf(runner->progress.short_text, NOTE_TEXT_SIZE, "%s", json);
+    runner->tell_progress_at = runner->told_progress_at + PROGRESS_INTERVAL;
 }
 
 void runner_announce(struct runner *runner)
@@ -257,7 +274,7 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
     until = MIN(until, MIN(runner->timer.deadline, runner->timer.warn_at));
     until = MIN(until, MIN(runner->announce_at, runner->limits.measure_at));
     until = MIN(until, MIN(runner->tell_usage_at, runner->touch_at));
-    poll(all, 2 + count, poll_timeout(until));
+    poll(all, 2 + count, poll_timeout(MIN(until, runner->tell_progress_at)));
     for (size_t i = 0; i < count; i++)
         fds[i] = all[2 + i];
 
@@ -280,6 +297,8 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
         runner_tell(runner,
                     &(struct note){.kind = NOTE_OUTPUT, .flags = flags, .id = runner->note.id});
     }
+    if (now >= runner->tell_progress_at)
+        tell_progress(runner);
     if (now >= runner->touch_at) {
         runner->touch_at = now + TOUCH_INTERVAL;
         futimens(RUNNER_JOURNAL, NULL);
@@ -402,6 +421,9 @@ void runner_note_exit(struct runner *runner)
 static void conclude(struct runner *runner, enum note_kind kind, const char *text)
 {
     struct note *note = &runner->note;
+
+    if (isfinite(runner->tell_progress_at))
+        tell_progress(runner);
     note->kind = (uint8_t)kind;
     note->finished_at = clock_seconds(CLOCK_REALTIME);
     snprintf(note->short_text, NOTE_TEXT_SIZE, "%s", text ? text : "");

@@ -34,6 +34,8 @@ struct runner {
     struct timer timer;
     double announce_at; /* when to tell the daemon of new output */
     double tell_usage_at;
+    struct note progress; /* the handler's latest, which is sent at `tell_progress_at` */
+    double tell_progress_at, told_progress_at;
     double cpu_before;           /* a handler's, when it was called */
     const struct order *command; /* or NULL while no command runs */
     int command_errors;          /* the job's end of its standard error */
@@ -56,6 +58,7 @@ void runner_wait(struct runner *runner, struct pollfd *fds, size_t count, double
 /* Ends the job, which gets that state unless it has finished its work. */
 void runner_interrupt(struct runner *runner, enum job_state verdict);
 void runner_tell(struct runner *runner, const struct note *note);
+void runner_note_progress(struct runner *runner, const char *json);
 /* Has a NOTE_OUTPUT sent soon. */
 void runner_announce(struct runner *runner);
 /* Reads a reply that ends with a NUL. Gives up if the helper dies or the attempt is interrupted. */

@@ -79,7 +79,7 @@ struct decision plan_worker(const struct view *view, const struct task_class *cl
     const struct sched_pool *pool = class->line->pool;
     struct decision decision = decide(view, pool, arrives);
 
-    if (decision.action != ACTION_GROW || pool->handler_needs.count == 0)
+    if (decision.action != ACTION_GROW || (pool->handler_needs.count == 0 && !pool->owner))
         return decision;
     if (!load_fits(view->load, &pool->handler_needs) && pool_counts(pool->workers).idle > 0)
         return (struct decision){.action = ACTION_USE_IDLE};

@@ -1,6 +1,7 @@
 #include "sched/promises.h"
 
 /* A task that has been overdue for so long is passed only by what its timeout ends in time. */
+#define HANDLER_TURN 120.0
 #define STRICT_AFTER (2 * 86400.0)
 
 struct expected_end {
@@ -167,15 +168,33 @@ static bool ends_in_time(const struct promise *promise, const struct bounds *bou
     return isfinite(end) && end <= promise->at;
 }
 
+/*
+ * Loading is dear. So a user's busy handlers give way at once only as far as that evens out what
+ * the two users hold, and beyond that only to a task that has gone unserved for a while.
+ */
+static bool handler_stays(const struct promise *promise, const struct sched_pool *pool, double now)
+{
+    const struct task_class *other = promise->class;
+    struct pool_counts counts = pool_counts(pool->workers);
+
+    if (!pool->rules.has_handler || counts.idle == 0)
+        return false;
+    if (!pool->owner || promise->strict || other->first->awaited)
+        return counts.workers <= pool->rules.policy.min;
+
+    const struct sched_user *owner = pool->owner;
+    double kept = owner->shares + (counts.idle - 1) * amounts_share(&pool->handler_needs);
+    double wanted = other->shape->user->shares + amounts_share(&other->request);
+    return wanted / other->shape->user->weight > kept / owner->weight + 1e-9 &&
+           now < fmax(other->first->queued_at, other->served_until) + HANDLER_TURN;
+}
+
 bool promise_keeps_resources(struct promise *promise, const struct view *view,
                              const struct bounds *bounds)
 {
     const struct sched_pool *pool = bounds->line->pool;
-    struct pool_counts counts = pool_counts(pool->workers);
-
     if (bounds->request->count == 0 || ends_in_time(promise, bounds, view->now.wall) ||
-        promise_exempts(promise, bounds->line) ||
-        (pool->rules.has_handler && counts.idle > 0 && counts.workers <= pool->rules.policy.min))
+        promise_exempts(promise, bounds->line) || handler_stays(promise, pool, view->now.wall))
         return true;
 
     struct amounts request = *bounds->request;

@@ -119,6 +119,8 @@ struct sched_pool {
     struct sched *sched;
     struct pool *workers;
     struct pool_rules rules;
+    const struct sched_user
+        *owner; /* the host sets it if the handlers are that user's; each is made for a task */
     struct amounts handler_needs;
     bool paused;       /* the host sets it: it starts nothing, and does not grow */
     double next_start; /* by `start_interval`, on the steady clock */

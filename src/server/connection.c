@@ -53,6 +53,20 @@ void connection_send_job(struct connection *c, const char *record, bool output_k
     connection_send(c, &line);
 }
 
+void connection_send_progress(struct connection *c, int64_t id, const char *progress)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    if (evbuffer_get_length(c->output) > UNREAD_MIN)
+        return;
+    json_open_object(&line, NULL);
+    json_put_word(&line, "event", "progress");
+    json_put_integer(&line, "id", id);
+    json_put_stored(&line, "progress", progress);
+    json_end_line(&line);
+    connection_send(c, &line);
+}
+
 void connection_watch_hangup(struct connection *c, bool watch)
 {
     /* With no events asked for, epoll reports only a full close, and not a half one. */

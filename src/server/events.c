@@ -43,6 +43,14 @@ static void job_changed(void *data, uid_t owner, const char *record)
         }
 }
 
+static void job_progressed(void *data, uid_t owner, int64_t id, const char *progress)
+{
+    struct connection *connection;
+    LIST_FOREACH(connection, &((struct server *)data)->subscribers, subscriber_link)
+        if (connection->caller.admin || connection->caller.uid == owner)
+            connection_send_progress(connection, id, progress);
+}
+
 static void pool_resized(void *data, const char *pool, enum resize_reason reason, unsigned from,
                          unsigned to)
 {
@@ -63,5 +71,6 @@ static void pool_resized(void *data, const char *pool, enum resize_reason reason
 
 void events_observe(struct server *server)
 {
-    jobs_observe(server->jobs, (struct observer){server, wants_records, job_changed, pool_resized});
+    jobs_observe(server->jobs, (struct observer){server, wants_records, job_changed, job_progressed,
+                                                 pool_resized});
 }

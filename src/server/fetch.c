@@ -22,6 +22,9 @@ static void job_read(struct query *query)
         store_query(server->store, query, QUERY_JOB, job_read);
         return;
     }
+    if (!query->refusal.error && !job && query->filter.key_prefix)
+        refuse(&query->refusal, ERROR_NOT_FOUND, "you have no job with the key \"%s\"",
+               query->filter.key_prefix);
     if (!query->refusal.error && !job && !fetch->optional)
         refuse_unknown_job(&query->refusal, query->filter.after_id);
     if (query->refusal.error)
@@ -53,6 +56,10 @@ static void start(struct request *request, int64_t id, fetched_fn *fetched, bool
                             request,
                             fetched,
                             optional};
+    if (!id) {
+        fetch->query.filter.uid = request->connection->caller.uid;
+        fetch->query.filter.key_prefix = json_get_text(request->json, "key");
+    }
     request_share(request, &fetch->query);
     store_query(request->connection->server->store, &fetch->query, QUERY_JOB, job_read);
 }

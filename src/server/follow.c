@@ -154,6 +154,14 @@ static void on_news(struct watcher *watcher, struct job_view view, const char *r
     advance(follower);
 }
 
+static void on_progress(struct watcher *watcher, const char *progress)
+{
+    const struct follower *follower = CONTAINER_OF(watcher, struct follower, watcher);
+
+    if (!follower->follow.after && !follower->follow.limit && !follower->follow.request)
+        connection_send_progress(follower->connection, follower->follow.position.id, progress);
+}
+
 static void take_reading(struct follower *follower, struct follower_read *read)
 {
     struct descriptors *passing = &follower->connection->passing;
@@ -309,6 +317,7 @@ void follow_start(struct connection *connection, const struct follow *follow)
     *follower = (struct follower){
         .connection = connection,
         .watcher = {.notify = on_news,
+                    .progressed = on_progress,
                     .within = follow->snapshot ? 0 : connection_within(connection),
                     .follows = !follow->snapshot,
                     .wants_record = true,

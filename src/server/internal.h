@@ -116,6 +116,8 @@ void connection_hang_up(struct connection *connection);
 /* Closes it at once. The refusal, if it is given and can be sent, tells the client why. */
 void connection_close(struct connection *connection, const struct refusal *refusal);
 void connection_send(struct connection *connection, const struct buffer *lines);
+/* A client that is behind misses it. */
+void connection_send_progress(struct connection *c, int64_t id, const char *progress);
 void connection_send_job(struct connection *connection, const char *record, bool output_kept);
 int64_t connection_within(struct connection *connection);
 const struct spec *connection_process(struct connection *connection);

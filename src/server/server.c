@@ -91,6 +91,11 @@ static void vetted(void *data, bool is_new)
     const struct config *config = dispatch_config(jobs_dispatch(server->jobs));
     double now = clock_seconds(CLOCK_MONOTONIC);
 
+    struct connection *connection;
+
+    LIST_FOREACH(connection, &account->connections, link)
+        if (is_new && connection->is_vetted && !connection->caller.admin)
+            connection_close(connection, NULL);
     if (account->review.done)
         return;
     if (account->uid != geteuid() &&

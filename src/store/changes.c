@@ -304,6 +304,12 @@ void change_queue_held(struct store *store, int64_t id, enum hold held)
               SQL_INT(held));
 }
 
+void change_queue_progress(struct store *store, int64_t id, const char *json)
+{
+    store_run(store, WRITE_LAZY, "UPDATE jobs SET progress = ?2 WHERE id = ?1", SQL_INT(id),
+              SQL_TEXT(json));
+}
+
 void change_queue_frozen(struct store *store, int64_t id, bool frozen)
 {
     store_run(store, WRITE_LAZY, "UPDATE jobs SET frozen = ?2 WHERE id = ?1", SQL_INT(id),

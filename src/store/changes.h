@@ -35,8 +35,9 @@ struct outcome {
     int64_t memory_limit;
     bool out_of_memory;
     bool truncated;
-    bool is_final;    /* its handler has said that a retry is of no use */
-    bool was_cut_off; /* it is lost, because the machine went down */
+    bool is_final;      /* its handler has said that a retry is of no use */
+    bool was_cut_off;   /* it is lost, because the machine went down */
+    bool handler_stays; /* for the next job */
     char *error;
     char *result;     /* JSON */
     bool answer_file; /* one of the two came from a file, to be deleted once they are stored */
@@ -108,6 +109,7 @@ void change_start(struct db *db, const char *boot_id, int64_t last_id, double sp
 /* These are for the loop, which does not wait for them. */
 void change_queue_act(struct store *store, int64_t id, uint32_t actor, const char *act);
 void change_queue_held(struct store *store, int64_t id, enum hold held);
+void change_queue_progress(struct store *store, int64_t id, const char *json);
 void change_queue_frozen(struct store *store, int64_t id, bool frozen);
 /* `busy` is in percent, or NAN; `memory` may be -1. */
 void change_queue_gpu_load(struct store *store, int64_t id, double busy, int64_t memory);

@@ -302,6 +302,8 @@ static const char format_4[] =
     "UPDATE jobs SET state = 10 WHERE state = 8 AND error LIKE 'it depends on a failure of job %';"
     /* What a job of sbatch's leaves behind is no failure. */
     "UPDATE jobs SET linger = 0 WHERE argv LIKE '[\"%/tpool-slurm\",%';"
+    "ALTER TABLE jobs ADD handler JSON_TEXT;"
+    "ALTER TABLE jobs ADD progress JSON_TEXT;"
     "ALTER TABLE jobs ADD requeue INTEGER;"
     "UPDATE jobs SET template = NULL, requeue = argv NOT LIKE '%/tpool-slurm\",\"srun\"%' AND ifnull(columns, '') NOT LIKE '%\"no-requeue\"%'"
     "  WHERE argv LIKE '[\"%/tpool-slurm\",%';"

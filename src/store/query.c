@@ -109,6 +109,8 @@ static void read_job(struct query *query, struct db *db)
 
     query->job = (struct job_summary){0};
     buffer_resize(&query->json, 0);
+    if (query->filter.key_prefix)
+        query->filter.after_id = search_key(db, (uint32_t)uid, query->filter.key_prefix, false);
     if (row_read(db, query->filter.after_id, &row) && (uid == ANY_USER || uid == row.uid) &&
         (add_shared(query, db, row.id) || record_add(db, row.id, &query->json))) {
         query->job = (struct job_summary){

@@ -12,7 +12,8 @@
 enum query_kind {
     QUERY_IDS,  /* `matches` */
     QUERY_PAGE, /* `json`, a page of records; and `more` */
-    QUERY_JOB, /* `job`, and its record in `json`: for `filter.after_id`, if it is `filter.uid`'s */
+    QUERY_JOB,  /* `job`, and its record in `json`: for `filter.after_id` or the whole key in
+                   `filter.key_prefix`, if it is `filter.uid`'s */
     QUERY_ENDS, /* for the `matches` that are there already: `descendants`; and `json` and `more`,
                    if there is a `max_bytes` */
     QUERY_BATCHES, /* `json` and `more`: a row for each label, or for `filter.label` */

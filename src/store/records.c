@@ -43,7 +43,7 @@ static void write_record_query(struct buffer *sql)
         sql, SHARED_JOB_COLUMNS
         ", iif(output_deleted, 'true', 'false') AS output_deleted, deleted_attempts,"
         " iif(frozen AND state = 2, 'true', 'false') AS frozen, iif(edited, 'true', 'false') AS edited,"
-        " ifnull(preempted, 0) AS preempted, number,"
+        " iif(expired, 'true', 'false') AS expired, ifnull(preempted, 0) AS preempted, number,"
         " (SELECT id_columns FROM batches WHERE batches.uid = jobs.uid AND label = batch) AS id_columns");
     FOR_EACH_FIELD(field)
         if (!field_is(field, NOT_STORED | NOT_SHOWN))

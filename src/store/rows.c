@@ -25,8 +25,9 @@ static const struct {
 enum {
     ROW_BY_WALL_CLOCK = 1,
     ROW_RAN = 2,
-    ROW_HELD = 4, /* these two are the units of numbers */
-    ROW_INTERRUPTION = 16,
+    ROW_EXPIRED = 4,
+    ROW_HELD = 8, /* these two are the units of numbers */
+    ROW_INTERRUPTION = 32,
 };
 
 static void write_fields(struct buffer *sql, unsigned flags)
@@ -67,8 +68,8 @@ static void write_select_progress(struct buffer *sql)
     buffer_printf(
         sql,
         "SELECT id, uid, state, attempt, retried, due_at, queued_at, memory_floor, started_at,"
-        " iif(due_at = at, %d, 0) | (held * %d) | (cancelling * %d) | iif(started_at > 0, %d, 0)",
-        ROW_BY_WALL_CLOCK, ROW_HELD, ROW_INTERRUPTION, ROW_RAN);
+        " iif(due_at = at, %d, 0) | (held * %d) | (cancelling * %d) | iif(started_at > 0, %d, 0) | iif(expired, %d, 0)",
+        ROW_BY_WALL_CLOCK, ROW_HELD, ROW_INTERRUPTION, ROW_RAN, ROW_EXPIRED);
 }
 
 static void write_select_one(struct buffer *sql)
@@ -106,6 +107,7 @@ static void read_progress(sqlite3_stmt *row, struct job_row *job)
     job->held = (enum hold)(flags % ROW_INTERRUPTION / ROW_HELD);
     job->interruption = (enum interrupt_cause)(flags / ROW_INTERRUPTION);
     job->ran = flags & ROW_RAN;
+    job->has_expired = flags & ROW_EXPIRED;
 }
 
 bool row_read(struct db *db, int64_t id, struct job_row *job)

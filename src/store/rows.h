@@ -36,7 +36,8 @@ struct job_row {
     bool due_by_wall_clock;
     enum hold held;
     enum interrupt_cause interruption;
-    bool ran; /* this attempt has started */
+    bool ran;         /* this attempt has started */
+    bool has_expired; /* retention has left only its record */
     uint64_t by_presence;
     struct spec spec; /* the fields that are FOR_SCHEDULING or BY_PRESENCE */
 };

@@ -51,6 +51,8 @@ uint32_t settings_retire_user(struct db *db, uint32_t uid)
 
     for (size_t i = 0; i < ARRAY_SIZE(moves); i++)
         db_run(db, moves[i], SQL_INT(uid), SQL_INT(former));
+    db_run(db, "UPDATE usage SET name = name || '~' || (?2 - uid) WHERE uid = ?1", SQL_INT(former),
+           SQL_INT(NO_ACCOUNT));
     return (uint32_t)former;
 }
 

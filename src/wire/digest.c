@@ -53,6 +53,16 @@ double digest_of(const struct spec *spec)
     return (double)(digest >> 12);
 }
 
+double digest_of_handler(const struct spec *spec, int64_t call)
+{
+    static const enum field fields[] = {FIELD_HANDLER, FIELD_CWD, FIELD_ENV, FIELD_SET_ENV};
+    uint64_t hashes[ARRAY_SIZE(fields) + 1] = {(uint64_t)call};
+
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+        hashes[i + 1] = spec_has(spec, fields[i]) ? hash_field(spec, fields[i]) : 0;
+    return (double)(hash_bytes(hashes, sizeof(hashes)) >> 12);
+}
+
 char *item_name(const struct buffer *values)
 {
     struct buffer name = {0};

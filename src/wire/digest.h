@@ -12,3 +12,7 @@ double digest_of(const struct spec *spec);
 FRESH char *item_name(const struct buffer *values);
 /* The same for the cells of the columns that are named. */
 FRESH char *item_name_of_row(const json_t *columns, const json_t *names);
+
+/* The same for what shapes a job's own handler. Each call of a batch gets new ones, which have its
+ * new code. */
+double digest_of_handler(const struct spec *spec, int64_t call);

@@ -24,6 +24,7 @@ enum note_kind {
     /* Socket only: the job's `pid`, its CPU time so far in `cpu_user`, and its memory in `max_rss`.
      */
     NOTE_USAGE,
+    NOTE_PROGRESS, /* socket only: `text` is JSON from the handler */
 };
 
 enum note_flag {
@@ -35,6 +36,7 @@ enum note_flag {
     NOTE_REDIRECTED = 32,    /* the attempt has a STREAM_REDIRECTION file */
     NOTE_FINAL = 64,         /* the handler has said that a retry is of no use */
     NOTE_PLACE_AWAY = 128,   /* with NOTE_UNSTARTED: the cause is this job's, and not its pool's */
+    NOTE_HANDLER_STAYS = 256,
 };
 
 struct boot_id {

@@ -34,7 +34,8 @@ static double either(double own, double fallback)
 struct needs needs_with_defaults(const struct needs *job, const struct needs *pool)
 {
     struct needs sum = {either(job->cpus, pool->cpus), either(job->memory, pool->memory),
-                        either(job->gpus, pool->gpus), NULL, job->gpu_memory};
+                        either(job->gpus, pool->gpus), NULL,
+                        job->gpu_memory > 0 ? job->gpu_memory : pool->gpu_memory};
     const json_t *lists[] = {job->uses, pool->uses};
     const char *name;
     json_t *count;

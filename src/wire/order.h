@@ -36,6 +36,7 @@ enum order_kind {
     ORDER_SET_TIMEOUT, /* only for a runner whose notes have NOTE_TIMEOUT_MOVES */
     ORDER_SET_MAX_OUTPUT,
     ORDER_FOREGROUND, /* the job's caller runs the command; a byte with the turn's socket follows */
+    ORDER_TRY,        /* find out whether the handler starts; it gets no job after that */
 };
 
 enum order_part {
@@ -73,6 +74,9 @@ struct order_options {
     uint16_t is_redirected[STREAM_COUNT];
     uint64_t batch_slot; /* for its notes */
     struct ulimits ulimits;
+    double start_timeout;
+    uint32_t says_ready;
+    uint32_t is_own_handler; /* so its failure to start is its job's */
 };
 
 /* Each is empty if there is none. */

@@ -18,6 +18,7 @@ struct assignment {
     unsigned batch_slot; /* from 1, among its batch's running jobs; 0 stands for `slot` + 1 */
     double auto_memory;  /* what `--memory auto` means to the pool's launcher, if it has one */
     bool is_foreground;
+    bool is_trial;         /* of the handler, which gets no job */
     const char *user_name; /* under which the daemon knows the job's user, or NULL */
 };
 

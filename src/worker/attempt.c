@@ -140,9 +140,13 @@ static bool take_news(struct attempt *attempt, const struct note *note)
         take_usage(attempt, note);
     } else if (note->kind == NOTE_OUTPUT) {
         attempt->keys_wait = note->flags & NOTE_KEYS_WAIT;
-        attempt->wrote_output(attempt);
+        attempt->has_news(attempt, NULL);
+    } else if (note->kind == NOTE_PROGRESS) {
+        attempt->has_news(attempt, note->text);
+    } else {
+        return false;
     }
-    return note->kind == NOTE_USAGE || note->kind == NOTE_OUTPUT;
+    return true;
 }
 
 /* Tells whether the daemon is leaving the job. */
@@ -349,9 +353,14 @@ void attempt_warm(struct attempt *attempt)
 
     check_cgroups(attempt);
     if (compose_warm_up(&attempt->composer, &order, &why) == 0 &&
-        prepare_runner(attempt, &order, &why) == 0)
-        attempt->spent = order_send(attempt->runner.control, &order) < 0 ||
-                         note_receive(attempt->runner.control, &note) < 0;
+        prepare_runner(attempt, &order, &why) == 0) {
+        bool was_sent = order_send(attempt->runner.control, &order) == 0;
+        set_live(attempt, attempt->runner.control);
+        attempt->spent = !was_sent || note_receive(attempt->runner.control, &note) < 0;
+        if (!set_live(attempt, -1) && attempt->spent &&
+            (attempt->composer.assignment.is_trial || order_options(&order)->says_ready))
+            why = xstrdup("a runner died while its handler started");
+    }
     attempt->outcome = outcome_plain(JOB_QUEUED, !why && note.text[0] ? xstrdup(note.text) : why);
 }
 

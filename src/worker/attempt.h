@@ -39,7 +39,8 @@ struct attempt {
     char *noted_holding;           /* what the runner's file says that it holds */
     bool spent; /* the runner is dead, or an older daemon's: it gets no other job */
     int turn;   /* the runner's end of a foreground job's, or a negative errno */
-    void (*wrote_output)(struct attempt *attempt);
+    void (*has_news)(struct attempt *attempt,
+                     const char *progress); /* NULL stands for new output */
 
     /* What came of the attempt in hand. */
     enum ending ending;

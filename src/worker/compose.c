@@ -66,8 +66,10 @@ static int add_arguments(const struct pool_config *pool, const struct spec *spec
     struct buffer *argv = &order->parts[PART_ARGV];
     AUTO_BUFFER struct buffer words = {0};
 
+    if (spec_has(spec, FIELD_HANDLER) && add_words(spec, FIELD_HANDLER, &words) < 0)
+        return -EINVAL;
     if (pool->handler) {
-        shell_add_words(argv, pool->handler);
+        shell_add_words(argv, words.data ? words.data : pool->handler);
         return 0;
     }
     if ((spec_has(spec, FIELD_ARGV) ? add_words(spec, FIELD_ARGV, &words)
@@ -163,6 +165,9 @@ static int describe_process(struct composer *composer, const struct launch *job,
         .ulimits = choose_ulimits(pool, spec, &order->header.process),
         .linger = spec_number_or(spec, FIELD_LINGER, isinf(pool->linger) ? 0 : pool->linger),
         .holds_resources = holding != NULL,
+        .start_timeout = pool->start_timeout,
+        .says_ready = pool->ready,
+        .is_own_handler = spec_has(spec, FIELD_HANDLER),
         .has_terminal = spec_number(spec, FIELD_TTY) > 0,
         .warn_before = spec_number_or(spec, FIELD_WARN_BEFORE, DEFAULT_WARN_BEFORE),
         .warn_signal = signal_of(warn_signal),
@@ -191,10 +196,10 @@ static int describe_process(struct composer *composer, const struct launch *job,
     return pool->launcher ? launcher_wrap(pool, &order->parts[PART_ARGV], why) : 0;
 }
 
-/* Nothing of a submitter's shapes a handler. */
+/* Nothing of a submitter's shapes a pool's handler. */
 int compose_warm_up(struct composer *composer, struct order *order, char **why)
 {
-    order->header.kind = ORDER_WARM;
+    order->header.kind = composer->assignment.is_trial ? ORDER_TRY : ORDER_WARM;
     return describe_process(composer, &(struct launch){.uid = geteuid(), .gid = getegid()}, order,
                             why);
 }
@@ -235,8 +240,9 @@ static int compose(struct composer *composer, const struct launch *job, struct o
     const struct assignment *assignment = &composer->assignment;
     const struct pool_config *pool = assignment->pool;
     enum field input = pool->handler ? FIELD_PAYLOAD : FIELD_STDIN;
-    int r = pool->handler ? compose_warm_up(composer, order, why)
-                          : describe_process(composer, job, order, why);
+    int r = pool->handler && !spec_has(&job->spec, FIELD_HANDLER)
+                ? compose_warm_up(composer, order, why)
+                : describe_process(composer, job, order, why);
 
     order->header.kind = pool->handler               ? ORDER_CALL
                          : assignment->is_foreground ? ORDER_FOREGROUND

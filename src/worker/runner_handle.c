@@ -317,6 +317,7 @@ static struct outcome outcome_of(const struct worker_context *context, const str
     outcome.out_of_memory = extras.out_of_memory;
     outcome.truncated = note->flags & NOTE_TRUNCATED;
     outcome.is_final = note->flags & NOTE_FINAL;
+    outcome.handler_stays = note->flags & NOTE_HANDLER_STAYS;
     memcpy(outcome.bytes, note->bytes, sizeof(outcome.bytes));
     read_text(context, note, &outcome);
     outcome.was_cut_off = note->state == JOB_LOST;

@@ -27,10 +27,11 @@ struct worker {
     pid_t client; /* or 0 */
 };
 
-struct output_news {
+struct news {
     struct message message;
     struct worker *worker;
     int64_t id;
+    char *progress;
 };
 
 static struct worker *worker_of(struct chore *chore)
@@ -38,20 +39,21 @@ static struct worker *worker_of(struct chore *chore)
     return CONTAINER_OF(chore, struct worker, chore);
 }
 
-static void deliver_output_news(struct message *message)
+static void deliver_news(struct message *message)
 {
-    AUTO_FREE struct output_news *news = CONTAINER_OF(message, struct output_news, message);
-    news->worker->hooks->wrote_output(news->worker->owner, news->id);
+    AUTO_FREE struct news *news = CONTAINER_OF(message, struct news, message);
+    news->worker->hooks->has_news(news->worker->owner, news->id, news->progress);
+    free(news->progress);
 }
 
-static void post_output_news(struct attempt *attempt)
+static void post_news(struct attempt *attempt, const char *progress)
 {
-    struct output_news *news = xmalloc(sizeof(*news));
-    *news = (struct output_news){
-        .message.deliver = deliver_output_news,
+    struct news *news = CLONE((struct news){
+        .message.deliver = deliver_news,
         .worker = CONTAINER_OF(attempt, struct worker, attempt),
         .id = attempt->composer.assignment.id,
-    };
+        .progress = progress ? xstrdup(progress) : NULL,
+    });
     loop_post(attempt->composer.context->loop, &news->message);
 }
 
@@ -69,7 +71,7 @@ struct worker *worker_new(const struct worker_context *context, unsigned slot,
     worker->attempt = (struct attempt){
         .composer = {.context = context, .assignment.slot = slot},
         .runner = NO_RUNNER,
-        .wrote_output = post_output_news,
+        .has_news = post_news,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .turn = -1,
         .live_control = -1,
@@ -222,8 +224,8 @@ static void warmed(struct chore *chore)
 {
     struct worker *worker = worker_of(chore);
     worker->occupied = false;
-    worker->hooks->warmed(worker->owner, worker->attempt.outcome.error);
-    outcome_free(&worker->attempt.outcome);
+    AUTO_FREE char *failure = TAKE(worker->attempt.outcome.error);
+    worker->hooks->warmed(worker->owner, failure);
     worker_proceed(worker);
 }
 
@@ -232,6 +234,7 @@ void worker_warm(struct worker *worker, const struct assignment *assignment)
     if (!worker_can_take(worker))
         return;
     assign(worker, assignment);
+    attempt_begin(&worker->attempt);
     occupy(worker, run_warm, warmed);
 }
 
@@ -288,6 +291,9 @@ void worker_leave(struct worker *worker)
 
 void worker_retire(struct worker *worker)
 {
+    /* It has no job, so only a handler that is still loading can occupy it. */
+    if (worker->occupied)
+        worker_leave(worker);
     worker->retiring = true;
     worker_proceed(worker);
 }

@@ -65,7 +65,7 @@ def test_an_upgrade_leaves_the_daemon_running_if_the_config_is_refused(guest):
 def test_a_job_killed_for_memory_leaves_the_service_up(guest):
     before = guest(f"echo {MAIN_PID}")
     # The OOM killer is called by hand. Left alone, the guest may thrash until every watchdog fires.
-    guest("mkfifo /tmp/zeroes; tpool run tail /tmp/zeroes & exec 3> /tmp/zeroes; head -c 300M /dev/zero >&3\n"
+    guest("mkfifo /tmp/zeroes; tpool submit --follow tail /tmp/zeroes & exec 3> /tmp/zeroes; head -c 300M /dev/zero >&3\n"
           "echo f > /proc/sysrq-trigger; wait $!", status=137)
     assert "Out of memory" in guest("dmesg | tail")
     assert guest(f"tpool run true; echo {MAIN_PID}") == before

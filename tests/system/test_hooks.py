@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import ROOT, handler_pool, until
+from harness import handler_pool, until
 
 
 def settled(d):
@@ -113,13 +113,3 @@ for n in range(600):
     assert d.shell("tpool log 1 2>&1 | uniq").split() == [str(n) for n in range(600)]
     d.tpool("clean", 1)
     until(lambda: not list((d.state / "output").iterdir()))
-
-
-def test_the_example_client_rides_out_a_kill(d):
-    gate = d.start().gate()
-    client = subprocess.Popen([sys.executable, ROOT / "examples/client.py", f"{gate.shell}; echo a", "echo b"], env=d.env, stdout=subprocess.PIPE)
-    until(d.jobs)
-    d.kill()
-    d.start()
-    gate.open()
-    assert client.communicate()[0] == b"1 succeeded a\n2 succeeded b\n" and len(d.jobs()) == 2

@@ -251,8 +251,8 @@ def test_the_next_user_of_a_uid_finds_nothing_of_the_last(d, people, restarts):
     assert tpool("sweep", "--resume", "b", "echo", ":::", "same")[0] == "same\n" and len(d.jobs(user="bob")) == 3
 
     d.ok("release", ids=[3])
-    assert "deleted" in d.wait(3)["error"] and d.output(1) == b"secret\n" and d.show(1)["user"] == "alice"
-    until(lambda: len(d.jobs(user="alice", state="failed")) == 3)
+    assert "deleted" in d.wait(3)["error"] and d.output(1) == b"secret\n" and d.show(1)["user"] == "alice~1"
+    until(lambda: len(d.jobs(user="alice~1", state="failed")) == 3 and d.wait(4)["state"] == "cancelled")
     assert not (d.dir / "started").exists() and not (d.dir / "hooked").exists()
     assert {row["user"]: row["jobs"] for row in map(json.loads, d.tpool("usage", "--json", "--by", "user")[0].splitlines())}["bob"] == 3
 

@@ -131,7 +131,6 @@ def test_no_recipe_hides_a_failure(d):
     for line in [*lines, timer, timer.replace("submit", "run")]:
         id = d.shell(line, status=3 if " run " in line else 0).split()
         assert not id or "exit code 3" in d.tpool("wait", *id, status=1)[1], line
-    assert d.shell(f"python3 {ROOT}/examples/client.py false", status=1).split()[1] == "failed"
 
 
 def recipe(containing):

@@ -1,6 +1,5 @@
 """What is reported is what happened."""
 import os
-import pty
 import shutil
 import subprocess
 

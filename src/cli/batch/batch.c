@@ -331,7 +331,7 @@ static void take_line(struct batch *batch, const json_t *line)
         take_reply(batch, line);
     else if (member && job)
         take_result(batch, member, job, json_get_bool(line, "output_kept"));
-    else if (member)
+    else if (member && json_get(line, "stream"))
         take_output(batch, member, line);
 }
 

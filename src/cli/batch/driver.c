@@ -374,18 +374,19 @@ static void describe_batch(struct driver *driver)
     const json_t *pool = status_pool(status, pool_name);
     if (!pool)
         fail(invocation, EXIT_REFUSED, "there is no pool \"%s\"", pool_name);
-    driver->work.payloads = driver->items.lines.skips_blanks = json_get_bool(pool, "handler");
+    driver->work.payloads = driver->items.lines.skips_blanks =
+        json_get_bool(pool, "handler") || json_get(defaults, "handler");
     if (driver->work.payloads && (invocation->word_count > 0 || invocation->options.command))
         fail(invocation, EXIT_USAGE,
-             "pool %s has a handler, so give no command: each line is a payload",
-             json_get_text(pool, "name"));
+             "%s%s has a handler, so give no command: each line is a payload",
+             json_get(defaults, "handler") ? "this batch" : "pool ",
+             json_get(defaults, "handler") ? "" : json_get_text(pool, "name"));
 
     if (invocation->options.detach && driver->items.sources.count && !driver->items.group_max &&
         !driver->is_named)
         json_decref(client_ask(&driver->client, "submit", "{sbsIsO*ss}", "dry_run", true, "count",
                                (json_int_t)driver->items.sources.total, "pool",
-                               json_get(defaults, "pool"),
-                               driver->work.payloads ? "payload" : "command", ":"));
+                               json_get(defaults, "pool"), work_stand_in(&driver->work), ":"));
     driver->batch = (struct batch){
         .client = &driver->client,
         .defaults = defaults,
@@ -398,7 +399,7 @@ static void describe_batch(struct driver *driver)
                   .names_alike = json_get(defaults, "name"),
                   .started_at = clock_seconds(CLOCK_MONOTONIC)},
     };
-    if (!driver->work.payloads)
+    if (!json_get_bool(pool, "handler"))
         job_add_context(invocation, defaults);
     check_items(driver);
     set_window(driver, pool);

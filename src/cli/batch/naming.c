@@ -106,7 +106,7 @@ int64_t naming_number(struct naming *naming, struct client *client, const char *
     AUTO_JSON json_t *reply = client_ask(
         client, "submit", "{sbsbsssssO*ss}", "dry_run", true, "resume", true, "batch",
         naming->label, "item", name, "pool", json_get(naming->work->invocation->request, "pool"),
-        naming->work->payloads ? "payload" : "command", ":");
+        work_stand_in(naming->work), ":");
     int64_t number = json_get_integer(reply, "number");
     AUTO_FREE char *text = xasprintf("\n%" PRId64, number);
 

@@ -47,8 +47,8 @@ static void ask_daemon(struct rehearsal *rehearsal, const struct item *item, con
 {
     static const char *const names[] = {"pool",   "preemptible", "timeout",    "cpus",
                                         "memory", "gpus",        "gpu_memory", "uses"};
-    AUTO_JSON json_t *request = json_pack("{sbss}", "dry_run", true,
-                                          rehearsal->work->payloads ? "payload" : "command", ":");
+    AUTO_JSON json_t *request =
+        json_pack("{sbss}", "dry_run", true, work_stand_in(rehearsal->work), ":");
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         json_object_set(request, names[i],

@@ -228,6 +228,21 @@ static json_t *filled_argv(const struct work *work, const struct item *item, cha
     return argv;
 }
 
+const char *work_stand_in(const struct work *work)
+{
+    return work->payloads && !json_get(work->invocation->request, "handler") ? "payload"
+                                                                             : "command";
+}
+
+/* A name such as 007 or 1.10 would not survive as a number. */
+static bool is_plain_text(const char *line)
+{
+    AUTO_JSON json_t *value = json_loads(line, JSON_DECODE_ANY, NULL);
+    AUTO_FREE char *printed = value ? json_printed(value) : NULL;
+
+    return !strchr("{[\"", line[strspn(line, " \t")]) && !(printed && strcmp(printed, line) == 0);
+}
+
 /* An item of map's is kept as a column too, unless it is long. */
 json_t *work_columns(const struct work *work, const struct item *item)
 {
@@ -273,6 +288,9 @@ static json_t *command_of(const struct work *work, const struct item *item, char
     if (work->script.text.data)
         return json_pack("{sosOso}", "command", json_from_text(work->script.text.data), "shell",
                          work->shell, "parameters", script_parameters(work, item, why));
+    if (work->payloads && !work->template.names && json_get(work->invocation->request, "handler") &&
+        is_plain_text(item->values.data))
+        return json_pack("{so}", "payload", json_from_text(item->values.data));
     if (work->payloads && work->template.names)
         return json_pack("{so}", "payload", work_columns(work, item));
     if (work->payloads)

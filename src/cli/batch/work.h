@@ -35,3 +35,6 @@ json_t *work_columns(const struct work *work, const struct item *item);
 FRESH char *item_tag(const struct item *item);
 /* The columns that have these names, as text. */
 FRESH char *columns_text(const json_t *columns, const json_t *names);
+
+/* The member for a job that is only checked against its pool. */
+const char *work_stand_in(const struct work *work);

@@ -137,6 +137,7 @@ const struct command command_resume = {
 };
 static const struct flag restart_flags[] = {
     {"pool", 'p', "NAME", "this pool, instead of all that have a handler", &value_text, "pool"},
+    {"force", 0, NULL, "do not first try a new one beside them", &value_bool, "force"},
     {0},
 };
 
@@ -163,4 +164,21 @@ const struct command command_metrics = {
     "",
     "  tpool metrics > tpoold.prom\n",
     .run = ask_plainly,
+};
+
+static int print_socket(struct invocation *invocation)
+{
+    expect_no_words(invocation);
+    AUTO_CLIENT struct client client = client_open(invocation);
+    puts(client.path);
+    return EXIT_SUCCESS;
+}
+
+const struct command command_socket = {
+    "socket",
+    "Print the daemon's socket, and start a daemon if none runs",
+    "",
+    "  socat - UNIX-CONNECT:$(tpool socket)\n",
+    .run = print_socket,
+    .starts_daemon = true,
 };

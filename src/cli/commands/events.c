@@ -6,7 +6,15 @@
 static void print_event(const json_t *event)
 {
     const json_t *job = json_get(event, "job");
+
     AUTO_FREE char *time = format_time(clock_seconds(CLOCK_REALTIME));
+
+    if (json_object_get(event, "progress")) {
+        AUTO_FREE char *progress = format_progress(json_object_get(event, "progress"));
+        AUTO_FREE char *escaped = text_escaped(progress);
+        printf("%s  job %" PRId64 " progress: %s\n", time, json_get_integer(event, "id"), escaped);
+        return;
+    }
     if (!job) {
         printf("%s  pool %s: %" PRId64 " -> %" PRId64 " workers (%s)\n", time,
                json_get_text(event, "pool"), json_get_integer(event, "from"),

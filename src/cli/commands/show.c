@@ -57,6 +57,8 @@ static const struct {
     char *(*format)(const json_t *value);
 } lines[] = {
     {"why", "reason", format_list},
+    {"progress", "progress", format_progress},
+    {"handler", "handler", format_list},
     {"name", "name", format_list},
     {"hook for", "subject", format_list},
     {"labels", "labels", format_list},
@@ -182,10 +184,22 @@ static void print_job(const json_t *job, const json_t *status)
     }
 }
 
+static int64_t find_by_key(struct client *client)
+{
+    const struct invocation *invocation = client->invocation;
+
+    expect_no_words(invocation);
+    AUTO_JSON json_t *reply = client_ask(client, "show", "{ss}", "key", invocation->options.key);
+    return json_get_integer(json_get(reply, "job"), "id");
+}
+
+static const struct flag show_flags[] = {
+    {"key", 0, "TEXT", "your job that has this key", &value_text, NULL}, {0}};
+
 static int show(struct invocation *invocation)
 {
     AUTO_CLIENT struct client client = client_open(invocation);
-    int64_t id = client_choose_job(&client);
+    int64_t id = invocation->options.key ? find_by_key(&client) : client_choose_job(&client);
     AUTO_JSON json_t *status = client_call(&client, "status", NULL, 0);
     AUTO_JSON json_t *reply =
         client_ask(&client, "show", "{sIsb}", "id", (json_int_t)id, "shared", true);
@@ -197,7 +211,10 @@ static int show(struct invocation *invocation)
 }
 
 const struct command command_show = {
-    "show",           "Show a job, and why it is not running yet; without an id, your latest",
-    "[OPTIONS] [ID]", "  tpool show\n  tpool show --json 7 | jq .max_rss\n",
-    {json_flag},      .run = show,
+    "show",
+    "Show a job, and why it is not running yet; without an id, your latest",
+    "[OPTIONS] [ID]",
+    "  tpool show\n  tpool show --json 7 | jq .max_rss\n",
+    {show_flags, json_flag},
+    .run = show,
 };

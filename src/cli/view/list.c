@@ -11,6 +11,7 @@
 #define FINISHED_SHOWN 20
 #define UNFINISHED_SHOWN 100
 #define COMMAND_BYTES_MAX 500
+#define ERROR_BYTES_MAX 200
 
 static const struct column columns[] = {
     {"ID", COLUMN_NUMBER},    {"STATE", COLUMN_TEXT},
@@ -26,6 +27,15 @@ static const char *colour_of(const json_t *job)
     return record_is(job, "succeeded") ? "green" : "red";
 }
 
+/* That of a traceback says what went wrong. */
+static char *last_line(const char *text)
+{
+    AUTO_FREE char *trimmed = text_trimmed(text);
+    const char *last = strrchr(trimmed, '\n') ? strrchr(trimmed, '\n') + 1 : trimmed;
+
+    return xstrndup(last, text_prefix_size(last, ERROR_BYTES_MAX));
+}
+
 /* What follows the command. A job that waits only for a worker needs no telling. */
 static char *note_of(const json_t *job)
 {
@@ -33,8 +43,12 @@ static char *note_of(const json_t *job)
     AUTO_FREE char *needs = record_needs(job);
     const char *reason = json_get_text(job, "reason");
 
+    AUTO_FREE char *error = last_line(json_get_text(job, "error"));
+
     if (json_get(job, "finished_at"))
-        return xstrdup(json_get_bool(job, "edited") ? "it ran another command" : "");
+        return xstrdup(json_get_bool(job, "edited") ? "it ran another command" : error);
+    if (record_is(job, "running") && json_get(job, "progress"))
+        return format_progress(json_get(job, "progress"));
     if (record_is(job, "running"))
         return *devices ? xasprintf("on GPU %s", devices) : xstrdup("");
     if (record_is(job, "queued") && *reason && strncmp(reason, "every worker", 12) != 0)

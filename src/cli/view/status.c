@@ -169,7 +169,7 @@ int view_status(struct invocation *invocation)
         json_array_foreach(json_get(reply, "pools"), i, pool) {
             for (const char *const *name =
                      (const char *const[]){"resources", "drain", "users", "hooks", "show_jobs",
-                                           "next", "stalls", NULL};
+                                           "next", "stalls", "own_pools", NULL};
                  *name; name++)
                 json_object_set(pool, *name, json_object_get(reply, *name));
             print_json(pool);
@@ -180,6 +180,13 @@ int view_status(struct invocation *invocation)
     json_array_foreach(json_get(reply, "pools"), i, pool)
         add_pool(&table, pool);
     table_print(&table);
+    json_array_foreach(json_get(reply, "own_pools"), i, pool) {
+        AUTO_FREE char *user = text_escaped(json_get_text(pool, "user"));
+        printf("%shandlers of %s in pool %s: %" PRId64 " warm, %" PRId64 " busy, %" PRId64
+               " queued\n",
+               i ? "" : "\n", user, json_get_text(pool, "pool"), json_get_integer(pool, "workers"),
+               json_get_integer(pool, "busy"), json_get_integer(pool, "queued"));
+    }
 
     print_resources(json_get(reply, "resources"));
     AUTO_FREE char *next = format_next(reply);

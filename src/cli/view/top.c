@@ -130,6 +130,10 @@ static void draw_running(struct top *top, const json_t *job)
 {
     AUTO_FREE char *time = record_run_time(job);
     AUTO_FREE char *title = record_title(job);
+    AUTO_FREE char *progress = format_progress(json_get(job, "progress"));
+    AUTO_FREE char *shown = text_escaped(progress);
+    if (*shown)
+        explain(&title, 0, "[%s] %s", shown, title);
     AUTO_FREE char *pid = format_list(json_get(job, "pid"));
     AUTO_FREE char *gpus = format_list(json_get(job, "devices"));
     if (json_get(job, "gpu_busy"))

@@ -27,12 +27,17 @@ static bool pool_takes(const struct pool_config *pool, const struct caller *owne
     return true;
 }
 
+/* As opposed to a command, or a payload that brings its own handler. */
+static bool needs_pools_handler(const struct spec *spec)
+{
+    return spec_has(spec, FIELD_PAYLOAD) && !spec_has(spec, FIELD_HANDLER);
+}
+
 static bool check_pool(const struct config *config UNUSED, struct candidate *job,
                        struct refusal *refusal)
 {
-    return job->pool
-               ? pool_takes(job->pool, job->owner, spec_has(job->spec, FIELD_PAYLOAD), refusal)
-               : refuse_unknown_pool(refusal, spec_text(job->spec, FIELD_POOL));
+    return job->pool ? pool_takes(job->pool, job->owner, needs_pools_handler(job->spec), refusal)
+                     : refuse_unknown_pool(refusal, spec_text(job->spec, FIELD_POOL));
 }
 
 static bool has_files(const struct spec *spec)
@@ -52,7 +57,8 @@ static bool check_kind(const struct config *config UNUSED, struct candidate *job
             "a job with a terminal writes to that, so it cannot have --output or --error");
     if (!spec_has(spec, FIELD_PAYLOAD))
         return true;
-    if (has_terminal || spec_has(spec, FIELD_SET_ENV) || spec_has(spec, FIELD_STDIN))
+    if (has_terminal || (needs_pools_handler(spec) && spec_has(spec, FIELD_SET_ENV)) ||
+        spec_has(spec, FIELD_STDIN))
         return refuse(
             refusal, ERROR_BAD_REQUEST,
             "a handler serves many jobs, so a payload cannot have a terminal, input or variables of its own");
@@ -61,6 +67,23 @@ static bool check_kind(const struct config *config UNUSED, struct candidate *job
            refuse(
                refusal, ERROR_BAD_REQUEST,
                "a handler serves many jobs, so a payload cannot have --output, --error, --warn or --preemptible");
+}
+
+static bool check_handler(const struct config *config UNUSED, struct candidate *job,
+                          struct refusal *refusal)
+{
+    if (!spec_has(job->spec, FIELD_HANDLER))
+        return true;
+
+    AUTO_NEEDS struct needs own = needs_of(job->spec);
+    if (!spec_has(job->spec, FIELD_PAYLOAD))
+        return refuse(refusal, ERROR_BAD_REQUEST, "a handler takes a payload, and not a command");
+    if (job->pool->user.name || job->pool->launcher)
+        return refuse(refusal, ERROR_DENIED,
+                      "pool %s has a user or a launcher, so a job there cannot bring a handler",
+                      job->pool->name);
+    return (isnan(own.memory) ? job->pool->needs.memory : own.memory) != MEMORY_AUTO ||
+           refuse(refusal, ERROR_BAD_REQUEST, "a handler needs a fixed amount of memory, not auto");
 }
 
 /* What needs the daemon to start the job, to run it again or to keep its output; or NULL. */
@@ -129,7 +152,7 @@ static bool check_gpu_variable(const struct config *config, struct candidate *jo
 static bool check_group(const struct config *config UNUSED, struct candidate *job,
                         struct refusal *refusal)
 {
-    return geteuid() == 0 || job->owner->gid == getegid() || spec_has(job->spec, FIELD_PAYLOAD) ||
+    return geteuid() == 0 || job->owner->gid == getegid() || needs_pools_handler(job->spec) ||
            is_foreground(job) ||
            refuse(
                refusal, ERROR_DENIED,
@@ -155,15 +178,9 @@ static bool check_ulimits(const struct config *config UNUSED, struct candidate *
 static bool check_current(const struct config *config UNUSED, struct candidate *job,
                           struct refusal *refusal)
 {
-    if (spec_has(job->spec, FIELD_REPLACED))
-        return refuse(refusal, ERROR_WRONG_STATE,
-                      "job %" PRId64 " was replaced when its batch was given again", job->id);
-    return !spec_has(job->spec, FIELD_EXPIRED) ||
-           refuse(
-               refusal, ERROR_WRONG_STATE,
-               "job %" PRId64
-               " has expired, and only its record is left; give it again, with --resume if it has a batch",
-               job->id);
+    return !spec_has(job->spec, FIELD_REPLACED) ||
+           refuse(refusal, ERROR_WRONG_STATE,
+                  "job %" PRId64 " was replaced when its batch was given again", job->id);
 }
 
 static bool check_timeout(const struct config *config UNUSED, struct candidate *job,
@@ -327,6 +344,7 @@ static const struct {
      FIELD_BIT(PAYLOAD) | FIELD_BIT(STDIN) | FIELD_BIT(TTY) | FIELD_BIT(SET_ENV) |
          FIELD_BIT(STDOUT_PATH) | FIELD_BIT(STDERR_PATH) | FIELD_BIT(WARN_SIGNAL) |
          FIELD_BIT(PREEMPTIBLE)},
+    {check_handler, ANY_CHANGE, 0},
     {check_gpu_variable, 0, NEEDS | FIELD_BIT(SET_ENV)},
     {check_hooks, 0, FIELD_BIT(ON_FAILURE) | FIELD_BIT(ON_FINISH)},
     {check_timeout, IN(RETRY), FIELD_BIT(POOL) | FIELD_BIT(TIMEOUT)},

@@ -61,9 +61,9 @@ static void take_edit(const struct edit *edit, const struct job_row *row)
         return;
     if (spec_has(edit->changes, FIELD_LABELS))
         gates_note_change(job);
-    registry_update(
-        jobs->registry, job,
-        &dispatch_pool_for(jobs->dispatch, &row->spec, edit->reviser.config, NULL)->queue, row);
+    registry_update(jobs->registry, job,
+                    &dispatch_pool_for(jobs->dispatch, row, edit->reviser.config, NULL)->queue,
+                    row);
     if (job_worker(job))
         dispatch_set_timeout(job, job->task.shape->timeout);
     if (job->phase == PHASE_QUEUED && row->state == JOB_WAITING) {

@@ -1,5 +1,7 @@
 #include "jobs/admission/revise.h"
 
+#include <inttypes.h>
+
 void revise_prepare(struct spec *changes, const struct config *config)
 {
     const struct pool_config *pool = spec_has(changes, FIELD_POOL)
@@ -66,6 +68,12 @@ bool revise_job(const struct reviser *reviser, enum way way, struct db *db,
     AUTO_SPEC struct spec merged = {0};
     AUTO_ROWS struct rows unused = {0};
 
+    if (row->has_expired)
+        return refuse(
+            refusal, ERROR_WRONG_STATE,
+            "job %" PRId64
+            " has expired, and only its record is left; give it again, with --resume if it has a batch",
+            row->id);
     if (row->uid == reviser->caller->uid)
         owner_store(reviser->caller, &changes);
     else

@@ -63,7 +63,7 @@ static struct candidate candidate_for(struct jobs *jobs, const struct submission
                               submission->caller,
                               &submission->spec,
                               &submission->spec,
-                              pool ? pool->settings : NULL,
+                              pool ? pool_named(pool) : NULL,
                               replaces_unfinished(submission) ||
                                   (submission->dry_run && submission->item.resumes),
                               .dependencies = user->dependencies,
@@ -440,6 +440,10 @@ static enum submit_result decide(struct admission *admission, struct submission 
         return SUBMIT_REFUSED;
     if (submission->dry_run)
         return SUBMIT_CHECKED;
+    if (spec_has(&submission->spec, FIELD_HANDLER) &&
+        !(pool = dispatch_own_pool(pool, submission->caller->uid, &submission->spec,
+                                   &submission->refusal)))
+        return SUBMIT_REFUSED;
     return accept_job(admission, submission, pool);
 }
 
@@ -487,7 +491,9 @@ void admission_prepare(struct admission *admission, struct submission *submissio
     if (!spec_has(spec, FIELD_POOL))
         spec_set_text(spec, FIELD_POOL, DEFAULT_POOL);
     owner_store(submission->caller, spec);
-    spec_set_number(spec, FIELD_PROGRAM, spec_program(spec));
+    spec_set_number(spec, FIELD_PROGRAM,
+                    spec_has(spec, FIELD_HANDLER) ? digest_of_handler(spec, submission->item.call)
+                                                  : spec_program(spec));
     if (spec_has(spec, FIELD_BATCH) ||
         (spec_has(spec, FIELD_KEY) && spec_number(spec, FIELD_TRANSIENT) == 0))
         spec_set_number(spec, FIELD_DIGEST, digest_of(spec));

@@ -2,9 +2,12 @@
  * Who a uid is. It is looked up, where nobody else waits, whenever its user connects: it may have
  * gone to someone new, who must find nothing of the last user's.
  */
+#include <signal.h>
+
 #include "base/account.h"
 #include "base/log.h"
 #include "jobs/admission/private.h"
+#include "jobs/jobs.h"
 #include "store/settings.h"
 
 /* A user database that hangs keeps nobody out for longer. */
@@ -66,10 +69,21 @@ static void moved(struct write *write, const char *failure UNUSED)
 {
     struct vetting *vetting = CONTAINER_OF(write, struct vetting, write);
     struct user *user = vetting->user;
+    struct jobs *jobs = vetting->admission->jobs;
+    struct sched_worker *worker, *next;
 
     log_warning("uid %u has gone from %s to %s; the jobs and usage of %s are now under uid %u",
                 vetting->uid, user->name, vetting->entry.name, user->name, vetting->former_uid);
     user->uid = user->owner.uid = user->sched.usage.uid = vetting->former_uid;
+    /* Its processes would pass for the new user's. */
+    TAILQ_FOREACH_SAFE(worker, &jobs->sched.workers, link, next) {
+        struct job *job = job_of_task(worker->task);
+        if (job && job_template(job)->user == user && job->phase == PHASE_RUNNING &&
+            !jobs->leaving) {
+            worker_signal(job_worker(job), SIGKILL);
+            job_cancel(jobs, job, NULL, NULL);
+        }
+    }
     conclude(vetting);
 }
 

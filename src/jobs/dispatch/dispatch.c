@@ -44,15 +44,43 @@ static void break_deadlock(struct dispatch *dispatch)
                           : "raise that, or nest less deeply"));
 }
 
+/* A job that waits for a handler to load goes back in line once another is idle, and so gets that.
+ */
+static void reseat(struct job_pool *pool)
+{
+    struct job_worker *worker, *warm = NULL;
+    struct job *oldest = NULL;
+
+    LIST_FOREACH(worker, &pool->workers, link) {
+        struct job *job = job_of_task(worker->sched.task);
+        if (!job && !worker->is_cold)
+            warm = worker;
+        if (job && worker->is_cold && job->phase == PHASE_QUEUED && !job->uncommitted &&
+            (!oldest || job->task.id < oldest->task.id))
+            oldest = job;
+    }
+    if (!warm || !oldest)
+        return;
+    pool->dispatch->hooks->turned_back(pool->dispatch->data, oldest, NULL);
+    if (!warm->sched.entry.retired)
+        pool_prefer(workers_of(pool), &warm->sched.entry);
+}
+
+static struct job *next_job(struct dispatch *dispatch, struct job *arrival)
+{
+    FOR_EACH_POOL(pool, dispatch)
+        if (pool->state.settings->ready)
+            reseat(pool);
+    return job_of_task(sched_next(dispatch->sched, arrival ? &arrival->task : NULL, instant_now()));
+}
+
 /* Every job gets its worker here. */
 static void run(struct dispatch *dispatch, struct job *arrival)
 {
     assert(!dispatch->running);
     dispatch->running = true;
     dispatch->due = false;
-    for (struct job *job;
-         (job = job_of_task(
-              sched_next(dispatch->sched, arrival ? &arrival->task : NULL, instant_now())));) {
+    for (struct job *job; (job = next_job(dispatch, arrival));) {
         throttle_review(worker_of(job)->pool);
         adapt_note_start(worker_of(job));
         dispatch->hooks->assigned(dispatch->data, job);
@@ -221,8 +249,14 @@ bool dispatch_start(struct job *job)
     if (!gpus_cleared(worker) || !worker_can_take(worker->thread))
         return false;
 
-    AUTO_FREE char *holding = holding_print(worker);
-    /* A handler is replaced when its environment changes, so it is not told of other jobs' GPUs. */
+    if (worker->is_cold && pool->state.settings->ready) {
+        workers_warm(worker);
+        return false;
+    }
+
+    AUTO_FREE char *holding =
+        holding_print(worker); /* A handler is replaced when its environment changes, so it is not
+                                  told of other jobs' GPUs. */
     AUTO_FREE char *other_gpus =
         job_has(job, PAYLOAD) ? NULL : holding_print_others(pool->dispatch);
     if (!job->wait_counted)

@@ -14,13 +14,16 @@ struct job_pool;
 struct dispatch_hooks {
     /* The job has a worker, or its worker may now be able to take it. */
     void (*assigned)(void *data, struct job *job);
+    /* The job's worker cannot take it, for that cause. The hook withdraws the job with it. */
+    void (*turned_back)(void *data, struct job *job, const char *fault);
     /* The job has to give way. It may be told so again until it has. */
     void (*preempted)(void *data, struct job *job);
     /* The queued job can never start. The hook takes the error, and withdraws the job. */
     void (*deadlocked)(void *data, struct job *job, char *error);
     /* The hook takes the outcome, withdraws the job, and settles the worker once it is stored. */
     void (*ended)(void *data, struct job *job, enum ending ending, struct outcome *outcome);
-    void (*wrote_output)(struct job *job);
+    /* `progress` is JSON from its handler; or NULL, if there is more output. */
+    void (*has_news)(void *data, struct job *job, const char *progress);
     /* The dispatcher has run, so there may be room for more jobs. */
     void (*rested)(void *data);
     void (*resized)(void *data, const char *pool, enum resize_reason reason, unsigned from,

@@ -5,10 +5,19 @@
 #include "jobs/dispatch/private.h"
 #include "store/settings.h"
 
+/* So many of a user's own pools may have unfinished jobs. */
+#define OWN_POOLS_MAX 16
+
+/* As opposed to the hooks' pool, and users' own. */
+static bool is_named(const struct job_pool *pool)
+{
+    return pool != pool->dispatch->hook_pool && !pool->base;
+}
+
 static struct job_pool *find(const struct dispatch *dispatch, const char *name)
 {
     FOR_EACH_POOL(pool, dispatch)
-        if (pool != dispatch->hook_pool && strcasecmp(pool->state.settings->name, name) == 0)
+        if (is_named(pool) && strcasecmp(pool->state.settings->name, name) == 0)
             return pool;
     return NULL;
 }
@@ -17,6 +26,12 @@ struct pool_state *dispatch_find_pool(struct dispatch *dispatch, const char *nam
 {
     struct job_pool *pool = find(dispatch, name);
     return pool && !pool->state.removed ? &pool->state : NULL;
+}
+
+const struct pool_config *pool_named(const struct pool_state *pool)
+{
+    const struct job_pool *base = CONTAINER_OF(pool, struct job_pool, state)->base;
+    return base ? base->state.settings : pool->settings;
 }
 
 struct config **dispatch_removed_pools(struct dispatch *dispatch, size_t *count)
@@ -36,7 +51,7 @@ static void save(const struct job_pool *pool, bool forgotten)
 
     if (!forgotten)
         config_print_alone(pool->state.settings, &settings);
-    if (pool != pool->dispatch->hook_pool)
+    if (is_named(pool))
         settings_save_pool(pool->dispatch->context->store, pool->state.settings->name,
                            pool->state.paused, settings.data);
 }
@@ -46,11 +61,8 @@ static void replace_workers(struct job_pool *pool)
 {
     struct job_worker *worker, *next;
 
-    LIST_FOREACH_SAFE(worker, &pool->workers, link, next) {
-        worker->sched.entry.outdated = true;
-        if (!worker->sched.task)
-            pool_retire(workers_of(pool), &worker->sched.entry, RESIZE_CONFIG);
-    }
+    LIST_FOREACH_SAFE(worker, &pool->workers, link, next)
+        workers_replace(worker);
 }
 
 static void review(void *data)
@@ -64,7 +76,8 @@ static void review(void *data)
 
 static bool is_done(const struct job_pool *pool)
 {
-    return pool->state.removed && pool->state.queue.unfinished == 0;
+    return pool->state.queue.unfinished == 0 &&
+           (pool->base ? LIST_EMPTY(&pool->workers) : pool->state.removed);
 }
 
 /* A pool that has left the config keeps its settings, but no workers beyond its jobs' needs. */
@@ -91,8 +104,16 @@ static void take_settings(struct job_pool *pool, struct config *config,
     workers_warm_idle(pool);
 }
 
-static struct job_pool *add_pool(struct dispatch *dispatch, struct config *config,
-                                 const struct pool_config *settings)
+static void follow_base(struct job_pool *pool)
+{
+    AUTO_CONFIG struct config *config =
+        config_derive(pool->base->config, pool->base->state.settings, &pool->needs);
+
+    pool->state.paused = pool->base->state.paused;
+    take_settings(pool, config, config->pools);
+}
+
+static struct job_pool *new_pool(struct dispatch *dispatch)
 {
     struct job_pool *pool = CLONE((struct job_pool){.dispatch = dispatch});
 
@@ -100,8 +121,55 @@ static struct job_pool *add_pool(struct dispatch *dispatch, struct config *confi
     pool->wake = deferred_new(dispatch->context->loop, review, pool);
     pool->adapt = deferred_new(dispatch->context->loop, adapt_now, pool);
     sched_add_pool(dispatch->sched, &pool->state.queue.sched, &job_pool_hooks, pool);
+    return pool;
+}
+
+static struct job_pool *add_pool(struct dispatch *dispatch, struct config *config,
+                                 const struct pool_config *settings)
+{
+    struct job_pool *pool = new_pool(dispatch);
+
     take_settings(pool, config, settings);
     return pool;
+}
+
+struct pool_state *dispatch_own_pool(struct pool_state *named, uid_t uid, const struct spec *job,
+                                     struct refusal *refusal)
+{
+    struct job_pool *base = CONTAINER_OF(named, struct job_pool, state);
+    const struct sched_user *owner = &registry_user(base->dispatch->registry, uid)->sched;
+    double program = spec_number(job, FIELD_PROGRAM);
+    AUTO_NEEDS struct needs needs = needs_of(job);
+    size_t busy = 0, count = 0;
+
+    FOR_EACH_POOL(pool, base->dispatch) {
+        if (pool->state.queue.sched.owner != owner)
+            continue;
+        if (pool->base == base && pool->program == program && needs_equal(&pool->needs, &needs))
+            return &pool->state;
+        busy += pool->state.queue.unfinished > 0;
+        count++;
+    }
+    if (refusal && busy >= OWN_POOLS_MAX) {
+        refuse(refusal, ERROR_QUOTA,
+               "you already have unfinished jobs for %d kinds of handler, which is the most",
+               OWN_POOLS_MAX);
+        return NULL;
+    }
+    FOR_EACH_POOL(pool, base->dispatch)
+        if (count >= OWN_POOLS_MAX && pool->state.queue.sched.owner == owner &&
+            pool->state.queue.unfinished == 0)
+            replace_workers(pool);
+
+    struct job_pool *pool = new_pool(base->dispatch);
+    pool->base = base;
+    pool->program = program;
+    pool->needs = needs_of(job);
+    pool->state.queue.sched.owner = owner;
+    pool->state.stats = &base->stats;
+    base->references++;
+    follow_base(pool);
+    return &pool->state;
 }
 
 /* Its jobs must not run under settings that were not meant for them. */
@@ -128,9 +196,10 @@ static struct job_pool *load_removed_pool(struct dispatch *dispatch, struct db *
     return pool;
 }
 
-struct pool_state *dispatch_pool_for(struct dispatch *dispatch, const struct spec *job,
+struct pool_state *dispatch_pool_for(struct dispatch *dispatch, const struct job_row *row,
                                      struct config *config, struct db *db)
 {
+    const struct spec *job = &row->spec;
     const char *name = spec_text(job, FIELD_POOL);
     struct job_pool *pool = find(dispatch, name);
 
@@ -142,7 +211,14 @@ struct pool_state *dispatch_pool_for(struct dispatch *dispatch, const struct spe
         pool->state.removed = !config_find_pool(dispatch->config, pool->state.settings->name);
         save(pool, false);
     }
-    return &pool->state;
+    if (!spec_has(job, FIELD_HANDLER))
+        return &pool->state;
+
+    /* A job is retried once its handler's code has been mended. */
+    struct pool_state *own = dispatch_own_pool(&pool->state, row->uid, job, NULL);
+    if (own->queue.unfinished == 0)
+        replace_workers(CONTAINER_OF(own, struct job_pool, state));
+    return own;
 }
 
 static void run(void *data)
@@ -187,8 +263,8 @@ void dispatch_load(struct dispatch *dispatch, struct db *db)
     limits_load(dispatch, db);
     drain_load(dispatch, db);
     FOR_EACH_POOL(pool, dispatch)
-        pool->state.paused = pool != dispatch->hook_pool &&
-                             settings_read_pool(db, pool->state.settings->name, &unused);
+        pool->state.paused =
+            is_named(pool) && settings_read_pool(db, pool->state.settings->name, &unused);
 }
 
 struct config *dispatch_config(const struct dispatch *dispatch)
@@ -207,6 +283,10 @@ void dispatch_configure(struct dispatch *dispatch, struct config *config)
         if (!find(dispatch, config->pools[i].name))
             add_pool(dispatch, config, &config->pools[i]);
     FOR_EACH_POOL(pool, dispatch) {
+        if (pool->base) {
+            follow_base(pool);
+            continue;
+        }
         const struct pool_config *settings =
             pool == dispatch->hook_pool ? &config->hooks
                                         : config_find_pool(config, pool->state.settings->name);
@@ -233,28 +313,19 @@ bool dispatch_pause(struct dispatch *dispatch, const char *name, bool paused)
     pool->state.paused = paused;
     save(pool, false);
     review(pool);
+    FOR_EACH_POOL(own, dispatch)
+        if (own->base == pool)
+            follow_base(own);
     return true;
 }
 
-bool dispatch_restart(struct dispatch *dispatch, const char *name, struct refusal *refusal)
+void dispatch_restart_own(struct dispatch *dispatch, uid_t uid, double program)
 {
-    struct job_pool *named = name ? find(dispatch, name) : NULL;
-    bool any = false;
-
-    if (name && !named)
-        return refuse_unknown_pool(refusal, name);
-    FOR_EACH_POOL(pool, dispatch) {
-        if (!pool->state.settings->handler || (named && pool != named))
-            continue;
-        any = true;
-        backoff_clear(pool);
-        pool_recover(workers_of(pool));
-        replace_workers(pool);
-        review(pool);
-    }
-    return any ||
-           (name ? refuse(refusal, ERROR_BAD_REQUEST, "pool %s has no handler to restart", name)
-                 : refuse(refusal, ERROR_BAD_REQUEST, "no pool has a handler to restart"));
+    FOR_EACH_POOL(pool, dispatch)
+        if (pool->base && pool->state.queue.sched.owner->usage.uid == uid &&
+            pool->program == program)
+            replace_workers(pool);
+    dispatch_wake(dispatch);
 }
 
 static void wind_down(struct job_pool *pool)
@@ -268,6 +339,9 @@ static void wind_down(struct job_pool *pool)
     deferred_free(pool->wake);
     deferred_free(pool->adapt);
     config_unref(&pool->config);
+    if (pool->base)
+        pool->base->references--;
+    needs_free(&pool->needs);
     free(pool->state.overload);
     free(pool);
 }
@@ -332,7 +406,7 @@ const struct pool_state *dispatch_next_pool(struct dispatch *dispatch,
     if (!after)
         dispatch_settle(dispatch);
     FOR_EACH_POOL(pool, dispatch) {
-        if (!after && pool != dispatch->hook_pool && !is_done(pool))
+        if (!after && is_named(pool) && !is_done(pool))
             return &pool->state;
         after = after == &pool->state ? NULL : after;
     }

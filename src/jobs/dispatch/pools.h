@@ -37,8 +37,14 @@ size_t dispatch_worker_count(const struct dispatch *dispatch);
 struct pool_state *dispatch_find_pool(struct dispatch *dispatch, const char *name);
 /* For a stored job. A pool that has left the config comes back: with its settings in `config`, if
  * that is given; or else with those in the store. */
-struct pool_state *dispatch_pool_for(struct dispatch *dispatch, const struct spec *job,
+struct pool_state *dispatch_pool_for(struct dispatch *dispatch, const struct job_row *job,
                                      struct config *config, struct db *db);
+/* For a job that names `base` and brings a handler: the user's pool of such handlers. With a
+ * refusal to fill, it gives NULL if that would be one too many. */
+struct pool_state *dispatch_own_pool(struct pool_state *base, uid_t uid, const struct spec *job,
+                                     struct refusal *refusal);
+/* The settings of the pool that its jobs name, by which they are judged. */
+const struct pool_config *pool_named(const struct pool_state *pool);
 /* The one after it, or the first; NULL at the end. Leaves out those that have nothing to show. */
 const struct pool_state *dispatch_next_pool(struct dispatch *dispatch,
                                             const struct pool_state *after);
@@ -46,8 +52,8 @@ const struct pool_state *dispatch_hook_pool(const struct dispatch *dispatch);
 
 /* Gives false if there is no such pool. */
 bool dispatch_pause(struct dispatch *dispatch, const char *pool, bool paused);
-/* Has each handler of the pool replaced between jobs; or of all pools, if it is NULL. */
-bool dispatch_restart(struct dispatch *dispatch, const char *pool, struct refusal *refusal);
+/* Has the handlers of the user's own pool with that `program` replaced between jobs. */
+void dispatch_restart_own(struct dispatch *dispatch, uid_t uid, double program);
 /* At most `most` of a user's jobs with the label run at once; 0 is any number. It is stored. The
  * user is the one who is named; or else the caller, and for the admin all who have such jobs. */
 bool dispatch_limit(struct dispatch *dispatch, const struct caller *caller, const char *user,
@@ -71,7 +77,8 @@ char *dispatch_explain_restraint(struct dispatch *dispatch, const struct job *jo
 char *drain_explain(const struct drain *drain);
 /* The same for a pool that has a `fault`. */
 char *pool_explain_fault(const struct pool_state *pool);
-/* As `next`, `resources` and `users` in `status`. */
+/* As `own_pools`, `next`, `resources` and `users` in `status`. */
+json_t *dispatch_report_own_pools(const struct dispatch *dispatch, const struct caller *viewer);
 json_t *dispatch_report_next(const struct dispatch *dispatch, const struct caller *viewer);
 json_t *dispatch_report_resources(const struct dispatch *dispatch, const struct caller *viewer);
 json_t *dispatch_report_users(const struct dispatch *dispatch, const struct caller *viewer);

@@ -9,9 +9,13 @@ struct job_pool {
     struct pool_state state;
     struct dispatch *dispatch;
     struct config *config;
+    struct job_pool
+        *base; /* of a user's own: the pool that its jobs name, and whose settings it follows */
+    double program; /* and that of its jobs, who ask for this much */
+    struct needs needs;
     struct pool_stats stats;
     LIST_HEAD(, job_worker) workers;
-    size_t references; /* workers that have not yet gone, and the sampler */
+    size_t references; /* workers that have not yet gone, the sampler, and users' own pools */
     double backoff, retry_at;
     struct deferred *wake; /* for start_rate */
 
@@ -29,6 +33,8 @@ struct job_worker {
     struct worker *thread;
     struct start start;  /* of its job, in an adaptive pool */
     bool has_served;     /* so its runner and its handler have started */
+    bool is_cold;        /* its handler is yet to say that it is ready */
+    bool is_stale;       /* a restart is to replace it */
     unsigned batch_slot; /* of its job, or 0 */
 
     bool has_cleared_gpus; /* those that it holds were found free, so it may use them */
@@ -189,3 +195,9 @@ void workers_warm_idle(struct job_pool *pool);
 
 /* dispatch.c: goes on with the workers that have waited for a reading of their GPUs. */
 void dispatch_review_gpus(struct dispatch *dispatch);
+
+/* workers.c */
+/* Has its handler started, if it can be now. */
+void workers_warm(struct job_worker *worker);
+/* Has it replaced as soon as it has no job. */
+void workers_replace(struct job_worker *worker);

@@ -91,3 +91,21 @@ json_t *dispatch_report_next(const struct dispatch *dispatch, const struct calle
     }
     return list;
 }
+
+json_t *dispatch_report_own_pools(const struct dispatch *dispatch, const struct caller *viewer)
+{
+    json_t *list = json_array();
+
+    FOR_EACH_POOL(pool, dispatch) {
+        const struct sched_pool *sched = &pool->state.queue.sched;
+        struct pool_counts counts = pool_counts(sched->workers);
+        if (pool->base && is_visible(dispatch, sched->owner, viewer) &&
+            counts.workers + sched->queued > 0)
+            json_array_append_new(
+                list, json_pack("{sssosisisI}", "pool", pool->state.settings->name, "user",
+                                user_name_json(CONTAINER_OF(sched->owner, struct user, sched)),
+                                "workers", (int)counts.workers, "busy", (int)counts.busy, "queued",
+                                (json_int_t)sched->queued));
+    }
+    return list;
+}

@@ -22,20 +22,35 @@ static void on_ended(void *owner, enum ending ending, struct outcome *outcome)
             backoff_clear(pool);
         adapt_note_end(worker, outcome);
     }
+    worker->is_cold = pool->state.settings->ready && !outcome->handler_stays;
+    pool->dispatch->grown |= worker->is_cold;
     pool->dispatch->hooks->ended(pool->dispatch->data, job_of(worker), ending, outcome);
 }
 
-static void on_output(void *owner, int64_t id)
+static void on_news(void *owner, int64_t id, const char *progress)
 {
     const struct job_worker *worker = owner;
     if (job_of(worker) && job_of(worker)->task.id == id)
-        worker->pool->dispatch->hooks->wrote_output(job_of(worker));
+        worker->pool->dispatch->hooks->has_news(worker->pool->dispatch->data, job_of(worker),
+                                                progress);
 }
 
 static void on_warmed(void *owner, const char *failure)
 {
+    struct job_worker *worker = owner;
+    struct dispatch *dispatch = worker->pool->dispatch;
+    struct job *job = job_of(worker);
+
+    if (worker->sched.entry.retired)
+        return;
     if (failure)
-        backoff_report(((struct job_worker *)owner)->pool, failure);
+        backoff_report(worker->pool, failure);
+    if (worker->is_cold && !failure) {
+        worker->is_cold = false;
+        dispatch_wake(dispatch);
+    } else if (worker->is_cold && job) {
+        dispatch->hooks->turned_back(dispatch->data, job, failure);
+    }
 }
 
 static void on_ready(void *owner)
@@ -56,7 +71,7 @@ static void on_gone(void *owner)
     sched_worker_gone(&worker->sched);
 }
 
-static const struct worker_hooks worker_hooks = {on_ended, on_output, on_warmed, on_ready, on_gone};
+static const struct worker_hooks worker_hooks = {on_ended, on_news, on_warmed, on_ready, on_gone};
 
 static int start_thread(const struct job_worker *worker)
 {
@@ -74,9 +89,8 @@ static int start_thread(const struct job_worker *worker)
 static struct job_worker *add_worker(struct job_pool *pool, unsigned slot, bool may_wait)
 {
     struct dispatch *dispatch = pool->dispatch;
-    AUTO_FREE struct job_worker *worker =
-        CLONE((struct job_worker){.sched.entry.slot = slot, .pool = pool});
-
+    AUTO_FREE struct job_worker *worker = CLONE((struct job_worker){
+        .sched.entry.slot = slot, .pool = pool, .is_cold = pool->state.settings->ready});
     worker->thread = worker_new(dispatch->context, slot, &worker_hooks, worker);
     deferred_after(dispatch->start_threads, 0);
     if (may_wait && (dispatch->threads_started++ >= THREADS_AT_ONCE ||
@@ -113,20 +127,34 @@ int dispatch_adopt(struct job *job, const struct runner_handle *runner, const st
     return 0;
 }
 
+void workers_warm(struct job_worker *worker)
+{
+    const struct job_pool *pool = worker->pool;
+    AUTO_FREE char *holding = holding_print(worker);
+
+    worker->is_cold |= pool->state.settings->ready && worker_can_take(worker->thread);
+    worker_warm(worker->thread, &(struct assignment){pool->config, pool->state.settings,
+                                                     worker->sched.entry.slot, .holding = holding});
+}
+
+/* A user's own handler is described by its jobs, and so starts with the first. */
 void workers_warm_idle(struct job_pool *pool)
 {
     struct job_worker *worker;
 
-    if (!pool->state.settings->handler || pool->dispatch->stopping)
+    if (!pool->state.settings->handler || pool->base || pool->dispatch->stopping)
         return;
-    LIST_FOREACH(worker, &pool->workers, link) {
-        if (job_of(worker) || !gpus_cleared(worker))
-            continue;
-        AUTO_FREE char *holding = holding_print(worker);
-        worker_warm(worker->thread,
-                    &(struct assignment){pool->config, pool->state.settings,
-                                         worker->sched.entry.slot, .holding = holding});
-    }
+    LIST_FOREACH(worker, &pool->workers, link)
+        if (!job_of(worker) && gpus_cleared(worker))
+            workers_warm(worker);
+}
+
+void workers_replace(struct job_worker *worker)
+{
+    worker->is_stale = false;
+    worker->sched.entry.outdated = true;
+    if (!worker->sched.task)
+        pool_retire(workers_of(worker->pool), &worker->sched.entry, RESIZE_CONFIG);
 }
 
 void workers_start_threads(void *data)
@@ -177,7 +205,7 @@ static void on_resized(void *host, enum resize_reason reason, unsigned from, uns
     struct job_pool *pool = host;
     const struct dispatch *dispatch = pool->dispatch;
 
-    if (dispatch->stopping || pool == dispatch->hook_pool)
+    if (dispatch->stopping || pool == dispatch->hook_pool || pool->base)
         return;
     log_debug("pool %s: %u to %u workers (%s)", pool->state.settings->name, from, to,
               resize_reason_names[reason]);

@@ -22,6 +22,7 @@ struct watcher {
     struct job *job;
     /* On new output, a new attempt, and the end. It may unwatch itself, but no other. */
     void (*notify)(struct watcher *watcher, struct job_view view, const char *record);
+    void (*progressed)(struct watcher *watcher, const char *progress); /* or NULL */
     int64_t within; /* the running job whose process it is, or 0 */
     bool has_deadline;
     bool is_caller, awaits_turn; /* of a foreground job */

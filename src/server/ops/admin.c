@@ -1,6 +1,8 @@
 /* The ops that change the settings of the daemon or a pool. */
 
+#include "jobs/dispatch/deploy.h"
 #include "server/ops/ops.h"
+#include "wire/digest.h"
 
 static const char *pool_name(const struct request *request)
 {
@@ -53,13 +55,31 @@ static void set_paused(struct request *request, bool paused)
         refuse_pool(request);
 }
 
+static void restarted(void *data, const char *failure)
+{
+    struct request *request = data;
+    if (failure)
+        request_fail(request, ERROR_WRONG_STATE, "%s", failure);
+    else
+        request_reply(request);
+}
+
 void op_restart(struct request *request)
 {
-    if (dispatch_restart(jobs_dispatch(request->connection->server->jobs),
-                         json_string_value(json_get(request->json, "pool")), &request->refusal))
+    struct connection *connection = request->connection;
+    struct dispatch *dispatch = jobs_dispatch(connection->server->jobs);
+
+    if (json_get_bool(request->json, "own")) {
+        if (spec_has(&connection->defaults, FIELD_HANDLER))
+            dispatch_restart_own(dispatch, connection->caller.uid,
+                                 digest_of_handler(&connection->defaults, 0));
         request_reply(request);
-    else
+    } else if (!deploy_restart(dispatch, &connection->caller,
+                               json_string_value(json_get(request->json, "pool")),
+                               json_get_bool(request->json, "force"), restarted, request,
+                               &request->refusal)) {
         request_refuse(request, &request->refusal);
+    }
 }
 
 void op_pause(struct request *request)

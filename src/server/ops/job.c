@@ -43,7 +43,10 @@ static void show(struct request *request, const struct job_summary *job, const c
 
 void op_show(struct request *request)
 {
-    request_fetch(request, json_get_integer(request->json, "id"), show);
+    if (!json_get(request->json, "id") == !json_get(request->json, "key"))
+        request_fail(request, ERROR_BAD_REQUEST, "show needs either \"id\" or \"key\"");
+    else
+        request_fetch(request, json_get_integer(request->json, "id"), show);
 }
 
 /* Sets the attempt that the request names, if it does. */

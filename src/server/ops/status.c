@@ -77,6 +77,8 @@ void op_status(struct request *request)
     json_put_new(out, "hooks",
                  json_pack("{sIsI}", "running", (json_int_t)hooks->running, "queued",
                            (json_int_t)hooks->sched.queued));
+    json_put_new(out, "own_pools",
+                 dispatch_report_own_pools(dispatch, &request->connection->caller));
     json_put_new(out, "resources",
                  dispatch_report_resources(dispatch, &request->connection->caller));
     json_put_new(out, "next", dispatch_report_next(dispatch, &request->connection->caller));

@@ -246,8 +246,8 @@ void submit_prepare(struct request *request)
                "a job cannot be the child of a caller whose processes the daemon cannot see");
         return;
     }
-    /* A handler never sees the environment, so its secrets are not stored. */
-    if (spec_has(spec, FIELD_PAYLOAD))
+    /* A pool's handler never sees the environment, so its secrets are not stored. */
+    if (spec_has(spec, FIELD_PAYLOAD) && !spec_has(spec, FIELD_HANDLER))
         spec_unset(spec, FIELD_ENV);
     else
         spec_inherit(spec, connection_process(connection));
