@@ -30,15 +30,15 @@ with tpool.Executor(max_workers=2, initializer=load) as pool:
 *Executor* is a concurrent.futures.Executor. Its workers are your own handlers, as in
 *tpoold.conf*(5), with your directory, environment and module path. Each reserves the
 *cpus*, *memory*, *gpus* and *gpu_memory* that you give. *timeout* and *retries* are for
-each call. Sizes and durations are numbers, or text such as "4G" and "1h30m". Any other
+each call. Sizes and durations are numbers, or text such as "4G" and "1h30m". *env* adds to the environment. Any other
 job field of *tpoold-protocol*(7) may be given too. The pool's *max* bounds *max_workers*.
 
 A worker starts when a call needs it. It goes after 30 idle seconds, or when others
 need what it holds, so *initializer* may run more often than there are workers.
 
 Lambdas and functions of the script or a notebook are sent with the globals that they
-use, as those are at the time of the call. A global that the initializer has used, or that
-a call has assigned, keeps the worker's value. A pickle above 32 KiB travels in a file in
+use. A worker keeps its own copy of a global, with what the initializer and earlier calls
+have done to it, until yours changes. It keeps a class as it first got it. A pickle above 32 KiB travels in a file in
 TMPDIR. Only you ever load your pickles. What a call prints, your program prints.
 
 An exception comes back as itself, with the worker's traceback as its cause. A call whose
@@ -97,7 +97,7 @@ def double(payload):
 tpool.serve(double)
 ```
 
-*serve* makes a function of JSON values a whole handler, for a pool or for
+*serve* makes a function of JSON values, which may be async, a whole handler, for a pool or for
 *tpool map --handler*. It says that it is ready, so load what you need before you call it. An exception
 fails that job. What is printed goes to the job's log.
 

@@ -398,7 +398,8 @@ These are for root and the daemon's own user. Those for a pool take *--pool* _NA
 	Replace warm handlers, so that they run their new code. A busy one finishes its
 	job first, and no job is dropped. If a new one does not start, the old ones stay;
 	*--force* does not try that first, as for a model that fills its GPU. Without a pool,
-	it is for all pools. A pool's *user* may restart it too.
+	it is for all pools, and for your own handlers. A pool's *user* may restart it too.
+	*reload* has *--force* as well.
 
 *tune*
 	Show what other settings would have done, by replaying the pool's past jobs.

@@ -353,7 +353,7 @@ The rest are for root and the daemon's own user.
 	may send it, to end the handlers that the connection's *defaults* describe.
 
 *reload*
-	Gives any *warnings*.
+	Takes *force*. Gives any *warnings*.
 
 *history*
 	Takes *pool*, *since* (a duration) and *after_id*. Gives *runs*, *more* and

@@ -82,7 +82,9 @@ struct config *config_derive(struct config *base, const struct pool_config *pool
 bool config_handlers_differ(const struct pool_config *a, const struct pool_config *b)
 {
     for (const char *const *key =
-             (const char *const[]){"handler", "ready", "env", "cwd", "user", "launcher", NULL};
+             (const char *const[]){"handler", "ready", "env", "cwd", "user", "launcher", "cpus",
+                                   "memory", "gpus", "uses", "nice", "linger", "start_timeout",
+                                   NULL};
          *key; key++) {
         const char *one = a->settings[key_find(pool_keys, *key)].text,
                    *other = b->settings[key_find(pool_keys, *key)].text;

@@ -78,7 +78,7 @@ static void config_made(struct chore *chore)
 {
     struct reload *reload = CONTAINER_OF(chore, struct reload, chore);
 
-    if (reload->change->config && !reload->change->dry_run)
+    if (reload->change->config && !reload->change->dry_run && !reload->change->force)
         deploy_config(reload->reloader->dispatch, reload->change->config, config_tried, reload);
     else
         config_tried(reload, NULL);

@@ -107,7 +107,7 @@ void jobs_enforce_drain(struct jobs *jobs)
 
 static bool may_start(struct jobs *jobs, const struct job *job, struct refusal *refusal)
 {
-    return admission_check_start(dispatch_config(jobs->dispatch), job, job_pool(job)->settings,
+    return admission_check_start(dispatch_config(jobs->dispatch), job, pool_named(job_pool(job)),
                                  refusal);
 }
 

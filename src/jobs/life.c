@@ -45,8 +45,8 @@ static void start(struct jobs *jobs, struct job *job)
     if (jobs->stopping) {
         dispatch_withdraw(jobs->dispatch, job, NULL);
         dispatch_enqueue(jobs->dispatch, job);
-    } else if (!admission_check_start(dispatch_config(jobs->dispatch), job, job_pool(job)->settings,
-                                      &refusal)) {
+    } else if (!admission_check_start(dispatch_config(jobs->dispatch), job,
+                                      pool_named(job_pool(job)), &refusal)) {
         job_end(jobs, job, JOB_FAILED, xasprintf("it was not run, because %s", refusal.message));
     } else if (dispatch_start(job)) {
         job_apply(jobs->registry, job, ON_START);

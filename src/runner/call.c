@@ -160,8 +160,8 @@ static bool finish_without_answer(struct call *call, const char *complaint)
  * are ready. */
 static bool is_banner(struct call *call)
 {
-    if (!call->is_own || call->handler->jobs_served > 0)
-        return false;
+    if (call->handler->jobs_served > 0 || !call->is_own)
+        return call->handler->jobs_served == 0 && call->newline == call->answer.data;
     if (!taken_up(call))
         return true;
 
@@ -193,7 +193,7 @@ static size_t await_answer(struct call *call, const struct order *order, enum an
         }
         if (*kind == ANSWER_PROGRESS)
             runner_note_progress(call->runner, *text);
-        if (*kind == ANSWER_INVALID)
+        if (*kind == ANSWER_INVALID && size > 0)
             runner_keep_output(call->runner, STREAM_STDERR, call->answer.data, size + 1);
         buffer_drop(&call->answer, size + 1);
         call->newline = memchr(buffer_text(&call->answer), '\n', call->answer.size);

@@ -38,12 +38,22 @@ static bool can_lend(const struct sched_worker *worker, const struct sched_worke
     return worker->borrower == child || (!now && !worker->borrower->is_stuck);
 }
 
-/* A handler outlives its task, so it could never give a loan back. */
+/* A handler outlives its task, so it could never give resources back. A user's own may borrow the
+ * rest: a place under the caps, and the right to start in a drain. */
+static bool may_borrow(const struct sched_pool *pool)
+{
+    return !pool->rules.has_handler ||
+           (pool->owner &&
+            (pool->handler_needs.count == 0 ||
+             (pool->sched->draining && (pool_counts(pool->workers).idle > 0 ||
+                                        load_fits(&pool->sched->load, &pool->handler_needs)))));
+}
+
 struct loan loan_for(struct task *task, bool now)
 {
     struct loan loan = {.task = task};
 
-    if (task->pool->rules.has_handler)
+    if (!may_borrow(task->pool))
         return loan;
     for (struct sched_worker *child = NULL, *worker = task_parent(task);
          worker && worker_waits(worker) && can_lend(worker, child, now);
@@ -132,7 +142,7 @@ bool want_is_met(const struct want *want, const struct loan *loan)
 void loan_load(const struct loan *loan, struct load *load)
 {
     load_copy(load, &loan->task->pool->sched->load);
-    for (size_t i = 0; i < loan->count; i++)
+    for (size_t i = 0; i < loan->count && !loan->task->pool->rules.has_handler; i++)
         load_charge(load, &loan->lenders[i]->holding, -1);
 }
 

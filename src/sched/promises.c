@@ -168,6 +168,18 @@ static bool ends_in_time(const struct promise *promise, const struct bounds *bou
     return isfinite(end) && end <= promise->at;
 }
 
+/* With the user's own handlers that are between two tasks. */
+static double share_held(const struct sched *sched, const struct sched_user *user)
+{
+    const struct sched_pool *pool;
+    double share = user->shares;
+
+    TAILQ_FOREACH(pool, &sched->pools, link)
+        if (pool->owner == user)
+            share += pool_counts(pool->workers).idle * amounts_share(&pool->handler_needs);
+    return share;
+}
+
 /*
  * Loading is dear. So a user's busy handlers give way at once only as far as that evens out what
  * the two users hold, and beyond that only to a task that has gone unserved for a while.
@@ -179,12 +191,12 @@ static bool handler_stays(const struct promise *promise, const struct sched_pool
 
     if (!pool->rules.has_handler || counts.idle == 0)
         return false;
-    if (!pool->owner || promise->strict || other->first->awaited)
+    if (!pool->owner || other->shape->expedited || other->first->awaited)
         return counts.workers <= pool->rules.policy.min;
 
     const struct sched_user *owner = pool->owner;
-    double kept = owner->shares + (counts.idle - 1) * amounts_share(&pool->handler_needs);
-    double wanted = other->shape->user->shares + amounts_share(&other->request);
+    double kept = share_held(pool->sched, owner) - amounts_share(&pool->handler_needs);
+    double wanted = share_held(pool->sched, other->shape->user) + amounts_share(&other->request);
     return wanted / other->shape->user->weight > kept / owner->weight + 1e-9 &&
            now < fmax(other->first->queued_at, other->served_until) + HANDLER_TURN;
 }

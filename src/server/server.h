@@ -10,6 +10,7 @@ struct reconfiguration {
     const char *pool;      /* NULL for a reload */
     struct buffer changes; /* as config_amend() takes them */
     bool dry_run;
+    bool force; /* new handlers are not tried first */
     void (*done)(struct reconfiguration *change);
 
     struct config *config; /* NULL if there was an error */

@@ -10,6 +10,7 @@ import time
 
 import adaptive
 import builders
+import executors
 import peers
 import pipelines
 import scale
@@ -174,7 +175,7 @@ def handlers():
     race("Echo jobs through a C handler, 2 workers",
          lambda: followed(handler_pool(BUILD / "tests/echo-handler", max=2), 30000, {"pool": "h", "payload": 1}),
          {"gearmand, SQLite": (lambda: peers.gearmand(1000, 2, 512, True), 0.1),
-          "gearmand, no persistence": (lambda: peers.gearmand(30000, 2, 512, False), 1)})
+          "gearmand, no persistence": (lambda: peers.gearmand(30000, 2, 512, False), 1.3)})
     job = f"/usr/bin/python3 {pathlib.Path(__file__).with_name('imports.py')}"
     race("A Python job with real imports, warm", lambda: followed(handler_pool(job, max=2), 5000, {"pool": "h", "payload": 1}),
          {"the same as a command": (lambda: followed("max = 2", 30, {"argv": job.split(), "stdin": '{"id":1,"payload":1}'}), 1 / 50)})
@@ -320,7 +321,7 @@ def describe_machine():
 
 if __name__ == "__main__":
     describe_machine()
-    benchmarks = {f.__name__: f for f in (pipelined, batch, second_user, budget, grouped, calls, durable, handlers, slow_disk, output, own_file, confined, builders.builders, listing, backlog, graphs, workers, streaming, tune, pipelines.after_each, pipelines.resuming, pipelines.batch_cost, *scale.ROWS)}
+    benchmarks = {f.__name__: f for f in (pipelined, batch, second_user, budget, grouped, calls, durable, handlers, slow_disk, output, own_file, confined, builders.builders, executors.executors, listing, backlog, graphs, workers, streaming, tune, pipelines.after_each, pipelines.resuming, pipelines.batch_cost, *scale.ROWS)}
     benchmarks.update({f"adaptive-{name}": row for name, row in adaptive.ROWS.items()})
     for wanted in sys.argv[1:] or benchmarks:
         for name in [name for name in benchmarks if wanted in (name, name.split("-")[0])] or sys.exit(f"choose from: {' '.join(benchmarks)}"):

@@ -38,7 +38,7 @@ def output(process):
     return out
 
 
-EITHER = """import asyncio, concurrent.futures as cf, os, sys, threading, time, tpool
+EITHER = """import asyncio, concurrent.futures as cf, functools, os, sys, threading, time, tpool
 import beside
 Pool = tpool.Executor if sys.argv[1] == "ours" else cf.ProcessPoolExecutor
 def square(n): return n * n
@@ -71,6 +71,21 @@ PROGRAMS = {
         return n * model, cache, count
     with Pool(1, initializer=load, initargs=[3]) as pool:
         print(list(pool.map(score, range(4))))""",
+    "caches and classes": """cache, SCALE = {}, 1
+    class Model:
+        weights = None
+        def scale(self): return SCALE
+    def load(): Model.weights = 42
+    def hit(n): return cache.setdefault("first", n), Model.weights
+    @functools.lru_cache(None)
+    def once(): return print("loading", flush=True)
+    def inner(n):
+        once(), once()
+        with cf.ProcessPoolExecutor(1) as pool: return pool.submit(square, n).result()
+    with Pool(1, initializer=load) as pool:
+        print(list(pool.map(hit, range(3))), type(pool.submit(Model).result()) is Model, pool.submit(inner, 3).result())
+    SCALE = 2
+    print(Model().scale(), Model.weights)""",
     "waiting": """def block(name):
         while not os.path.exists(name): time.sleep(0.01)
     name = sys.argv[1] + "-go"
@@ -117,6 +132,12 @@ with tpool.Executor(1, timeout="20s", memory="200M") as pool, tpool.Executor(tim
     print(*(call.exception() for call in calls), pool.submit(lambda n: n * scale, 4).result(), sep="\\n")
     scale = 3
     print(pool.submit(lambda n: n * scale, 4).result())
+with tpool.Executor(1, timeout=2, initializer=time.sleep, initargs=[2.2]) as pool:
+    pool.submit(int).result()
+client = tpool.Client()
+if os.fork() == 0:
+    os._exit(len(client.submit("true").result()))
+assert os.wait()[1] == 0
 with tpool.Executor(retries=1, retry_delay=0) as pool:
     print(pool.submit(lambda: os.path.exists("tried") or open("tried", "w") and 1 / 0).result())
 try:
@@ -124,7 +145,8 @@ try:
 except tpool.Refused as error:
     print(error.code)
 """)).splitlines()[3:] == ["8", "12", "True", "too_large"]
-    assert re.search("signal 6.*out of memory.*in time|signal 6.*in time.*out of memory", " ".join(job["error"] or "" for job in d.jobs()))
+    errors = " ".join(job["error"] or "" for job in d.jobs())
+    assert all(cause in errors for cause in ("signal 6", "out of memory", "in time"))
 
 
 def test_a_kill_of_the_daemon_loses_and_repeats_nothing(d, python):
@@ -154,6 +176,21 @@ def test_the_calls_of_a_program_that_dies_are_cancelled(d, python, number):
     assert d.run(["true"], gpus=4)["state"] == "succeeded"
 
 
+def test_an_executor_in_a_job_goes_on_in_a_drain_and_ends_with_the_job(d, python):
+    gate = d.start(tick="1s").gate()
+    (d.dir / "job.py").write_text(f"""import os, time, tpool
+with tpool.Executor(2) as pool:
+    os.system("{gate.shell}")
+    print(sum(pool.map(abs, range(10))), flush=True)
+    pool.submit(time.sleep, 1000).result()""")
+    d.tpool("submit", sys.executable, "job.py")
+    d.ok("drain")
+    gate.open()
+    until(lambda: d.output(1) == b"45\n" and d.states().count("running") == 2)
+    d.ok("cancel", ids=[1])
+    until(lambda: d.states().count("cancelled") == 2)
+
+
 @pytest.mark.skipif(ME != 0, reason="needs a second user")
 def test_two_users_executors_share_the_cards_and_keep_their_workers(d, python):
     script = """import os, sys, time, tpool
@@ -176,12 +213,15 @@ with tpool.Executor(gpus=1, initializer=lambda: print("loaded")) as pool:
 
 
 def test_scikit_learns_searches_give_what_they_do_on_loky(d, python):
-    script = """import sys, joblib, tpool.joblib
+    script = """import sys, joblib, numpy, tpool.joblib
 from sklearn import datasets, model_selection, svm
 x, y = datasets.load_iris(return_X_y=True)
 search = model_selection.GridSearchCV(svm.SVC(), {"C": [0.1, 1, 10], "gamma": [0.1, 1]}, n_jobs=2, error_score="raise")
 with joblib.parallel_backend(sys.argv[1]):
     print(search.fit(x, y).cv_results_["mean_test_score"], model_selection.cross_val_score(search, x, y, n_jobs=2))
+    shared = numpy.memmap(sys.argv[1] + ".map", "i8", "w+", shape=3)
+    joblib.Parallel(2)(joblib.delayed(numpy.put)(shared, n, n + 1) for n in range(3))
+    print(shared)
     try:
         search.set_params(param_grid={"C": [-1]}).fit(x, y)
     except ValueError as error:
@@ -259,7 +299,7 @@ def test_the_manuals_examples(d, python):
     *programs, handler = re.findall(r"```\n(.*?)```", (ROOT / "man/tpool-python.7.scd").read_text(), re.S)
     for program in programs:
         assert output(python(program)).strip() == re.search("# prints (.*)", program)[1].replace("\\\\", "\\")
-    (d.dir / "double.py").write_text("print('loading', flush=True)\n" + handler)
+    (d.dir / "double.py").write_text("print('loading', end='', flush=True)\n" + handler)
     assert d.tpool("map", "-k", "--handler", f"{sys.executable} double.py", input='4\n007\n[1]\n"a"\n')[0].split() == ["8", '"007007"', "[1,1]", '"aa"']
 
 

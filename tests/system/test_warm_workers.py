@@ -136,3 +136,9 @@ def test_own_handlers_keep_to_the_rules_of_the_pool_that_they_name(d):
         d.ok(go)
         assert d.wait(reply["id"])["state"] == "succeeded"
     assert [d.ask("submit", hold=True, set_env={"N": str(n)}, **fields).get("error") for n in range(16)] == [None] * 15 + ["quota"]
+
+
+def test_an_own_handler_never_runs_as_a_user_that_its_pool_has_been_given_since(d):
+    id = d.start("[pool h]").submit(pool="h", handler=str(write(d)), payload="", hold=True)
+    d.reload(handler_pool("cat", min=0))
+    assert not d.ask("release", ids=[id]).get("count") and "it will fail" in d.show(id)["reason"]

@@ -137,14 +137,21 @@ const struct command command_resume = {
 };
 static const struct flag restart_flags[] = {
     {"pool", 'p', "NAME", "this pool, instead of all that have a handler", &value_text, "pool"},
-    {"force", 0, NULL, "do not first try a new one beside them", &value_bool, "force"},
+    {0},
+};
+
+static const struct flag force_flag[] = {
+    {"force", 0, NULL, "do not first try a new handler beside the old ones", &value_bool, "force"},
     {0},
 };
 
 const struct command command_restart = {
-    "restart",       "Replace warm handlers, each between two jobs",
-    "[POOL]",        "  tpool restart thumbnails\n",
-    {restart_flags}, .run = ask_about_pool,
+    "restart",
+    "Replace warm handlers, each between two jobs",
+    "[POOL]",
+    "  tpool restart thumbnails\n",
+    {restart_flags, force_flag},
+    .run = ask_about_pool,
 };
 
 const struct command command_set = {
@@ -156,7 +163,9 @@ const struct command command_set = {
     .run = set,
 };
 const struct command command_reload = {
-    "reload", "Have the daemon read tpoold.conf again", "", "  tpool reload\n", .run = ask_plainly,
+    "reload",     "Have the daemon read tpoold.conf again",
+    "[OPTIONS]",  "  tpool reload\n",
+    {force_flag}, .run = ask_plainly,
 };
 const struct command command_metrics = {
     "metrics",

@@ -344,7 +344,7 @@ static const struct {
      FIELD_BIT(PAYLOAD) | FIELD_BIT(STDIN) | FIELD_BIT(TTY) | FIELD_BIT(SET_ENV) |
          FIELD_BIT(STDOUT_PATH) | FIELD_BIT(STDERR_PATH) | FIELD_BIT(WARN_SIGNAL) |
          FIELD_BIT(PREEMPTIBLE)},
-    {check_handler, ANY_CHANGE, 0},
+    {check_handler, ANY_CHANGE | IN(START), 0},
     {check_gpu_variable, 0, NEEDS | FIELD_BIT(SET_ENV)},
     {check_hooks, 0, FIELD_BIT(ON_FAILURE) | FIELD_BIT(ON_FINISH)},
     {check_timeout, IN(RETRY), FIELD_BIT(POOL) | FIELD_BIT(TIMEOUT)},
@@ -375,7 +375,7 @@ bool admission_check_start(const struct config *config, const struct job *job,
 {
     const struct job_template *template = job_template(job);
     bool is_hook = pool == &config->hooks;
-    struct spec spec = {.present = template->fields & FIELD_BIT(PAYLOAD)};
+    struct spec spec = {.present = template->fields & (FIELD_BIT(PAYLOAD) | FIELD_BIT(HANDLER))};
 
     spec_set_number(&spec, FIELD_FOREGROUND, template->is_foreground);
     return (is_hook && job_has(job, POOL_HOOK)) ||

@@ -17,12 +17,6 @@ struct deploy {
     void *data;
 };
 
-struct trial {
-    struct deploy *deploy;
-    struct worker *worker;
-    char pool[POOL_NAME_MAX + 1];
-};
-
 static void fail(struct deploy *deploy, const char *pool, const char *cause)
 {
     if (!deploy->failure)
@@ -35,8 +29,8 @@ static void on_tried(void *owner, const char *failure)
 {
     struct trial *trial = owner;
 
-    if (failure)
-        fail(trial->deploy, trial->pool, failure);
+    if (failure || trial->deploy->dispatch->stopping)
+        fail(trial->deploy, trial->pool, failure ? failure : "the daemon is stopping");
     worker_retire(trial->worker);
 }
 
@@ -46,6 +40,7 @@ static void on_gone(void *owner)
 
     trial->deploy->dispatch->workers--;
     trial->deploy->trials--;
+    LIST_REMOVE(trial, link);
     deferred_soon(trial->deploy->step);
 }
 
@@ -72,6 +67,7 @@ static void begin_trial(struct deploy *deploy, const struct job_pool *pool, stru
         return;
     }
     deploy->trials++;
+    LIST_INSERT_HEAD(&deploy->dispatch->trials, trial, link);
     deploy->dispatch->workers++;
     worker_warm(trial->worker,
                 &(struct assignment){config, settings, slot, .holding = holding, .is_trial = true});
@@ -83,7 +79,9 @@ static bool replace_some(struct deploy *deploy, struct job_pool *pool, bool is_f
     unsigned spared =
         is_first && pool->state.settings->ready ? pool_counts(workers_of(pool)).workers / 2 : 0;
     struct job_worker *worker, *next;
-    bool has_stale = false, is_loading = false;
+    bool has_stale = false, is_loading = pool->leaving > 0;
+
+    dispatch_settle(pool->dispatch);
 
     LIST_FOREACH(worker, &pool->workers, link) {
         worker->is_stale |= is_first;
@@ -127,8 +125,10 @@ static void step(void *data)
         deferred_after(deploy->step, STEP_INTERVAL);
         return;
     }
-    for (size_t i = 0; i < deploy->pool_count; i++)
+    for (size_t i = 0; i < deploy->pool_count; i++) {
         deploy->pools[i]->references--;
+        deploy->pools[i]->is_restarting = false;
+    }
     deploy->done(deploy->data, deploy->failure);
     deferred_free(deploy->step);
     free(deploy->pools);
@@ -145,6 +145,17 @@ static struct deploy *deploy_new(struct dispatch *dispatch, deploy_hook *done, v
     return deploy;
 }
 
+static bool has_warm_handler(const struct job_pool *pool)
+{
+    const struct job_worker *worker;
+
+    LIST_FOREACH(worker, &pool->workers, link)
+        if (!pool->state.fault ||
+            (pool->state.settings->ready ? !worker->is_cold : worker->has_served))
+            return true;
+    return false;
+}
+
 void deploy_config(struct dispatch *dispatch, struct config *config, deploy_hook *done, void *data)
 {
     struct deploy *deploy = deploy_new(dispatch, done, data);
@@ -152,8 +163,8 @@ void deploy_config(struct dispatch *dispatch, struct config *config, deploy_hook
     FOR_EACH_POOL(pool, dispatch) {
         const struct pool_config *old = pool->state.settings,
                                  *new = config_find_pool(config, old->name);
-        if (old->handler && !pool->base && new &&new->handler && !LIST_EMPTY(&pool->workers) &&
-            !pool->state.fault && config_handlers_differ(old, new))
+        if (old->handler && !pool->base && new &&new->handler && has_warm_handler(pool) &&
+            config_handlers_differ(old, new))
             begin_trial(deploy, pool, config);
     }
 }
@@ -171,12 +182,19 @@ bool deploy_restart(struct dispatch *dispatch, const struct caller *caller, cons
 {
     struct deploy *deploy = NULL;
 
+    FOR_EACH_POOL(pool, dispatch)
+        if (may_restart(pool, caller, name) && pool->is_restarting)
+            return refuse(refusal, ERROR_WRONG_STATE,
+                          "pool %s is being restarted already; try again when that is over",
+                          pool->state.settings->name);
+
     FOR_EACH_POOL(pool, dispatch) {
         if (!may_restart(pool, caller, name))
             continue;
         deploy = deploy ? deploy : deploy_new(dispatch, done, data);
         *APPEND(deploy->pools, deploy->pool_count) = pool; /* NOLINT(bugprone-sizeof-expression) */
         pool->references++;
+        pool->is_restarting = true;
         if (!force)
             begin_trial(deploy, pool, pool->config);
     }

@@ -319,13 +319,18 @@ bool dispatch_pause(struct dispatch *dispatch, const char *name, bool paused)
     return true;
 }
 
-void dispatch_restart_own(struct dispatch *dispatch, uid_t uid, double program)
+bool dispatch_restart_own(struct dispatch *dispatch, uid_t uid, double program)
 {
+    bool any = false;
+
     FOR_EACH_POOL(pool, dispatch)
         if (pool->base && pool->state.queue.sched.owner->usage.uid == uid &&
-            pool->program == program)
+            (isnan(program) || pool->program == program)) {
             replace_workers(pool);
+            any = true;
+        }
     dispatch_wake(dispatch);
+    return any;
 }
 
 static void wind_down(struct job_pool *pool)
@@ -377,6 +382,9 @@ void dispatch_stop(struct dispatch *dispatch, bool leave)
     dispatch->usage_saved_at = -INFINITY;
     dispatch->stopping = true;
     smi_stop(&dispatch->gpus.smi);
+    for (const struct trial *trial = LIST_FIRST(&dispatch->trials); trial;
+         trial = LIST_NEXT(trial, link))
+        worker_leave(trial->worker);
     FOR_EACH_POOL(pool, dispatch) {
         review(pool);
         LIST_FOREACH(worker, &pool->workers, link)

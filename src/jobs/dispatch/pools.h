@@ -52,8 +52,9 @@ const struct pool_state *dispatch_hook_pool(const struct dispatch *dispatch);
 
 /* Gives false if there is no such pool. */
 bool dispatch_pause(struct dispatch *dispatch, const char *pool, bool paused);
-/* Has the handlers of the user's own pool with that `program` replaced between jobs. */
-void dispatch_restart_own(struct dispatch *dispatch, uid_t uid, double program);
+/* Has the handlers of the user's own pool with that `program`, or with any if it is NAN, replaced
+ * between jobs. Tells whether there is such a pool. */
+bool dispatch_restart_own(struct dispatch *dispatch, uid_t uid, double program);
 /* At most `most` of a user's jobs with the label run at once; 0 is any number. It is stored. The
  * user is the one who is named; or else the caller, and for the admin all who have such jobs. */
 bool dispatch_limit(struct dispatch *dispatch, const struct caller *caller, const char *user,

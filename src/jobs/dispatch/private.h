@@ -16,6 +16,8 @@ struct job_pool {
     struct pool_stats stats;
     LIST_HEAD(, job_worker) workers;
     size_t references; /* workers that have not yet gone, the sampler, and users' own pools */
+    size_t leaving;    /* workers that have retired, and not yet gone */
+    bool is_restarting;
     double backoff, retry_at;
     struct deferred *wake; /* for start_rate */
 
@@ -40,6 +42,14 @@ struct job_worker {
     bool has_cleared_gpus; /* those that it holds were found free, so it may use them */
     double gpus_asked_at;  /* since when it has waited for that, or 0 */
     int64_t gpu_memory;    /* of its programs in the last reading, or -1 */
+};
+
+/* A handler that is started only to see whether it does; see deploy.h. */
+struct trial {
+    LIST_ENTRY(trial) link;
+    struct deploy *deploy;
+    struct worker *worker;
+    char pool[POOL_NAME_MAX + 1];
 };
 
 struct gpus {
@@ -90,6 +100,7 @@ struct dispatch {
     struct deferred *start_threads;
     unsigned threads_started; /* since that was last called */
 
+    LIST_HEAD(, trial) trials;
     struct thread *sampler;
     double usage_saved_at, limits_swept_at;
 };

@@ -66,6 +66,7 @@ static void on_gone(void *owner)
 
     worker->pool->dispatch->workers--;
     worker->pool->references--;
+    worker->pool->leaving--;
     if (worker->sched.lasting)
         dispatch_wake(worker->pool->dispatch);
     sched_worker_gone(&worker->sched);
@@ -196,6 +197,7 @@ static void on_retire(void *host, struct pool_worker *entry)
     struct job_worker *worker = CONTAINER_OF(entry, struct job_worker, sched.entry);
 
     LIST_REMOVE(worker, link);
+    worker->pool->leaving++;
     worker_retire(worker->thread);
     store_hurry(((struct job_pool *)host)->dispatch->context->store);
 }

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import os
 import threading
 from typing import TYPE_CHECKING, Any, Optional, Sequence, Union
 
@@ -75,7 +76,17 @@ class Client:
     """Submits commands and payloads. The jobs go on when it is closed. Threads may share it."""
 
     def __init__(self, socket: Optional[str] = None) -> None:
-        self._session = Session(socket)
+        self._latest = Session(socket)
+        self._lock = threading.Lock()
+
+    @property
+    def _session(self) -> Session:
+        """A server may make its client, and then fork."""
+        if self._latest.link.pid != os.getpid():
+            with self._lock:
+                if self._latest.link.pid != os.getpid():
+                    self._latest = Session(self._latest.link.path)
+        return self._latest
 
     def submit(self, work: Union[str, Sequence[Any], None] = None, /, **fields: Any) -> Job:
         """`work` is shell text or a list of words. The fields are those of tpoold-protocol(7). The job is stored when this returns."""
@@ -98,7 +109,7 @@ class Client:
         return self._session.link.call({"op": op, **members})
 
     def close(self) -> None:
-        self._session.link.close()
+        self._latest.link.close()
 
     def __enter__(self) -> Client:
         return self

@@ -21,12 +21,12 @@ from typing import Any, Callable, Iterable, Iterator, Optional, TypeVar, Union
 from . import _fields, _pickles
 from ._errors import Error, JobFailed
 from ._follow import Follower, Session
-from ._link import Link, Message
+from ._link import RECONNECT_PATIENCE, Link, Message
 from ._worker import RAISED, STDOUT_BEGINS, STDOUT_ENDS
 
 T = TypeVar("T")
 
-# Beside one call for each worker, the daemon is given as many as have ended in so many seconds. The rest can still be cancelled.
+# Beside one call for each worker, the daemon is given as many of a function as have ended in so many seconds. The rest can still be cancelled.
 WINDOW_TIME = 0.05
 WINDOW_MAX = 1000
 
@@ -50,14 +50,22 @@ def _call_each(function: Callable[..., T], chunk: list[tuple[Any, ...]]) -> list
 
 def _tidy_up(socket: str, label: str, directory: str) -> None:
     """For a program that has died."""
-    with contextlib.suppress(Error):
-        Link(socket, list, lambda event: None, lambda error: None).call({"op": "cancel", "label": label})
+    for _ in range(RECONNECT_PATIENCE):
+        try:
+            link = Link(socket, list, lambda event: None, lambda error: None)
+        except Error:
+            time.sleep(1)
+            continue
+        with contextlib.suppress(Error):
+            link.call({"op": "cancel", "label": label})
+        break
     shutil.rmtree(directory, ignore_errors=True)
 
 
 class _Call(Follower):
-    def __init__(self, executor: Executor, number: int, text: Optional[str]) -> None:
-        self.executor, self.number, self.text = executor, number, text
+    def __init__(self, executor: Executor, number: int, name: str) -> None:
+        self.executor, self.number, self.name = executor, number, name
+        self.text: Optional[str] = None
         self.future: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self.is_stdout = False
         self.decoder: Optional[codecs.IncrementalDecoder] = None
@@ -78,7 +86,7 @@ class _Call(Follower):
     def exception_of(self, record: Message) -> BaseException:
         exception: BaseException = JobFailed(record)
         if (record["error"] or "").startswith(RAISED):
-            with open(self.path + "-exception", "rb") as file:
+            with _pickles.open_own(self.path + "-exception") as file:
                 trace = pickle.load(file)
                 with contextlib.suppress(Exception):
                     exception = pickle.load(file)
@@ -104,7 +112,7 @@ class _Call(Follower):
             self.future.set_result(result)
         else:
             self.future.set_exception(failure)
-        self.executor._note_end()
+        self.executor._note_end(self.name)
 
 
 class Executor(concurrent.futures.Executor):
@@ -123,15 +131,16 @@ class Executor(concurrent.futures.Executor):
         self._pending: collections.deque[_Call] = collections.deque()
         self._in_flight = 0
         self._recent_ends: collections.deque[float] = collections.deque(maxlen=WINDOW_MAX)
+        self._recent_name = ""
         self._is_shut_down = self._is_closing = False
         self._is_closed = threading.Event()
-        self._pid = os.getpid()
         with contextlib.ExitStack() as undo:
             self._directory = tempfile.mkdtemp(prefix="tpool-")
             undo.callback(shutil.rmtree, self._directory, ignore_errors=True)
             if initializer:
                 _pickles.dump((initializer, tuple(initargs)), f"{self._directory}/initializer", to_worker=True, in_file=True)
             self._label = "python-" + os.urandom(6).hex()
+            fields["set_env"] = {**fields.pop("env", {}), **fields.get("set_env", {})} or None
             fields = _fields.convert({**_fields.context(), "retries": 0, **fields, "labels": [*fields.get("labels", ()), self._label],
                                       "handler": _python("tpool._worker.main", self._directory), "follow_brief": True})
             opening = [{"op": "defaults", **fields}]
@@ -140,7 +149,7 @@ class Executor(concurrent.futures.Executor):
             self._max_workers = self._open_pool(opening[0], max_workers)
             # Its input ends when this process does, however that comes about.
             self._mourner = subprocess.Popen(
-                ["/bin/sh", "-c", "read -r done || " + _python("tpool._executor._tidy_up", self._session.link.path, self._label, self._directory)],
+                ["/bin/sh", "-c", "trap '' HUP INT TERM; read -r done || " + _python("tpool._executor._tidy_up", self._session.link.path, self._label, self._directory)],
                 stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
             undo.pop_all()
         _open.add(self)
@@ -157,7 +166,7 @@ class Executor(concurrent.futures.Executor):
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[T]:
         if self._is_shut_down:
             raise RuntimeError("cannot schedule new futures after shutdown")
-        call = _Call(self, next(self._numbers), None)
+        call = _Call(self, next(self._numbers), str(getattr(fn, "__name__", type(fn).__name__))[:100])
         try:
             call.text = _pickles.dump((fn, args, kwargs), call.path, to_worker=True)
         except Exception as error:
@@ -205,8 +214,11 @@ class Executor(concurrent.futures.Executor):
             if not self._is_closed.is_set():
                 self.terminate_workers()
 
-    def _note_end(self) -> None:
+    def _note_end(self, name: str) -> None:
         with self._lock:
+            if name != self._recent_name:
+                self._recent_name = name
+                self._recent_ends.clear()
             self._in_flight -= 1
             self._recent_ends.append(time.monotonic())
         self._send_more()
@@ -214,8 +226,11 @@ class Executor(concurrent.futures.Executor):
     def _take_next(self) -> Optional[_Call]:
         while self._recent_ends and self._recent_ends[0] < time.monotonic() - WINDOW_TIME:
             self._recent_ends.popleft()
-        while self._pending and (self._in_flight <= self._max_workers + len(self._recent_ends) or self._pending[0].future.cancelled()):
-            call = self._pending.popleft()
+        while self._pending:
+            call = self._pending[0]
+            if self._in_flight > self._max_workers + len(self._recent_ends) * (call.name == self._recent_name) and not call.future.cancelled():
+                break
+            self._pending.popleft()
             if call.future.set_running_or_notify_cancel():
                 self._in_flight += 1
                 return call
@@ -240,7 +255,7 @@ class Executor(concurrent.futures.Executor):
                 self._is_closing |= is_over
             if not call:
                 break
-            self._session.submit({"payload": {"number": call.number, "pickle": call.text}}, call)
+            self._session.submit({"name": call.name, "payload": {"number": call.number, "pickle": call.text}}, call)
         if is_over:
             self._session.link.ask({"op": "restart", "own": True}, lambda reply: self._close())
 
@@ -252,9 +267,20 @@ class Executor(concurrent.futures.Executor):
         self._is_closed.set()
 
 
+def _disown() -> None:
+    """A forked child has no use for them, and would keep their mourners waiting."""
+    while _open:
+        pipe = _open.pop()._mourner.stdin
+        if pipe:
+            pipe.close()
+
+
+os.register_at_fork(after_in_child=_disown)
+
+
 @atexit.register
 def _finish_calls() -> None:
     """After Ctrl-C nobody wants the results, and the mourners cancel the calls."""
     for executor in list(_open):
-        if executor._pid == os.getpid() and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             executor.shutdown()

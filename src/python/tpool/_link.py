@@ -48,6 +48,7 @@ class Link:
         self._asked: collections.deque[tuple[bytes, Answer, bool]] = collections.deque()  # the last is whether to repeat it
         self._unsent = bytearray()
         self._lock = threading.Lock()
+        self.pid = os.getpid()
         self._end: Optional[Error] = None
         try:
             self._socket = self._connect()
@@ -59,6 +60,8 @@ class Link:
         self.thread.start()
 
     def ask(self, request: Message, answer: Answer) -> None:
+        if os.getpid() != self.pid:
+            raise Error("this belongs to the process that made it, and not to one that was forked from that")
         line = encode(request).encode() + b"\n"
         with self._lock:
             end, was_quiet = self._end, not self._unsent
@@ -87,6 +90,8 @@ class Link:
         return replies[0]
 
     def close(self) -> None:
+        if os.getpid() != self.pid:
+            return
         with self._lock:
             if not self._end:
                 self._end = Error("the connection is closed")

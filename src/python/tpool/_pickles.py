@@ -2,32 +2,64 @@
 from __future__ import annotations
 
 import binascii
+import functools
 import io
 import os
 import pickle
 import sys
-from typing import Any, BinaryIO, Optional
+import weakref
+from typing import Any, BinaryIO, Callable, Optional
 
 import cloudpickle
 
 INLINE_MAX = 32 << 10
 
-#: In a worker: the globals of all the functions that came from the program's `__main__`.
-main_globals: dict[str, Any] = {"__name__": "__main__"}
+_settled_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
-def _get_main_globals() -> dict[str, Any]:
-    return main_globals
+def main_globals() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
 
 
 class _MainGlobals(dict):  # type: ignore[type-arg]
     """cloudpickle would give each pickle's functions globals of their own, so a call would not see what the initializer has set."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _get_main_globals, ()
+        return main_globals, ()
 
 
 _MAIN_GLOBALS = _MainGlobals(__name__="__main__")
+
+
+def _settle_class(set_state: Callable[[type, Any], object], cls: type, state: Any) -> None:
+    if cls not in _settled_classes:
+        _settled_classes.add(cls)
+        set_state(cls, state)
+
+
+def _make_cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _reduce_cached(cached: Any) -> Any:
+    return (_make_cached, (cached.__wrapped__, cached.cache_parameters())) if cached.__module__ == "__main__" else NotImplemented
+
+
+#: For the types that cloudpickle gets wrong.
+reducers: dict[type, Callable[[Any], Any]] = {type(functools.lru_cache(print)): _reduce_cached}
+
+
+class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    """A class that travels by value would be written over each time that it arrives, also where it was defined."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) in reducers:
+            return reducers[type(value)](value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and isinstance(reduced, tuple) and len(reduced) == 6:
+            _settled_classes.add(value)
+            return (*reduced[:5], functools.partial(_settle_class, reduced[5]))
+        return reduced
 
 
 class _Spool:
@@ -47,9 +79,9 @@ class _Spool:
 def dump(value: Any, path: str, to_worker: bool = False, in_file: bool = False) -> Optional[str]:
     """Gives the text for `load`, or None if it is in the file."""
     spool = _Spool(path, 0 if in_file else INLINE_MAX)
-    pickler = cloudpickle.CloudPickler(spool, protocol=5)
+    pickler = Pickler(spool, protocol=5)
     if to_worker:
-        pickler.globals_ref[id(sys.modules["__main__"].__dict__)] = _MAIN_GLOBALS
+        pickler.globals_ref[id(main_globals())] = _MAIN_GLOBALS
     try:
         pickler.dump(value)
     except BaseException:
@@ -64,8 +96,17 @@ def dump(value: Any, path: str, to_worker: bool = False, in_file: bool = False) 
 def load(text: Optional[str], path: str) -> Any:
     if text is not None:
         return pickle.loads(binascii.a2b_base64(text))
-    with open(path, "rb") as file:
+    with open_own(path) as file:
         return pickle.load(file)
+
+
+def open_own(path: str) -> BinaryIO:
+    """Anyone can make the directory anew once it has been removed."""
+    file = open(path, "rb")
+    if os.fstat(file.fileno()).st_uid != os.geteuid():
+        file.close()
+        raise PermissionError(f"{path} is another user's")
+    return file
 
 
 def remove(path: str) -> None:

@@ -2,11 +2,13 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import io
 import os
 import pickle
 import sys
 import traceback
+import types
 from typing import Any, Optional
 
 import cloudpickle
@@ -36,35 +38,41 @@ class _MarkedStdout(io.RawIOBase):
 class Worker:
     def __init__(self, directory: str) -> None:
         self.directory = directory
-        self.is_initialized = False
-        self.own: dict[str, Any] = {}  # the globals that this process has set, and that a call's pickle must not undo
+        self.digests: dict[str, bytes] = {}  # of each global, as the program last sent it
+        self.failure: Optional[BaseException] = None
+        try:
+            if os.path.exists(f"{directory}/initializer"):
+                initializer, arguments = self.load(None, f"{directory}/initializer")
+                initializer(*arguments)
+        except BaseException as failure:
+            self.failure = failure
 
-    def initialize(self) -> None:
-        path = f"{self.directory}/initializer"
-        if os.path.exists(path):
-            initializer, arguments = _pickles.load(None, path)
-            initializer(*arguments)
-            self.own = dict(_pickles.main_globals)
-        self.is_initialized = True
+    def load(self, text: Optional[str], path: str) -> Any:
+        """That sets the globals which its functions use. Those that the program has not changed keep what they have here."""
+        names = _pickles.main_globals()
+        before = dict(names)
+        loaded = _pickles.load(text, path)
+        for name, value in list(names.items()):
+            if before.get(name, before) is value or isinstance(value, (types.FunctionType, types.ModuleType, type)):
+                continue
+            digest = hashlib.sha1(cloudpickle.dumps(getattr(getattr(value, "__wrapped__", None), "__code__", value))).digest()
+            if name in before and self.digests.get(name, digest) == digest:
+                names[name] = before[name]
+            self.digests[name] = digest
+        return loaded
 
     def call(self, text: Optional[str], path: str) -> Any:
-        if not self.is_initialized:
-            self.initialize()
-        names = _pickles.main_globals
-        function, arguments, keywords = _pickles.load(text, path)
-        names.update(self.own)
-        before = dict(names)
-        try:
-            return function(*arguments, **keywords)
-        finally:
-            self.own.update((name, value) for name, value in names.items() if before.get(name, before) is not value)
+        if self.failure:
+            raise self.failure
+        function, arguments, keywords = self.load(text, path)
+        return function(*arguments, **keywords)
 
     def keep_exception(self, exception: BaseException, path: str) -> None:
         """The traceback comes first, so that it can be read even if the exception cannot."""
         with open(path, "wb") as file:
             pickle.dump("".join(traceback.format_exception(type(exception), exception, exception.__traceback__)), file)
             with contextlib.suppress(Exception):
-                file.write(cloudpickle.dumps(exception))
+                _pickles.Pickler(file).dump(exception)
 
     def answer(self, payload: dict[str, Any]) -> Optional[str]:
         path = f"{self.directory}/{payload['number']}"
@@ -76,7 +84,7 @@ class Worker:
 
 
 def main(directory: str) -> None:
-    if os.stat(directory).st_uid != os.geteuid():
-        sys.exit("these calls are another user's")
+    if not os.path.isdir(directory) or os.stat(directory).st_uid != os.geteuid():
+        sys.exit("the executor that made this call has gone")
     sys.stdout = io.TextIOWrapper(io.BufferedWriter(_MarkedStdout()), "utf-8", "backslashreplace", line_buffering=True)
     serve(Worker(directory).answer)

@@ -68,18 +68,20 @@ void op_restart(struct request *request)
 {
     struct connection *connection = request->connection;
     struct dispatch *dispatch = jobs_dispatch(connection->server->jobs);
+    const char *pool = json_string_value(json_get(request->json, "pool"));
+    bool only_own = json_get_bool(request->json, "own");
+    bool has_own =
+        !pool && dispatch_restart_own(dispatch, connection->caller.uid,
+                                      only_own ? digest_of_handler(&connection->defaults, 0) : NAN);
 
-    if (json_get_bool(request->json, "own")) {
-        if (spec_has(&connection->defaults, FIELD_HANDLER))
-            dispatch_restart_own(dispatch, connection->caller.uid,
-                                 digest_of_handler(&connection->defaults, 0));
+    if (!only_own &&
+        deploy_restart(dispatch, &connection->caller, pool, json_get_bool(request->json, "force"),
+                       restarted, request, &request->refusal))
+        return;
+    if (only_own || (has_own && request->refusal.error != ERROR_WRONG_STATE))
         request_reply(request);
-    } else if (!deploy_restart(dispatch, &connection->caller,
-                               json_string_value(json_get(request->json, "pool")),
-                               json_get_bool(request->json, "force"), restarted, request,
-                               &request->refusal)) {
+    else
         request_refuse(request, &request->refusal);
-    }
 }
 
 void op_pause(struct request *request)
@@ -153,8 +155,10 @@ static void reconfigure(struct request *request, const char *pool)
     const char *key;
     json_t *value;
 
-    *change = (struct change){
-        {pool, .dry_run = json_get_bool(request->json, "dry_run"), .done = reconfigured}, request};
+    *change =
+        (struct change){{pool, .dry_run = json_get_bool(request->json, "dry_run"),
+                         .force = json_get_bool(request->json, "force"), .done = reconfigured},
+                        request};
     json_object_foreach(json_get(request->json, "values"), key, value) {
         buffer_add_string(&change->reconfiguration.changes, key);
         buffer_add_string(&change->reconfiguration.changes, json_string_value(value));

@@ -136,7 +136,7 @@ static const struct op ops[] = {
      op_restart,
      0,
      {OPTIONAL("pool", &value_text), OPTIONAL("force", &value_bool), OPTIONAL("own", &value_bool)}},
-    {"reload", op_reload, .flags = OP_ADMIN},
+    {"reload", op_reload, OP_ADMIN, {OPTIONAL("force", &value_bool)}},
     {"history",
      op_history,
      OP_ADMIN,
