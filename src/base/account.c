@@ -64,7 +64,7 @@ int account_find(const char *name, bool group, id_t *id)
 /* A directory service may know one user by several names. */
 bool account_is_same(uid_t uid, const char *name, const char *known_as)
 {
-    id_t id;
+    id_t id = 0;
     return name &&
            (strcmp(name, known_as) == 0 || (account_find(known_as, false, &id) == 0 && id == uid));
 }

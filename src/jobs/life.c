@@ -68,6 +68,7 @@ void job_advance(struct jobs *jobs, struct job *job)
         if (job->task.worker)
             store_hurry(jobs->store);
     } else if (job->held || graph_blocks(job)) {
+        stall_leave(job);
         dispatch_withdraw(jobs->dispatch, job, NULL);
         if (job->phase == PHASE_QUEUED)
             move(jobs, job, ON_BLOCK);
