@@ -1,6 +1,5 @@
 #include "cli/flags.h"
 
-#include <assert.h>
 #include <getopt.h>
 
 #include "base/text.h"
@@ -135,7 +134,7 @@ static void set_option(struct own_options *options, const char *flag)
 #define TEXT(name) SET(name, json_string_value(value))
 #define VALUE(name) SET(name, value)
 #include "cli/options.def"
-    assert(!"a flag without a field needs a row in options.def");
+    abort(); /* A flag without a field needs a row in options.def. */
 }
 
 void flag_take(struct invocation *invocation, const struct flag *flag, const char *text)

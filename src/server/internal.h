@@ -44,10 +44,10 @@ struct server {
 struct connection {
     struct server *server;
     struct account_usage *account;
-    bool is_vetted; /* until then it is not served */
     LIST_ENTRY(connection) link;
     struct caller caller;
-    pid_t pid; /* the client's */
+    pid_t pid;      /* the client's */
+    bool is_vetted; /* until then it is not served */
     bool knows_within, knows_process;
     int64_t within;      /* the running job that the client is part of, or 0 */
     struct spec process; /* the fields that its jobs get from the client's process */

@@ -39,9 +39,10 @@ struct config **dispatch_removed_pools(struct dispatch *dispatch, size_t *count)
     struct config **configs = NULL;
 
     FOR_EACH_POOL(pool, dispatch)
-        if (pool->state.removed)
-            *APPEND(configs, *count) =
-                config_ref(pool->config); /* NOLINT(bugprone-sizeof-expression) */
+        if (pool->state.removed) {
+            /* NOLINTNEXTLINE(bugprone-sizeof-expression) */
+            *APPEND(configs, *count) = config_ref(pool->config);
+        }
     return configs;
 }
 

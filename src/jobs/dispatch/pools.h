@@ -37,11 +37,11 @@ size_t dispatch_worker_count(const struct dispatch *dispatch);
 struct pool_state *dispatch_find_pool(struct dispatch *dispatch, const char *name);
 /* For a stored job. A pool that has left the config comes back: with its settings in `config`, if
  * that is given; or else with those in the store. */
-struct pool_state *dispatch_pool_for(struct dispatch *dispatch, const struct job_row *job,
+struct pool_state *dispatch_pool_for(struct dispatch *dispatch, const struct job_row *row,
                                      struct config *config, struct db *db);
-/* For a job that names `base` and brings a handler: the user's pool of such handlers. With a
+/* For a job that names that pool and brings a handler: the user's pool of such handlers. With a
  * refusal to fill, it gives NULL if that would be one too many. */
-struct pool_state *dispatch_own_pool(struct pool_state *base, uid_t uid, const struct spec *job,
+struct pool_state *dispatch_own_pool(struct pool_state *named, uid_t uid, const struct spec *job,
                                      struct refusal *refusal);
 /* The settings of the pool that its jobs name, by which they are judged. */
 const struct pool_config *pool_named(const struct pool_state *pool);
