@@ -64,7 +64,7 @@ view = executable('tpool-view', 'src/cli/main.c', c_args: strict,
   install: true, install_dir: helperdir)
 slurm = executable('tpool-slurm', 'src/slurm/main.c', 'src/cli/delegate.c', c_args: strict,
   dependencies: layer['slurm'], install: true, install_dir: helperdir)
-slurm_commands = ['sacct', 'sacctmgr', 'sbatch', 'scancel', 'scontrol', 'sinfo', 'squeue', 'srun']
+slurm_commands = ['sacct', 'sacctmgr', 'salloc', 'sbatch', 'scancel', 'scontrol', 'sinfo', 'squeue', 'srun', 'sshare']
 custom_target('slurm-bin', output: 'slurm-bin', build_by_default: true, command: ['sh', '-c',
   'mkdir -p slurm-bin && for name; do ln -sf ../tpool-slurm slurm-bin/$name; done', 'sh', slurm_commands])
 foreach name : slurm_commands

@@ -208,7 +208,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	earlier defaults.
 
 *show*
-	Takes *id*, or the *key* of one of your jobs. Gives *job*, with the *reason* why it is not running yet, and
+	Takes *id*, or the *key* of one of your jobs; and *with_stdin*, to have its *stdin* too. Gives *job*, with the *reason* why it is not running yet, and
 	*expected_at*, the time when the resources that it waits for should be free.
 
 *list*
@@ -270,6 +270,10 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 	*incomplete*. The
 	hooks run again after a *retry*. A user may have 1000 such batches at once.
 
+*step*
+	Takes the *id* of your running job, a *number*, and a *record* of up to 1 KiB. The job's *steps*
+	has that under the number, until it holds 32 KiB.
+
 *forget*
 	Takes the *id* of a job whose output was kept for this connection.
 
@@ -288,7 +292,7 @@ alone, by state, as *expired*. A reply has *batch* if the label is a batch's, wh
 *edit*
 	Takes a selector and *changes*, and replies as *cancel* does. Those are job fields
 	other than *key*, *unique*, *hold*, *block*, and *follow* with its options. Of a running
-	job, only *timeout* can be changed. Finished jobs are selected only by *ids* or *state*.
+	job, only *timeout* and *name* can be changed. Finished jobs are selected only by *ids* or *state*.
 
 *status*
 	Gives *tick*, *cpus*, *storage_error*, *show_jobs*, *drain* (as that op takes it, or

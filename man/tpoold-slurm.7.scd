@@ -14,8 +14,8 @@ squeue
 
 # DESCRIPTION
 
-tpoold has its own *sbatch*, *srun*, *squeue*, *sacct*, *scancel*, *sinfo* and
-*scontrol*, and a little of *sacctmgr*. A batch script runs as it is if it needs
+tpoold has its own *sbatch*, *srun*, *salloc*, *squeue*, *sacct*, *scancel*, *sinfo* and
+*scontrol*, and a little of *sacctmgr* and *sshare*. A batch script runs as it is if it needs
 one machine, and only programs that are on it. The commands follow Slurm 22.05,
 whose manual is their reference. This page says what differs.
 
@@ -59,7 +59,7 @@ a terminal. The words of error messages are not Slurm's.
 *Ignored*
 	*--clusters*, *--verbose*
 
-# SBATCH AND SRUN
+# SBATCH, SRUN AND SALLOC
 
 *Work*
 	*--account*, *--begin*, *--chdir*, *--comment*, *--cpus-per-gpu*, *--cpus-per-task*,
@@ -68,26 +68,27 @@ a terminal. The words of error messages are not Slurm's.
 	*--mail-type*, *--mail-user*, *--mem*, *--mem-per-cpu*, *--mem-per-gpu*, *--mincpus*,
 	*--nice*, *--nodes*, *--ntasks*, *--ntasks-per-gpu*, *--ntasks-per-node*,
 	*--open-mode*, *--output*, *--overcommit*, *--partition*, *--qos*, *--quiet*,
-	*--signal*, *--time*
+	*--signal*, *--time*, *--cores-per-socket*, *--extra-node-info*, *--gpu-bind*,
+	*--oom-kill-step*, *--sockets-per-node*, *--threads-per-core*
 
 *Ignored*
 	*--acctg-freq*, *--cluster-constraint*, *--constraint*, *--contiguous*,
-	*--core-spec*, *--cores-per-socket*, *--cpu-freq*, *--delay-boot*, *--distribution*,
-	*--exclude*, *--extra-node-info*, *--gpu-bind*, *--gpu-freq*, *--gres-flags*,
+	*--core-spec*, *--cpu-freq*, *--delay-boot*, *--distribution*,
+	*--exclude*, *--extra*, *--gpu-freq*, *--gres-flags*,
 	*--hint*, *--mcs-label*, *--mem-bind*, *--network*, *--no-kill*, *--nodefile*,
 	*--nodelist*, *--ntasks-per-core*, *--ntasks-per-socket*, *--oversubscribe*,
 	*--prefer*, *--priority*, *--profile*, *--propagate*, *--reservation*,
-	*--sockets-per-node*, *--spread-job*, *--switches*, *--thread-spec*,
-	*--threads-per-core*, *--time-min*, *--tmp*, *--use-min-nodes*, *--wckey*
+	*--resv-ports*, *--segment*, *--spread-job*, *--stepmgr*, *--switches*, *--thread-spec*,
+	*--time-min*, *--tmp*, *--use-min-nodes*, *--wckey*
 
 *Refused*
 	*--bb*, *--container*, *--deadline*, *--gpus-per-socket*, *--reboot*, *--test-only*,
-	*--uid*
+	*--tres-bind*, *--tres-per-task*, *--uid*
 
 A job has one CPU for each task, and no GPU unless it asks. It has a limit on
 memory only if it or its pool names one. *--mem=0* takes all the budget's
-memory. *--exclusive* takes all its CPUs, and unlike Slurm's no GPUs.
-*--nodes* must allow 1, and a job has at most 512 tasks.
+memory. *--exclusive* takes all its CPUs, and as many GPUs as your cap allows. Out of memory,
+the largest process is killed. *--nodes* must allow 1, unless there is one task, and a job has at most 512 tasks.
 
 *--dependency* takes *afterok*, *afterany*, *afternotok*, *aftercorr* and *singleton*. A
 job whose dependency can no longer be met is CANCELLED at once. These are refused:
@@ -106,7 +107,9 @@ FAIL is not sent for a cancelled job.
 limit. In *tpool show* it is URG (23), which the job's first process turns
 into the one that you named.
 
-Unless you have set it, *OMP_NUM_THREADS* is the number of CPUs of one task. The job
+A job has a private directory in /tmp as *SLURM_TMPDIR*, and as *TMPDIR* unless you have set
+that. It goes when the job ends; after a SIGKILL, when your next job starts. Unless you have set
+it, *OMP_NUM_THREADS* is the job's CPUs, and in a step those of one task. The job
 also gets these variables:
 
 ```
@@ -132,10 +135,10 @@ variables of other options keep the values that were submitted.
 # SBATCH
 
 *Work*
-	*--array*, *--no-requeue*, *--parsable*, *--requeue*, *--wait*, *--wrap*
+	*--array*, *--get-user-env*, *--no-requeue*, *--parsable*, *--requeue*, *--wait*, *--wrap*
 
 *Ignored*
-	*--batch*, *--get-user-env*, *--ignore-pbs*, *--kill-on-invalid-dep*,
+	*--batch*, *--ignore-pbs*, *--kill-on-invalid-dep*,
 	*--wait-all-nodes*
 
 *Refused*
@@ -143,7 +146,8 @@ variables of other options keep the values that were submitted.
 
 The script may have 2 MiB. Only #SBATCH lines are directives; #PBS and #BSUB lines
 are comments. The command line beats *SBATCH\_* variables, which beat directives,
-also between *--mem* and *--mem-per-cpu*. The script's $0 is a path in /proc.
+also between *--mem* and *--mem-per-cpu*. With *--export* without ALL, the script starts from
+a login bash.
 What it leaves running is killed when it ends.
 
 Missing directories of *--output* and *--error* are made. A job that is requeued
@@ -162,26 +166,42 @@ away, those so far stay held. A pool's *queue* does not limit an array.
 # SRUN
 
 *Work*
-	*--kill-on-bad-exit*, *--label*, *--mpi*, *--pty*, *--unbuffered*
+	*--exact*, *--jobid*, *--kill-on-bad-exit*, *--label*, *--mpi*, *--overlap*, *--pty*,
+	*--unbuffered*, *--wait*
 
 *Ignored*
-	*--accel-bind*, *--cpu-bind*, *--disable-status*, *--exact*, *--overlap*,
-	*--preserve-env*, *--quit-on-interrupt*, *--relative*, *--resv-ports*,
-	*--slurmd-debug*, *--wait*, *--x11*
+	*--accel-bind*, *--cpu-bind*, *--disable-status*, *--preserve-env*, *--quit-on-interrupt*,
+	*--relative*, *--slurmd-debug*, *--threads*, *--wait-for-children*, *--x11*
 
 *Refused*
-	*--immediate*, *--jobid*, *--multi-prog*, *--prolog*
+	*--external-launcher*, *--immediate*, *--multi-prog*, *--prolog*
 
-Inside a job, also one of *tpool*, *srun* starts its tasks at once. It queues
-nothing and reserves nothing, so several at once do not wait for each other's CPUs,
-and each task sees all the job's GPUs. Steps have no records. The tasks are no MPI
-ranks; start those with *mpirun*. A signal that is sent to *srun* goes to its tasks.
+Inside a job, a step waits until the CPUs, memory and GPUs that it asks for are free in the
+job. It takes no more than that, so steps run side by side sooner than on Slurm. A step that asks for
+GPUs sees only its own, and with *--gpus-per-task* so does each task; any other sees all the job's.
+In a job of *tpool*, steps do not wait. A signal that is sent to *srun* goes to its tasks.
+
+Several tasks are MPI ranks if *--mpi* says so, or if one of the command's first four words loads an MPI
+library or uses mpi4py. That MPI's *mpiexec* starts them, so *--label* and %t are refused. For
+a program behind a script, give *--mpi=pmi2*, and have the right *mpiexec* on PATH.
+
+A step with *--jobid* has the variables and the cards of that job of yours, and gets SIGHUP when
+it ends. It does not count toward the job's memory.
 It empties its *--output* and *--error*, also after a requeue, unless it or *sbatch*
-was given *--open-mode=append*. A step that asks for more GPUs than its job has is
-refused, unless that is a job of *tpool* without *--gpus*, which sees them all.
+was given *--open-mode=append*. A step that asks for more than its job has is refused.
 
 Outside a job it is *tpool run*, so the tasks have its input and its terminal, and
 end if it is killed. Where the daemon has to start the job, *--pty* is *--tty*.
+
+# SALLOC
+
+*Ignored*
+	*--bell*, *--kill-command*, *--wait-all-nodes*, *--x11*
+
+*Refused*
+	*--immediate*, *--no-shell*
+
+It is *tpool run* of the command, or of your shell, in which *srun* starts steps.
 
 # SQUEUE
 
@@ -198,7 +218,7 @@ end if it is killed. Where the daemon has to start the job, *--pty* is *--tty*.
 	*--iterate*, *--json*, *--licenses*, *--reservation*, *--steps*
 
 A job that waits for a worker, a resource or a cap has the reason Resources;
-*tpool show* says more. A finished job is known for as long as *keep_finished* says.
+*tpool show* says more. *--jobs* fails for a job that finished over 5 minutes ago.
 An empty *--user* selects everyone. *--partition* also finds the jobs that named it
 and went to the default pool. With *show_jobs* = all, other users' array tasks are
 shown as single jobs. The fields are:
@@ -228,8 +248,10 @@ tres-per-node (%b), UserID (%U), UserName (%u), WorkDir (%Z).
 *Refused*
 	*--batch-script*, *--json*, *--truncate*
 
-A job has one line, as with *--allocations*, and that has its MaxRSS and CPU times.
-It is RUNNING until its processes have ended, also after *scancel*. A job that
+The batch script's line has the whole job's MaxRSS and CPU times, and so has the job's with
+*--allocations*. About the first 200 steps of a job have lines. An array's own JobIDRaw is its last
+task's, and its first task has its name there, such as 37_0. In all reports, Slurm's other columns are empty.
+A job is RUNNING until its processes have ended, also after *scancel*. A job that
 *tpool* calls lost is NODE_FAIL, and one that is skipped or discarded is CANCELLED.
 Averages, virtual memory and disk traffic are not measured, and are empty. The
 fields are:
@@ -283,7 +305,7 @@ CPUsLoad (%O), CPUsState (%C), Default, DefaultTime (%L), Disk (%d),
 Features (%f), features_act (%b), FreeMem (%e), Gres (%G), GresUsed,
 Groups (%g), Memory (%m), NodeAddr (%o), NodeAI (%A), NodeAIOT (%F),
 NodeHost (%n), NodeList (%N), Nodes (%D), OverSubscribe (%h), Partition (%P),
-PartitionName (%R), Reason (%E), Root (%r), Size (%s), SocketCoreThread (%z),
+PartitionName (%R), PriorityTier (%p), Reason (%E), Root (%r), Size (%s), SocketCoreThread (%z),
 Sockets (%X), StateCompact (%t), StateLong (%T), Threads (%Z), Time (%l),
 Weight (%w).
 
@@ -301,7 +323,9 @@ Weight (%w).
 ```
 scontrol show job|hostnames|config|partition|node [WHICH]
 scontrol hold|release|requeue ID...
-scontrol update JobId=ID TimeLimit=[+|-]TIME
+scontrol update JobId=ID [TimeLimit=[+|-]TIME] [JobName=NAME]
+    [Dependency=LIST] [ArrayTaskThrottle=N]
+scontrol write batch_script ID [FILE]
 scontrol ping
 ```
 
@@ -321,6 +345,16 @@ time limit, within the rules of *tpoold-resources*(7).
 so *sacctmgr list user* prints the accounts of your jobs, and that in
 *SBATCH_ACCOUNT*. Set that variable before you give Snakemake a new account.
 
+# SSHARE
+
+*Work*
+	*--format*, *--noheader*, *--parsable*, *--parsable2*
+
+*Ignored*
+	*--all*, *--associations*, *--Users*
+
+It lists the same accounts as *sacctmgr*, without shares.
+
 # WHAT WAS TESTED
 
 In the source, *./dev test-slurm* runs the transcripts in tests/fixtures/slurm with
@@ -330,7 +364,7 @@ same, but for ids, times and the words of errors.
 *./dev test-clients* runs submitit 1.5.4, dask-jobqueue 0.9.0, Snakemake 7.21,
 batchtools 0.9.16 and the *mpirun* of Open MPI 4.1, each also with the daemon killed in
 the middle. Nextflow and Snakemake 9 were not run; only their command lines were.
-GPUs were named in the config, and were not real.
+*./dev test* runs programs of MPICH and Open MPI with *srun*. GPUs were named in the config, and were not real.
 
 # SEE ALSO
 

@@ -1,5 +1,6 @@
 #include "base/paths.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -100,6 +101,36 @@ bool is_same_file(const char *path, const char *other)
     struct stat a, b;
     return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
            a.st_ino == b.st_ino;
+}
+
+static int list_some(int directory, size_t most, struct buffer *names)
+{
+    int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries) {
+        close_fd(&fd);
+        return -errno;
+    }
+    const struct dirent *entry;
+    while (most > 0 && (errno = 0, entry = readdir(entries)))
+        if (entry->d_name[0] != '.') {
+            buffer_add_string(names, entry->d_name);
+            most--;
+        }
+    int r = most > 0 ? -errno : 0;
+    closedir(entries);
+    return r;
+}
+
+bool directory_is_empty(int directory)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    return list_some(directory, 1, &names) == 0 && names.size == 0;
+}
+
+int directory_list(int directory, struct buffer *names)
+{
+    return list_some(directory, SIZE_MAX, names);
 }
 
 int make_directories(const char *path)

@@ -22,6 +22,9 @@ char *runtime_socket_path(void);
 
 /* An absolute path, without links, "." and "..". It need not exist. */
 FRESH char *path_resolved(const char *path);
+/* Adds the name of each entry, as a string. */
+int directory_list(int directory, struct buffer *names);
+bool directory_is_empty(int directory);
 bool is_same_file(const char *path, const char *other);
 /* Makes it and those above it, for this user alone. Gives its descriptor, or a negative errno. */
 int make_directories(const char *path);

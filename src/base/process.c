@@ -8,9 +8,11 @@
 #include <math.h>
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Linux takes this from 6.12 on. Children do not inherit it, but would lose a negative nice with
@@ -287,4 +289,24 @@ void die_of_signal(int number)
     sigaddset(&set, number);
     raise(number);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
+int process_output(const char *const *argv, struct buffer *output)
+{
+    posix_spawn_file_actions_t actions;
+    int ends[2], status = -1;
+    pid_t pid;
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    int error = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    buffer_read_all(output, ends[0], MIB);
+    close(ends[0]);
+    if (!error)
+        waitpid(pid, &status, 0);
+    return error ? -error : status;
 }

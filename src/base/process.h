@@ -1,6 +1,8 @@
 /* Other processes, as /proc shows them. Reading it can block, so this is not for the event loop. */
 #pragma once
 
+#include "base/buffer.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -68,3 +70,6 @@ pid_t process_parent(pid_t pid);
 
 /* Ends this process as that signal would, but without a core. */
 void die_of_signal(int number);
+
+/* Runs a program, and adds its standard output. Gives the wait status, or a negative errno. */
+int process_output(const char *const *argv, struct buffer *output);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/paths.h"
+#include "base/process.h"
 
 /* An administrator who has installed the unit wants all jobs under one budget. */
 static bool is_systemds_to_start(void)
@@ -20,27 +21,6 @@ static bool is_systemds_to_start(void)
     return installed && access("/run/systemd/system", F_OK) == 0;
 }
 
-/* Gives the wait status, or a negative errno. */
-static int run_program(const char *const *argv, struct buffer *answer)
-{
-    posix_spawn_file_actions_t actions;
-    int ends[2], status = -1;
-    pid_t pid;
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -errno;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    int error = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    buffer_read_all(answer, ends[0], MIB);
-    close(ends[0]);
-    if (!error)
-        waitpid(pid, &status, 0);
-    return error ? -error : status;
-}
-
 /*
  * Under the user's own systemd, a daemon that tpool started would be killed with the service that
  * called tpool. Elsewhere that systemd is not asked, because it may stop at the user's logout.
@@ -51,10 +31,10 @@ static char *start_user_unit(bool tells)
     AUTO_BUFFER struct buffer unused = {0};
 
     if (!getenv("MANAGERPID") || !runtime || geteuid() == 0 ||
-        run_program((const char *const[]){"/bin/sh", "-c",
-                                          "systemctl --user start tpoold.service 2>/dev/null",
-                                          NULL},
-                    &unused) != 0)
+        process_output((const char *const[]){"/bin/sh", "-c",
+                                             "systemctl --user start tpoold.service 2>/dev/null",
+                                             NULL},
+                       &unused) != 0)
         return NULL;
     if (tells)
         say("started tpoold for you; stop it with: systemctl --user stop tpoold.socket tpoold.service");
@@ -87,7 +67,7 @@ char *autostart(const struct invocation *invocation)
 
     AUTO_FREE char *program = daemon_path();
     AUTO_BUFFER struct buffer answer = {0};
-    int r = run_program((const char *const[]){program, "--detach", NULL}, &answer);
+    int r = process_output((const char *const[]){program, "--detach", NULL}, &answer);
     if (answer.size == 0)
         fail(invocation, EXIT_NO_DAEMON, "no daemon answers, and %s did not start%s%s", program,
              r < 0 ? ": " : "", r < 0 ? strerror(-r) : "");

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,12 +17,12 @@
 #define DUTY 0.1
 #define LET_GO_ROUNDS 100
 
-static int limit_memory(int cgroup, int64_t limit)
+static int limit_memory(int cgroup, const struct order_options *options)
 {
     /* A kernel that does not count swap has no such file. */
     write_file(cgroup, "memory.swap.max", "0");
-    int r = write_file(cgroup, "memory.oom.group", "1");
-    return r < 0 ? r : write_file(cgroup, "memory.max", "%" PRId64, limit);
+    int r = write_file(cgroup, "memory.oom.group", "%d", !options->oom_kills_one);
+    return r < 0 ? r : write_file(cgroup, "memory.max", "%" PRId64, options->memory_limit);
 }
 
 static int limit_cores(int cgroup, const cpu_set_t *cores)
@@ -53,9 +54,7 @@ int limits_begin(struct limits *limits, const struct order *order, int *procs)
         (*procs = openat(limits->cgroup, "cgroup.procs", O_WRONLY | O_CLOEXEC)) < 0)
         return -errno;
     int r = options->cgroup_has_cores ? limit_cores(limits->cgroup, &options->cores) : 0;
-    return r == 0 && options->cgroup_has_memory
-               ? limit_memory(limits->cgroup, options->memory_limit)
-               : r;
+    return r == 0 && options->cgroup_has_memory ? limit_memory(limits->cgroup, options) : r;
 }
 
 /* A user's own daemon may not move a process out of a login's cgroup, and then it measures. Before
@@ -144,6 +143,23 @@ static int64_t measure(struct limits *limits, const struct pids *pids, bool shar
     return total;
 }
 
+static void kill_largest(const struct pids *pids)
+{
+    AUTO_CLOSE int largest = -1;
+    int64_t most = -1;
+
+    for (size_t i = 0; i < pids->count; i++) {
+        AUTO_CLOSE int directory = process_open(pids->items[i]);
+        int64_t held = process_memory(directory, false).held;
+        if (held > most) {
+            most = held;
+            close_fd(&largest);
+            largest = take_fd(&directory);
+        }
+    }
+    process_signal(largest, SIGKILL);
+}
+
 bool limits_tend(struct limits *limits, struct process_tree *tree)
 {
     double now = clock_seconds(CLOCK_MONOTONIC);
@@ -166,14 +182,16 @@ bool limits_tend(struct limits *limits, struct process_tree *tree)
         int64_t again = measure(limits, &pids, true);
         size = MIN(size, again);
     }
-    free(pids.items);
-
     limits->held = size;
     limits->peak = MAX(limits->peak, size);
     if (limit > 0 && size > limit) {
         limits->exceeded = true;
-        tree_kill(tree);
+        if (limits->options.oom_kills_one)
+            kill_largest(&pids);
+        else
+            tree_kill(tree);
     }
+    free(pids.items);
     double interval =
         limit > 0 ? INTERVAL : fmin(fmax((now - limits->began_at) / 8, INTERVAL), INTERVAL_MAX);
     double spent = clock_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;

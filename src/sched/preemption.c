@@ -131,8 +131,8 @@ static void set_ending(struct forecast *forecast, struct sched_worker *worker, b
     forecast->free_workers += !frees_worker(forecast, worker) ? 0 : ends ? 1 : -1;
 }
 
-/* Of the tasks that are enough by themselves, the one that loses least; or NULL. */
-static struct sched_worker *find_last_victim(struct forecast *forecast)
+/* Of the tasks that are enough by themselves, as that one is, the one that loses least. */
+static struct sched_worker *find_last_victim(struct forecast *forecast, struct sched_worker *enough)
 {
     const struct victim *best = NULL;
 
@@ -143,7 +143,7 @@ static struct sched_worker *find_last_victim(struct forecast *forecast)
             best = is_met(forecast) ? victim : best;
             set_ending(forecast, victim->worker, false);
         }
-    return best ? best->worker : NULL;
+    return best ? best->worker : enough;
 }
 
 /* Takes the largest tasks that help, but for the last, and then spares any that it can do without.
@@ -167,7 +167,9 @@ static void choose_victims(struct forecast *forecast)
     bool are_enough = count > 0 && is_met(forecast);
     if (are_enough) {
         set_ending(forecast, taken[count - 1].worker, false);
-        set_ending(forecast, taken[count - 1].worker = find_last_victim(forecast), true);
+        set_ending(forecast,
+                   taken[count - 1].worker = find_last_victim(forecast, taken[count - 1].worker),
+                   true);
     }
     for (size_t i = 0; i < count; i++) {
         set_ending(forecast, taken[i].worker, false);

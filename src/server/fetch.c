@@ -60,7 +60,9 @@ static void start(struct request *request, int64_t id, fetched_fn *fetched, bool
         fetch->query.filter.uid = request->connection->caller.uid;
         fetch->query.filter.key_prefix = json_get_text(request->json, "key");
     }
-    request_share(request, &fetch->query);
+    fetch->query.with_stdin = json_get_bool(request->json, "with_stdin");
+    if (!fetch->query.with_stdin)
+        request_share(request, &fetch->query);
     store_query(request->connection->server->store, &fetch->query, QUERY_JOB, job_read);
 }
 

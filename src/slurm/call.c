@@ -112,6 +112,11 @@ struct client *call_client(struct call *call)
         bool may_come = client->fd == -ENOENT || client->fd == -ECONNREFUSED;
         client_close(client);
         if (!may_come || clock_seconds(CLOCK_MONOTONIC) >= until) {
+            /* By these words clients tell that their jobs may still be there. */
+            if (until > 0 && strcmp(call->tool->name, "squeue") == 0)
+                fputs(
+                    "slurm_load_jobs error: Unable to contact slurm controller (connect failure)\n",
+                    stderr);
             *client = client_open(&call->invocation);
             break;
         }

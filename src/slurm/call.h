@@ -26,7 +26,7 @@ struct tool {
 };
 
 extern const struct tool tool_sbatch, tool_srun, tool_squeue, tool_sacct, tool_sacctmgr,
-    tool_scancel, tool_sinfo, tool_scontrol;
+    tool_scancel, tool_sinfo, tool_scontrol, tool_salloc, tool_sshare;
 /* --help and its like, which every tool has. */
 extern const struct slurm_option common_options[];
 

@@ -3,9 +3,9 @@
 #include "slurm/call.h"
 #include "slurm/inside/supervisor.h"
 
-static const struct tool *const tools[] = {&tool_sbatch, &tool_srun,     &tool_squeue,
-                                           &tool_sacct,  &tool_sacctmgr, &tool_scancel,
-                                           &tool_sinfo,  &tool_scontrol};
+static const struct tool *const tools[] = {
+    &tool_sbatch,  &tool_srun,  &tool_squeue,   &tool_sacct,  &tool_sacctmgr,
+    &tool_scancel, &tool_sinfo, &tool_scontrol, &tool_salloc, &tool_sshare};
 
 static int run(struct call *call)
 {

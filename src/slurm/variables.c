@@ -3,6 +3,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/given.h"
 #include "base/units.h"
 #include "slurm/call.h"
 
@@ -26,6 +27,38 @@ void variable_export(const char *name, const char *format, ...)
         die("cannot set the variable %s: %s", name, strerror(errno));
 }
 
+/* Where the variable that it replaced starts in its mark; or NULL. */
+static const char *replaced_by_gift(const char *name)
+{
+    AUTO_FREE char *variable = xasprintf("%s=%s", name, getenv(name) ? getenv(name) : "");
+    AUTO_FREE char *start = given_mark(variable);
+    const char *hash = strchr(start, '=') + 1;
+    AUTO_FREE char *mark_name = xasprintf(GIVEN_MARK "%s", name);
+    const char *mark = getenv(mark_name);
+
+    return mark && strncmp(mark, hash, strlen(hash)) == 0 ? mark + strlen(hash) : NULL;
+}
+
+bool variable_is_given(const char *name)
+{
+    return replaced_by_gift(name);
+}
+
+void variable_give(const char *name, const char *value)
+{
+    const char *first = replaced_by_gift(name);
+    AUTO_FREE char *replaced = first          ? xstrdup(first)
+                               : getenv(name) ? xasprintf("%s=%s", name, getenv(name))
+                                              : xstrdup("");
+    AUTO_FREE char *variable = xasprintf("%s=%s", name, value);
+    AUTO_FREE char *mark = given_mark(variable);
+    char *hash = strchr(mark, '=');
+
+    *hash++ = '\0';
+    variable_export(mark, "%s%s", hash, replaced);
+    variable_export(name, "%s", strchr(variable, '=') + 1);
+}
+
 int64_t variable_number(const char *name, int64_t otherwise)
 {
     const char *text = getenv(name);
@@ -36,8 +69,9 @@ int64_t variable_number(const char *name, int64_t otherwise)
 void variables_forget_job(void)
 {
     static const char *const starts[] = {
-        OWN_PREFIX,       "SLURM_ARRAY_", "SLURM_CPUS_",  "SLURM_GPUS",     "SLURM_JOB",
-        "SLURM_MEM_PER_", "SLURM_NPROCS", "SLURM_NTASKS", "SLURM_RESTART_", "SLURM_STEP",
+        OWN_PREFIX,       "SLURM_ARRAY_",   "SLURM_CPUS_",      "SLURM_GPUS",
+        "SLURM_JOB",      "SLURM_MEM_PER_", "SLURM_NPROCS",     "SLURM_NTASKS",
+        "SLURM_RESTART_", "SLURM_STEP",     "SLURM_OVERCOMMIT", "SLURM_TMPDIR",
     };
     AUTO_BUFFER struct buffer names = {0};
 
@@ -88,6 +122,8 @@ void variables_export_job(void)
         variable_export("SLURM_GPUS_ON_NODE", "%" PRId64, gpus);
     else
         unsetenv("SLURM_GPUS_ON_NODE");
+    if (getenv("TPOOL_GPU_VARIABLE") && getenv(getenv("TPOOL_GPU_VARIABLE")))
+        variable_export(OWN_GPUS, "%s", getenv(getenv("TPOOL_GPU_VARIABLE")));
     if (restarts > 0)
         variable_export("SLURM_RESTART_COUNT", "%" PRId64, restarts);
 }

@@ -13,6 +13,7 @@
 
 /* A row's cost beside its texts, with its indexes. */
 #define ROW_OVERHEAD 200
+#define STEPS_BYTES_MAX 32768
 /* The store shrinks once so many pages, and an eighth of all, are unused; and by so many a step. */
 #define SHRINK_PAGES 512
 
@@ -308,6 +309,15 @@ void change_queue_progress(struct store *store, int64_t id, const char *json)
 {
     store_run(store, WRITE_LAZY, "UPDATE jobs SET progress = ?2 WHERE id = ?1", SQL_INT(id),
               SQL_TEXT(json));
+}
+
+void change_queue_step(struct store *store, int64_t id, int64_t number, const char *json)
+{
+    store_run(
+        store, WRITE_LAZY,
+        "UPDATE jobs SET steps = json_set(ifnull(steps, '{}'), '$.\"' || ?2 || '\"', json(?3)) WHERE id = ?1 AND ifnull(length(steps), 0) <"
+        " iif(json_type(steps, '$.\"' || ?2 || '\"') IS NULL, 1, 2) * ?4",
+        SQL_INT(id), SQL_INT(number), SQL_TEXT(json), SQL_INT(STEPS_BYTES_MAX));
 }
 
 void change_queue_frozen(struct store *store, int64_t id, bool frozen)

@@ -110,6 +110,8 @@ void change_start(struct db *db, const char *boot_id, int64_t last_id, double sp
 void change_queue_act(struct store *store, int64_t id, uint32_t actor, const char *act);
 void change_queue_held(struct store *store, int64_t id, enum hold held);
 void change_queue_progress(struct store *store, int64_t id, const char *json);
+/* A job that has many already keeps no more. */
+void change_queue_step(struct store *store, int64_t id, int64_t number, const char *json);
 void change_queue_frozen(struct store *store, int64_t id, bool frozen);
 /* `busy` is in percent, or NAN; `memory` may be -1. */
 void change_queue_gpu_load(struct store *store, int64_t id, double busy, int64_t memory);

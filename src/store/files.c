@@ -1,6 +1,5 @@
 #include "store/files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,37 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/paths.h"
 #include "wire/redirection.h"
-
-static int list_some(int directory, size_t most, struct buffer *names)
-{
-    int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    if (!entries) {
-        close_fd(&fd);
-        return -errno;
-    }
-    const struct dirent *entry;
-    while (most > 0 && (errno = 0, entry = readdir(entries)))
-        if (entry->d_name[0] != '.') {
-            buffer_add_string(names, entry->d_name);
-            most--;
-        }
-    int r = most > 0 ? -errno : 0;
-    closedir(entries);
-    return r;
-}
-
-int directory_list(int directory, struct buffer *names)
-{
-    return list_some(directory, SIZE_MAX, names);
-}
-
-bool directory_is_empty(int directory)
-{
-    AUTO_BUFFER struct buffer names = {0};
-    return list_some(directory, 1, &names) == 0 && names.size == 0;
-}
 
 int output_read(int directory, struct output_name name, int64_t offset, size_t size,
                 struct buffer *out)

@@ -5,10 +5,6 @@
 #include "store/store.h"
 #include "wire/output.h"
 
-/* Adds the name of each entry, as a string. */
-int directory_list(int directory, struct buffer *names);
-bool directory_is_empty(int directory);
-
 /* Adds at most `size` bytes from `offset`. A stream without a file is empty. */
 int output_read(int directory, struct output_name name, int64_t offset, size_t size,
                 struct buffer *out);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/paths.h"
 #include "store/files.h"
 #include "store/search.h"
 #include "wire/journal.h"

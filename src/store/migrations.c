@@ -304,6 +304,7 @@ static const char format_4[] =
     "UPDATE jobs SET linger = 0 WHERE argv LIKE '[\"%/tpool-slurm\",%';"
     "ALTER TABLE jobs ADD handler JSON_TEXT;"
     "ALTER TABLE jobs ADD progress JSON_TEXT;"
+    "ALTER TABLE jobs ADD steps JSON_TEXT;"
     "ALTER TABLE jobs ADD requeue INTEGER;"
     "UPDATE jobs SET template = NULL, requeue = argv NOT LIKE '%/tpool-slurm\",\"srun\"%' AND ifnull(columns, '') NOT LIKE '%\"no-requeue\"%'"
     "  WHERE argv LIKE '[\"%/tpool-slurm\",%';"

@@ -102,6 +102,20 @@ static void read_page(struct query *query, struct db *db)
     query->more = add_records(query, db, most) < query->matches.count;
 }
 
+static void add_stdin(struct db *db, int64_t id, struct buffer *record)
+{
+    struct launch job = {0};
+
+    if (launch_read(db, id, &job) && spec_has(&job.spec, FIELD_STDIN)) {
+        json_reopen_object(record);
+        json_put_new(record, "stdin",
+                     json_from_bytes(spec_text(&job.spec, FIELD_STDIN),
+                                     spec_text_size(&job.spec, FIELD_STDIN)));
+        json_close_object(record);
+    }
+    spec_free(&job.spec);
+}
+
 static void read_job(struct query *query, struct db *db)
 {
     struct job_row row = {0};
@@ -117,6 +131,8 @@ static void read_job(struct query *query, struct db *db)
             row.id,      row.uid, row.state,
             row.attempt, row.ran, .digest = spec_number_or(&row.spec, FIELD_DIGEST, NAN)};
         snprintf(query->job.pool, sizeof(query->job.pool), "%s", spec_text(&row.spec, FIELD_POOL));
+        if (query->with_stdin)
+            add_stdin(db, row.id, &query->json);
     }
     spec_free(&row.spec);
 }

@@ -35,6 +35,7 @@ struct query {
     size_t max_bytes;
     double since;
     bool with_last_lines;
+    bool with_stdin;     /* of one job, if it is the viewer's own */
     const json_t *only;  /* if it is given, a list of the members that records are to have */
     const uid_t *viewer; /* if it is given, other users' records have only what is shared */
 

@@ -76,7 +76,8 @@ struct order_options {
     struct ulimits ulimits;
     double start_timeout;
     uint32_t says_ready;
-    uint32_t is_own_handler; /* so its failure to start is its job's */
+    uint16_t oom_kills_one;
+    uint16_t is_own_handler; /* so its failure to start is its job's */
 };
 
 /* Each is empty if there is none. */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/account.h"
+#include "base/given.h"
 #include "base/json.h"
 #include "base/shell.h"
 #include "base/ulimits.h"
@@ -167,6 +168,8 @@ static int describe_process(struct composer *composer, const struct launch *job,
         .holds_resources = holding != NULL,
         .start_timeout = pool->start_timeout,
         .says_ready = pool->ready,
+        .oom_kills_one = spec_has(spec, FIELD_SET_ENV) &&
+                         strstr(spec_text(spec, FIELD_SET_ENV), "\"" OOM_KILLS_ONE "\":"),
         .is_own_handler = spec_has(spec, FIELD_HANDLER),
         .has_terminal = spec_number(spec, FIELD_TTY) > 0,
         .warn_before = spec_number_or(spec, FIELD_WARN_BEFORE, DEFAULT_WARN_BEFORE),

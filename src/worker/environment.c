@@ -3,18 +3,19 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/given.h"
 #include "base/shell.h"
 #include "base/text.h"
 #include "worker/launcher.h"
 
-#define MARK "TPOOL_GIVEN_"
-
 /* They are about the submitter's own service or job, and would mislead this one. */
 static const char *const not_inherited[] = {
-    "TPOOL_JOB_ID=",     "TPOOL_ATTEMPT=", "TPOOL_CPUS=",     "TPOOL_MEMORY=",     "TPOOL_GPUS=",
-    "TPOOL_DEVICES=",    "TPOOL_TIMEOUT=", "TPOOL_DEADLINE=", "TPOOL_BATCH_SLOT=", "TPOOL_SUBJECT_",
-    "TPOOL_GPU_MEMORY=", "NOTIFY_SOCKET=", "WATCHDOG_PID=",   "WATCHDOG_USEC=",    "LISTEN_PID=",
-    "LISTEN_PIDFDID=",   "LISTEN_FDS=",    "LISTEN_FDNAMES=", "INVOCATION_ID=",    MARK,
+    "TPOOL_JOB_ID=",       "TPOOL_ATTEMPT=",  "TPOOL_CPUS=",       "TPOOL_MEMORY=",
+    "TPOOL_GPUS=",         "TPOOL_DEVICES=",  "TPOOL_TIMEOUT=",    "TPOOL_DEADLINE=",
+    "TPOOL_BATCH_SLOT=",   "TPOOL_SUBJECT_",  "TPOOL_GPU_MEMORY=", "NOTIFY_SOCKET=",
+    "WATCHDOG_PID=",       "WATCHDOG_USEC=",  "LISTEN_PID=",       "LISTEN_PIDFDID=",
+    "LISTEN_FDS=",         "LISTEN_FDNAMES=", "INVOCATION_ID=",    GIVEN_MARK,
+    "TPOOL_GPU_VARIABLE=", OOM_KILLS_ONE,
 };
 
 static bool starts(const char *text, const char *start)
@@ -56,19 +57,9 @@ static void put_all(struct buffer *env, const struct buffer *variables)
         put(env, variable);
 }
 
-static char *mark_of(const char *variable)
-{
-    return xasprintf(MARK "%.*s=%016" PRIx64 ":", (int)strcspn(variable, "="), variable,
-                     hash_bytes(variable, strlen(variable)));
-}
-
-/*
- * Puts in a variable that a user might have set too, with a mark by which a job that this one
- * submits can tell: a hash of the variable, and then the one that it replaced.
- */
 static void give(struct buffer *env, const char *variable)
 {
-    AUTO_FREE char *start = mark_of(variable);
+    AUTO_FREE char *start = given_mark(variable);
     const char *replaced = find(env, variable);
     AUTO_FREE char *mark = xasprintf("%s%s", start, replaced ? replaced : "");
 
@@ -79,7 +70,7 @@ static void give(struct buffer *env, const char *variable)
 /* The variable as it would be had tpoold given the submitter nothing, or "". */
 static const char *without_gift(const struct buffer *submitted, const char *variable)
 {
-    AUTO_FREE char *start = mark_of(variable);
+    AUTO_FREE char *start = given_mark(variable);
     const char *mark = find(submitted, start);
 
     return mark && starts(mark, start) ? mark + strlen(start) : variable;
@@ -98,7 +89,7 @@ static void inherit(const struct buffer *submitted, const char *launcher, struct
     /* Inside the submitter's allocation, srun would make the job a step of that. */
     bool leaves_allocation = launcher_is_srun(launcher) &&
                              (find(submitted, "SLURM_JOB_ID=") || find(submitted, "SLURM_JOBID="));
-    bool has_marks = memmem(submitted->data, submitted->size, MARK, strlen(MARK));
+    bool has_marks = memmem(submitted->data, submitted->size, GIVEN_MARK, strlen(GIVEN_MARK));
 
     FOR_EACH_STRING(variable, submitted) {
         const char *own = has_marks ? without_gift(submitted, variable) : variable;
@@ -185,8 +176,10 @@ static void give_devices(const struct composer *composer, const json_t *holding,
     buffer_resize(&variable, 0);
     json_array_foreach(json_get(holding, "devices"), i, device)
         buffer_printf(&variable, "%s%s", i ? "," : "TPOOL_DEVICES=", json_string_value(device));
-    if (variable.size > 0)
-        put(env, variable.data);
+    if (variable.size == 0)
+        return;
+    put(env, variable.data);
+    buffer_printf_string(env, "TPOOL_GPU_VARIABLE=%s", name);
 }
 
 static bool names_card(const char *word, const json_t *card)

@@ -1,6 +1,7 @@
 /* Usage: fuzz-NAME CORPUS_DIRECTORY */
 #include <fcntl.h>
 
+#include "base/paths.h"
 #include "fuzz.h"
 #include "store/files.h"
 

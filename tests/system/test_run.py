@@ -17,7 +17,7 @@ import time
 
 import pytest
 
-from harness import ME, PATIENCE, SANITIZED, alive, read_pid, stat_fields, until
+from harness import ME, PATIENCE, SANITIZED, alive, read_pid, stat_fields, is_connected, until
 from test_users import GROUP, ONE, TWO, as_user
 
 PYTHON = "/usr/bin/python3"
@@ -408,6 +408,8 @@ def test_clients_and_daemons_killed_at_random(d, seed):
             killed.add(victim := chance.randrange(max(0, number - 8), number + 1))
             clients[victim].kill()
         if chance.random() < .1:
+            # A client that finds no daemon at its start gives up.
+            until(lambda: all(client.poll() is not None or is_connected(client.pid) for client in clients))
             d.kill()
             d.start()
     statuses = [client.wait(PATIENCE) for client in clients]

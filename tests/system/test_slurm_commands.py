@@ -85,7 +85,7 @@ def test_their_jobs_are_ordinary_jobs(s):
     ("sbatch -d afterok:9 --wrap true", "no job 9"), ("sbatch --gres=gpus:1 --wrap true", "write --gres gpu:N"),
     ("sbatch -d afternotok:1 --wrap true", "any task"), ("sbatch -D nowhere --wrap true", "No such file"),
     ("sbatch -D /dev/null --wrap true", "Not a directory"), (r"printf '\357\273\277#!/bin/sh\n' | sbatch", "byte order mark"),
-    ("srun -n2 --mpi=pmix true", "mpirun"), ("scancel 1.0", "steps"), ("scontrol update job=1 Partition=x", "tpool edit")])
+    ("srun -n2 --gpu-bind=map_gpu:1,0 true", "gpus-per-task"), ("scancel 1.0", "steps"), ("scontrol update job=1 Partition=x", "tpool edit")])
 def test_what_cannot_be_honoured_is_refused_with_its_cause(s, line, cause):
     sbatch(s.start(), "-H -a 1-2 --wrap true")
     assert cause in refusal(s, line) and s.states() == ["waiting"] * 2
@@ -201,7 +201,7 @@ def test_a_task_that_is_warned_requeues_its_job(s):
     s.ok("edit", ids=[id], changes=dict(timeout=90.001))
     assert (s.wait(id)["state"], s.show(id)["attempt"]) == ("succeeded", 2)
     assert text_of(s.dir / "out") == "task ready None\nrequeued 0\ntask ready 1\n"
-    assert s.shell(f"sacct -DnP -j {id} -o State") == "REQUEUED\nCOMPLETED\n"
+    assert s.shell(f"sacct -DnXP -j {id} -o State") == "REQUEUED\nCOMPLETED\n"
 
 
 def test_a_warning_with_b_reaches_only_the_shell_and_full_reaches_all(s):
@@ -219,7 +219,7 @@ def test_a_warning_with_b_reaches_only_the_shell_and_full_reaches_all(s):
 def test_srun_passes_on_a_signal_and_can_end_all_tasks_with_one(s):
     s.program("job", """srun sh -c 'trap "exit 9" USR1; touch ready; while :; do sleep 0.02; done' &
         until [ -e ready ]; do sleep 0.02; done; kill -USR1 $!; wait $!; echo $?
-        srun -K -n2 sh -c '[ $SLURM_PROCID = 0 ] && exec sleep 1000; false'; echo $?""")
+        srun -K -O -n2 sh -c '[ $SLURM_PROCID = 0 ] && exec sleep 1000; false'; echo $?""")
     s.start().shell("sbatch -W -o out -e err job")
     assert text_of(s.dir / "out") == "9\n143\n"
 
@@ -232,7 +232,7 @@ def test_the_other_final_states(s):
     supervisor = int(until(lambda: text_of(s.dir / "lost")))
     os.kill(int(text_of(ROOT / f"/proc/{supervisor}/stat").split()[3]), signal.SIGKILL)
     s.ok("wait", ids=[timed, lost, large])
-    assert s.shell("sacct -nP -o State,ExitCode") == "TIMEOUT|0:0\nNODE_FAIL|0:0\nOUT_OF_MEMORY|0:125\n"
+    assert s.shell("sacct -nXP -o State,ExitCode") == "TIMEOUT|0:0\nNODE_FAIL|0:0\nOUT_OF_MEMORY|0:125\n"
     assert re.fullmatch(r"00:00:\d\d\|\d\d:\d\d\.\d{3}\|\d{5,}K\|20M\n", s.shell(f"sacct -nP -j {large} -o Elapsed,TotalCPU,MaxRSS,ReqMem"))
 
 
@@ -247,7 +247,7 @@ def test_mail_goes_through_hooks_and_names_stay_text(s):
         "-s Slurm Job_id=N Name=$(touch x) Began -- a@b;touch", "-s Slurm Job_id=N Name=$(touch x) Ended, succeeded -- a@b;touch",
         f"-s Slurm Job_id=N Name=all Began -- {USER}", f"-s Slurm Job_id=N Name=bad Ended, failed -- {USER}",
         f'-s Slurm Job_id=N_* Name=all Ended, {{"succeeded":3}} -- {USER}']
-    assert len(s.shell("sacct -n").splitlines()) == 6
+    assert len(s.shell("sacct -nX").splitlines()) == 6
 
 
 def test_srun_with_a_terminal(s):
@@ -384,8 +384,8 @@ def test_the_manual_has_each_option_under_its_kind_and_each_field(s):
 def test_an_empty_filter_cancels_nothing_and_each_task_has_its_own_threads(s):
     held = sbatch(s.start(MACHINE), "--hold --wrap true")
     assert "--name is empty" in refusal(s, "scancel --me -n ''") and s.show(held)["state"] == "waiting"
-    s.wait(sbatch(s, "-n 2 -o threads --wrap 'echo $OMP_NUM_THREADS'"))
-    assert text_of(s.dir / "threads") == "1\n"
+    s.wait(sbatch(s, "-n 2 -o threads --wrap 'srun printenv OMP_NUM_THREADS'"))
+    assert text_of(s.dir / "threads") == "1\n1\n"
 
 
 def test_an_array_past_the_quota_stores_no_job(s):

@@ -64,7 +64,7 @@ static void take_edit(const struct edit *edit, const struct job_row *row)
     registry_update(jobs->registry, job,
                     &dispatch_pool_for(jobs->dispatch, row, edit->reviser.config, NULL)->queue,
                     row);
-    if (job_worker(job))
+    if (job_worker(job) && spec_has(edit->changes, FIELD_TIMEOUT))
         dispatch_set_timeout(job, job->task.shape->timeout);
     if (job->phase == PHASE_QUEUED && row->state == JOB_WAITING) {
         job_apply(jobs->registry, job, ON_BLOCK);
@@ -104,10 +104,12 @@ static void step_stored(struct write *write, const char *failure)
 
 static bool may_change_running(const struct edit *edit, struct job *job, struct refusal *refusal)
 {
-    if (edit->changes->present != FIELD_BIT(TIMEOUT))
+    if (edit->changes->present & ~(FIELD_BIT(TIMEOUT) | FIELD_BIT(NAME)))
         return refuse(refusal, ERROR_WRONG_STATE,
-                      "job %" PRId64 " is running, so only its timeout can be changed",
+                      "job %" PRId64 " is running, so only its timeout and its name can be changed",
                       job->task.id);
+    if (!spec_has(edit->changes, FIELD_TIMEOUT))
+        return true;
     if (!job_worker(job))
         return refuse(refusal, ERROR_STOPPING,
                       "the daemon is stopping, and has left its running jobs");

@@ -158,3 +158,21 @@ void op_forget(struct request *request)
     followers_forget(request->connection, json_get_integer(request->json, "id"));
     request_reply(request);
 }
+
+void op_step(struct request *request)
+{
+    const struct server *server = request->connection->server;
+    const struct job *job = jobs_find(server->jobs, json_get_integer(request->json, "id"));
+    AUTO_FREE char *record = json_printed(json_get(request->json, "record"));
+
+    if (!job || job_template(job)->user->uid != request->connection->caller.uid ||
+        !phase_is_running(job->phase)) {
+        request_fail(request, ERROR_WRONG_STATE, "that is no running job of yours");
+    } else if (strlen(record) > KIB || !json_is_object(json_get(request->json, "record"))) {
+        request_fail(request, ERROR_BAD_REQUEST, "a step's record is an object of up to 1 KiB");
+    } else {
+        change_queue_step(server->store, job->task.id, json_get_integer(request->json, "number"),
+                          record);
+        request_reply(request);
+    }
+}

@@ -30,7 +30,7 @@ struct op {
 
 op_fn op_hello, op_status, op_metrics, op_events, op_history, op_usage;
 op_fn op_submit, op_defaults, op_edit;
-op_fn op_show, op_list, op_log, op_follow, op_forget, op_wait;
+op_fn op_show, op_list, op_log, op_follow, op_forget, op_step, op_wait;
 op_fn op_cancel, op_hold, op_release, op_signal, op_requeue, op_retry, op_clean;
 op_fn op_expedite, op_drain, op_undrain;
 op_fn op_batch, op_recall, op_batches, op_limit, op_hook, op_input, op_restart;

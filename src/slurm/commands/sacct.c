@@ -2,13 +2,15 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "slurm/inside/supervisor.h"
 #include "slurm/report/filter.h"
 #include "slurm/report/jobs.h"
 #include "slurm/report/listing.h"
 #include "slurm/syntax/amounts.h"
+#include "slurm/variables.h"
 
 static const struct slurm_option options[] = {
-    WORKS("allocations", 'X', NO_VALUE, "no lines for steps, which there never are"),
+    WORKS("allocations", 'X', NO_VALUE, "no lines for steps"),
     WORKS("allusers", 'a', NO_VALUE, "every user's jobs that you may see"),
     WORKS("array", 0, NO_VALUE, "a line for each waiting task of an array"),
     WORKS("brief", 'b', NO_VALUE, "only JobID, State and ExitCode"),
@@ -32,8 +34,7 @@ static const struct slurm_option options[] = {
     IGNORED("allclusters", 'L', NO_VALUE),
     IGNORED("federation", 0, NO_VALUE),
     IGNORED("local", 0, NO_VALUE),
-    REFUSED("batch-script env-vars", 'B', NO_VALUE,
-            "the daemon shows no job's input or environment"),
+    REFUSED("batch-script env-vars", 'B', NO_VALUE, "use scontrol write batch_script"),
     REFUSED("json yaml", 0, MAYBE_VALUE, "use tpool list --json"),
     REFUSED("truncate", 'T', NO_VALUE, "use tpool usage --since --until"),
     {0},
@@ -135,7 +136,55 @@ static void add_earlier_attempts(struct listing *listing, json_t *job, const str
     }
 }
 
-/* A job's one line stands for its steps too. */
+/* A step has its job's record, with what is its own. Takes that. */
+static void add_step(struct listing *listing, json_t *job, const char *name, json_t *own)
+{
+    static const char *const of_job_alone[] = {"user", "pool", "memory", "timeout"};
+    AUTO_JSON json_t *step = json_copy(job);
+    json_t *notes = json_get(job, "columns") ? json_copy(json_get(job, "columns")) : json_object();
+
+    for (size_t i = 0; i < ARRAY_SIZE(of_job_alone); i++)
+        json_object_del(step, of_job_alone[i]);
+    variable_put(notes, "ntasks", "%" PRId64, MAX(json_get_integer(own, "ntasks"), 1));
+    json_object_update_new(step, json_pack("{ssso}", "step", name, "columns", notes));
+    json_object_update_new(step, own);
+    listing_add_job(listing, step, true);
+}
+
+/* One that never told of its end went with its job, or was killed. */
+static json_t *own_of_step(const json_t *job, json_t *record)
+{
+    int64_t status = json_get_integer(record, "status"),
+            signal = status > EXIT_SIGNAL_BASE ? status - EXIT_SIGNAL_BASE : 0;
+    bool has_ended = json_get(record, "finished_at");
+    json_t *own =
+        json_pack("{sssIsIsnsnsnsnsb}", "state",
+                  has_ended && !signal                        ? (status ? "failed" : "succeeded")
+                  : has_ended || json_get(job, "finished_at") ? "skipped"
+                                                              : "running",
+                  "exit_code", (json_int_t)(signal ? 0 : status), "signal", (json_int_t)signal,
+                  "max_rss", "peak_memory", "cpu_user", "cpu_system", "out_of_memory", false);
+
+    json_object_update(own, record);
+    return own;
+}
+
+static void add_job_and_steps(struct listing *listing, json_t *job)
+{
+    AUTO_JSON json_t *alone = json_copy(job);
+    const char *number;
+    json_t *record;
+
+    json_object_del(alone, "max_rss");
+    json_object_del(alone, "peak_memory");
+    listing_add_job(listing, alone, true);
+    if (job_is_supervised(job, SUPERVISE_SCRIPT))
+        add_step(listing, job, "batch", json_pack("{ss}", "name", "batch"));
+    json_object_foreach(json_get(job, "steps"), number, record)
+        add_step(listing, job, number, own_of_step(job, record));
+}
+
+/* A step's id stands for its whole job. */
 static json_t *find_named(struct call *call, const char *members)
 {
     AUTO_BUFFER struct buffer items = {0};
@@ -162,6 +211,8 @@ static int sacct(struct call *call)
     AUTO_LISTING struct listing listing = choose_listing(call);
     bool duplicates = call_option(call, "duplicates");
     buffer_add_text(&listing.members, duplicates ? " submitted_at attempts" : " submitted_at");
+    bool has_steps = !call_option(call, "allocations");
+    buffer_add_text(&listing.members, has_steps ? " argv steps" : "");
     const char *members = listing.members.data;
     bool only_own = !filter.users && !call_option(call, "allusers") && geteuid() != 0;
     AUTO_JSON json_t *named = call_option(call, "jobs") ? find_named(call, members) : NULL;
@@ -173,7 +224,11 @@ static int sacct(struct call *call)
         bool passes = job_filter_passes(&filter, job);
         if (passes && duplicates)
             add_earlier_attempts(&listing, job, &period);
-        listing_add_job(&listing, job, passes && falls_in(&period, job));
+        passes = passes && falls_in(&period, job);
+        if (passes && has_steps && json_get(job, "started_at") && job_is_supervised(job, NULL))
+            add_job_and_steps(&listing, job);
+        else
+            listing_add_job(&listing, job, passes);
     }
     if (!call_option(call, "noheader"))
         listing_print_headings(&listing,

@@ -1,4 +1,5 @@
-/* sacctmgr: only the list of a user's accounts, which Snakemake checks before it names one. */
+/* sacctmgr and sshare: only the list of a user's accounts, which Snakemake checks before it names
+ * one. */
 #include "base/text.h"
 #include "slurm/report/jobs.h"
 #include "slurm/report/listing.h"
@@ -31,13 +32,31 @@ static json_t *find_accounts(struct call *call)
     return accounts;
 }
 
+static int print_accounts(struct call *call, const char *format)
+{
+    AUTO_LISTING struct listing listing =
+        listing_new(call, accounting_columns, FORMAT_ACCOUNTING, format, "Account");
+    AUTO_JSON json_t *accounts = find_accounts(call);
+    bool parsable = call_option(call, "parsable") || call_option(call, "parsable2");
+    const char *account;
+    json_t *job;
+
+    if (parsable)
+        format_delimit(&listing.format, "|", !call_option(call, "parsable2"));
+    json_object_foreach(accounts, account, job)
+        listing_add_job(&listing, job, true);
+    if (!call_option(call, "noheader"))
+        listing_print_headings(&listing, !parsable);
+    listing_print(&listing);
+    return EXIT_SUCCESS;
+}
+
 static int sacctmgr(struct call *call)
 {
     static const char *const verbs[] = {"list", "show", NULL};
     static const char *const nouns[] = {"user",        "users",        "assoc",
                                         "association", "associations", NULL};
-    const char *format = "User,Account", *account;
-    json_t *job;
+    const char *format = "User,Account";
 
     if (!call->words[0] || !call->words[1] || text_find(verbs, call->words[0]) < 0 ||
         text_find(nouns, call->words[1]) < 0)
@@ -51,21 +70,28 @@ static int sacctmgr(struct call *call)
             die("only your own accounts can be listed, and \"%s\" does not name you", *word);
     }
 
-    AUTO_LISTING struct listing listing =
-        listing_new(call, accounting_columns, FORMAT_ACCOUNTING, format, "Account");
-    AUTO_JSON json_t *accounts = find_accounts(call);
-    bool parsable = call_option(call, "parsable") || call_option(call, "parsable2");
-    if (parsable)
-        format_delimit(&listing.format, "|", !call_option(call, "parsable2"));
-    json_object_foreach(accounts, account, job)
-        listing_add_job(&listing, job, true);
-    if (!call_option(call, "noheader"))
-        listing_print_headings(&listing, !parsable);
-    listing_print(&listing);
-    return EXIT_SUCCESS;
+    return print_accounts(call, format);
 }
 
 const struct tool tool_sacctmgr = {
     "sacctmgr", "[OPTIONS] list user [format=FIELDS]", {{options, common_options}}, sacctmgr, NULL,
     false,
 };
+
+static const struct slurm_option sshare_options[] = {
+    WORKS("format", 'o', ONE_VALUE, "the columns, as in Account%30,User"),
+    IGNORED("all", 'a', NO_VALUE),
+    IGNORED("Users", 'U', NO_VALUE),
+    {0},
+};
+
+static int sshare(struct call *call)
+{
+    if (call->words[0])
+        die("unexpected argument \"%s\"", call->words[0]);
+    return print_accounts(call, call_option(call, "format") ? call_option(call, "format")
+                                                            : "Account,User");
+}
+
+const struct tool tool_sshare = {"sshare", "[OPTIONS]", {{sshare_options, options, common_options}},
+                                 sshare,   NULL,        false};

@@ -14,13 +14,13 @@
 
 static const struct slurm_option options[] = {
     WORKS("array", 'a', ONE_VALUE, "a task for each index, as in 1-100%8"),
+    WORKS("get-user-env", 0, MAYBE_VALUE, "start the script from a login shell"),
     WORKS("no-requeue", 0, NO_VALUE, "never start the script again after a requeue"),
     WORKS("parsable", 0, NO_VALUE, "print the id alone"),
     WORKS("requeue", 0, NO_VALUE, "undo --no-requeue"),
     WORKS("wait", 'W', NO_VALUE, "wait for the job, and exit as it does"),
     WORKS("wrap", 0, ONE_VALUE, "shell text, instead of a script"),
     IGNORED("batch", 0, ONE_VALUE),
-    IGNORED("get-user-env", 0, MAYBE_VALUE),
     IGNORED("ignore-pbs", 0, NO_VALUE),
     IGNORED("kill-on-invalid-dep", 0, ONE_VALUE),
     IGNORED("wait-all-nodes", 0, ONE_VALUE),
@@ -163,6 +163,9 @@ static int sbatch(struct call *call)
                                               request_appends(call)));
     if (input)
         variable_put(json_get(request, "set_env"), OWN_INPUT, "%s", input);
+    if (call_option(call, "get-user-env") ||
+        (!json_get(request, "env") && strcasecmp(call_option(call, "export"), "NIL") != 0))
+        variable_put(json_get(request, "set_env"), OWN_LOGIN, "1");
     json_object_set_new(request, "requeue", json_boolean(!call_option(call, "no-requeue")));
     /* The job's steps take their mode from this. */
     if (call_option(call, "open-mode"))

@@ -1,11 +1,15 @@
+#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "base/units.h"
 #include "slurm/inside/supervisor.h"
 #include "slurm/report/jobs.h"
 #include "slurm/report/show.h"
+#include "slurm/submit/dependency.h"
 #include "slurm/syntax/amounts.h"
+#include "slurm/variables.h"
 
 static const struct slurm_option options[] = {
     WORKS("help", 'h', NO_VALUE, "show this"),
@@ -162,32 +166,119 @@ static double new_limit(struct call *call, const char *text, const json_t *job)
     return fmin(seconds, DURATION_MAX);
 }
 
+/* The job's dependencies are replaced as a whole. */
+static json_t *new_dependency(struct call *call, const char *text)
+{
+    option_set(call->options, "dependency", strcmp(text, "0") == 0 ? "" : text);
+
+    AUTO_DEPENDENCY struct dependency dependency = dependency_read(call, &(struct indexes){0});
+    json_t *changes = json_pack("{s[]s[]s[]}", "after", "after_any", "after_failure");
+    if (dependency.singleton)
+        die("a job cannot be made a singleton once it is submitted");
+    json_object_update(changes, dependency.fields);
+    return changes;
+}
+
+static void throttle(struct call *call, const json_t *task, const char *text)
+{
+    int64_t most;
+
+    if (parse_integer(text, 0, INT32_MAX, &most) < 0 || job_array_index(task) < 0)
+        die("ArrayTaskThrottle takes a number, and a job that is an array");
+    json_t *request = array_selector(job_array_id(task));
+    json_object_update_new(
+        request, json_pack("{sbso*}", "for_batch", true, "most", most ? json_integer(most) : NULL));
+    json_decref(call_ask(call, "limit", request));
+}
+
 static void update(struct call *call, char **words)
 {
+    enum {
+        LIMIT,
+        NAME,
+        DEPENDENCY,
+        THROTTLE,
+        KEYS
+    };
+    static const struct {
+        const char *name;
+        size_t least;
+        int key;
+    } keys[] = {{"TimeLimit", 4, LIMIT},
+                {"JobName", 4, NAME},
+                {"Name", 2, NAME},
+                {"Dependency", 2, DEPENDENCY},
+                {"ArrayTaskThrottle", 10, THROTTLE}};
     char *ids[] = {NULL, NULL};
-    const char *limit = NULL;
+    const char *given[KEYS] = {0}; /* each from its = or its sign on */
     size_t i;
     json_t *job;
 
     for (; *words; words++) {
         size_t size = strcspn(*words, "+-=");
         bool has_value = (*words)[size] == '=' || ((*words)[size] && (*words)[size + 1] == '=');
+        for (i = 0; i < ARRAY_SIZE(keys) && !shortens(*words, size, keys[i].name, keys[i].least);)
+            i++;
         if (shortens(*words, size, "JobId", 3) && (has_value || words[1]))
             ids[0] = has_value ? *words : *++words;
-        else if (shortens(*words, size, "TimeLimit", 4) && has_value)
-            limit = *words + size;
+        else if (i < ARRAY_SIZE(keys) && has_value)
+            given[keys[i].key] = *words + size;
         else
-            die("cannot update \"%s\": only a job's TimeLimit can be; tpool edit changes the rest",
+            die("cannot update \"%s\": only a job's TimeLimit, JobName, Dependency and ArrayTaskThrottle can be; tpool edit changes the rest",
                 *words);
     }
-    if (!limit)
+    if (!given[LIMIT] && !given[NAME] && !given[DEPENDENCY] && !given[THROTTLE])
         die("write: scontrol update JobId=ID TimeLimit=TIME");
 
-    AUTO_JSON json_t *jobs = choose(call, ids, SLURM_UNFINISHED, "Job has already finished");
-    json_array_foreach(jobs, i, job)
-        json_decref(call_ask(call, "edit",
-                             json_pack("{s[O]s{sf}}", "ids", json_get(job, "id"), "changes",
-                                       "timeout", new_limit(call, limit, job))));
+    AUTO_JSON json_t *jobs = choose(call, ids, given[DEPENDENCY] ? 1U << PENDING : SLURM_UNFINISHED,
+                                    given[DEPENDENCY] ? "Job is no longer pending execution"
+                                                      : "Job has already finished");
+    AUTO_JSON json_t *shared =
+        given[DEPENDENCY] ? new_dependency(call, given[DEPENDENCY] + 1) : json_object();
+    if (given[NAME])
+        json_object_set_new(shared, "name", json_message(given[NAME] + 1));
+    if (given[THROTTLE])
+        throttle(call, json_array_get(jobs, 0), given[THROTTLE] + 1);
+    json_array_foreach(jobs, i, job) {
+        AUTO_JSON json_t *changes = json_copy(shared);
+        if (given[LIMIT])
+            json_object_set_new(changes, "timeout", json_real(new_limit(call, given[LIMIT], job)));
+        if (given[DEPENDENCY]) {
+            json_t *notes =
+                json_get(job, "columns") ? json_copy(json_get(job, "columns")) : json_object();
+            variable_put(notes, "dependency", "%s",
+                         given[DEPENDENCY][1] ? given[DEPENDENCY] + 1 : "(null)");
+            json_object_set_new(changes, "columns", notes);
+        }
+        if (json_object_size(changes) > 0)
+            json_decref(
+                call_ask(call, "edit",
+                         json_pack("{s[O]sO}", "ids", json_get(job, "id"), "changes", changes)));
+    }
+}
+
+static void write_script(struct call *call, char **words)
+{
+    if (!words[0] || !shortens(words[0], strlen(words[0]), "batch_script", 5) || !words[1])
+        die("write: scontrol write batch_script ID [FILE]");
+
+    AUTO_JSON json_t *jobs = choose(call, (char *[]){words[1], NULL}, ~0U, "");
+    json_t *id = json_get(json_array_get(jobs, 0), "id");
+    AUTO_JSON json_t *reply =
+        call_ask(call, "show", json_pack("{sOsb}", "id", id, "with_stdin", true));
+    AUTO_BUFFER struct buffer script = {0};
+    if (!job_is_supervised(json_get(reply, "job"), SUPERVISE_SCRIPT) ||
+        json_to_bytes(json_get(json_get(reply, "job"), "stdin"), &script) < 0)
+        die("job %s has no batch script", words[1]);
+
+    AUTO_FREE char *path = words[2] ? xstrdup(words[2]) : xasprintf("slurm-%s.sh", words[1]);
+    bool to_stdout = strcmp(path, "-") == 0;
+    AUTO_CLOSE int fd =
+        to_stdout ? dup(STDOUT_FILENO) : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0 || write_all(fd, script.data, script.size) < 0)
+        die("cannot write %s: %s", path, strerror(errno));
+    if (!to_stdout)
+        printf("batch script for job %s written to %s\n", words[1], path);
 }
 
 static void ping(struct call *call, char **words UNUSED)
@@ -203,20 +294,22 @@ static int scontrol(struct call *call)
         size_t least;
         void (*run)(struct call *call, char **words);
     } verbs[] = {
-        {"show", 3, show},       {"hold", 4, hold},     {"uhold", 5, hold}, {"release", 3, release},
-        {"requeue", 3, requeue}, {"update", 1, update}, {"ping", 3, ping},
+        {"show", 3, show},       {"hold", 4, hold},          {"uhold", 5, hold},
+        {"release", 3, release}, {"requeue", 3, requeue},    {"update", 1, update},
+        {"ping", 3, ping},       {"write", 2, write_script},
     };
     const char *verb = call->words[0] ? call->words[0] : "";
 
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
         if (shortens(verb, strlen(verb), verbs[i].verb, verbs[i].least))
             return verbs[i].run(call, call->words + 1), EXIT_SUCCESS;
-    die("invalid keyword \"%s\": there are show, hold, release, requeue, update and ping", verb);
+    die("invalid keyword \"%s\": there are show, hold, release, requeue, update, write and ping",
+        verb);
 }
 
 const struct tool tool_scontrol = {
     "scontrol",
-    "[OPTIONS] show|hold|release|requeue|update|ping ...",
+    "[OPTIONS] show|hold|release|requeue|update|write|ping ...",
     {{options, common_options}},
     scontrol,
     NULL,

@@ -2,6 +2,9 @@
 #include "slurm/report/jobs.h"
 #include "slurm/report/listing.h"
 
+/* For so long Slurm's queue knows a job that has finished. */
+#define MIN_JOB_AGE 300
+
 static const struct slurm_option options[] = {
     WORKS("array", 'r', NO_VALUE, "a line for each waiting task of an array"),
     WORKS("format", 'o', ONE_VALUE, "the columns, as in \"%i %.10j\""),
@@ -25,7 +28,7 @@ static const struct slurm_option options[] = {
     REFUSED("json yaml", 0, MAYBE_VALUE, "use tpool list --json"),
     REFUSED("licenses", 'L', ONE_VALUE, "tpool status shows who holds each resource"),
     REFUSED("reservation", 'R', ONE_VALUE, "there are no reservations"),
-    REFUSED("steps", 's', MAYBE_VALUE, "a job's steps are not recorded"),
+    REFUSED("steps", 's', MAYBE_VALUE, "sacct lists a job's steps"),
     {0},
 };
 
@@ -51,6 +54,17 @@ static struct listing choose_listing(struct call *call)
                        letters ? letters : names, order ? order : "P,t,-p,i");
 }
 
+/* Scripts wait for a job by asking until this fails. */
+static bool has_recent(const json_t *jobs, double now)
+{
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        const json_t *end = json_get(json_array_get(jobs, i), "finished_at");
+        if (!end || now - json_number_value(end) < MIN_JOB_AGE)
+            return true;
+    }
+    return false;
+}
+
 static int squeue(struct call *call)
 {
     const char *ids = call_option(call, "jobs"), *named_states = call_option(call, "states");
@@ -68,7 +82,7 @@ static int squeue(struct call *call)
     listing.groups_tasks = !call_option(call, "array");
 
     AUTO_JSON json_t *named = ids ? jobs_named(call, ids, listing.members.data) : NULL;
-    if (ids && !strchr(ids, ',') && json_array_size(named) == 0)
+    if (ids && !strchr(ids, ',') && !has_recent(named, listing.row.now))
         die("Invalid job id specified");
     AUTO_SEARCH struct search search =
         ids ? search_among(named)

@@ -40,16 +40,10 @@ pid_t signals_find_supervisor(const char *socket, int64_t id)
     return found;
 }
 
-static bool is_under_srun(pid_t parent, const struct pids *members)
+static bool is_srun(pid_t pid)
 {
-    for (struct process process; pids_have(members, parent); parent = process.parent) {
-        AUTO_CLOSE int directory = process_open(parent);
-        if (!process_inspect(directory, &process))
-            return false;
-        if (process_is_named(directory, "srun"))
-            return true;
-    }
-    return false;
+    AUTO_CLOSE int directory = process_open(pid);
+    return process_is_named(directory, "srun");
 }
 
 /* All are chosen before any is signalled, because a parent that dies takes its ancestry along. The
@@ -67,7 +61,7 @@ void signals_send(pid_t supervisor, bool to_shell, int signal)
         if (to_shell && process.parent == supervisor && process.started_at < oldest) {
             oldest = process.started_at;
             chosen.count = 0;
-        } else if (to_shell || !is_under_srun(process.parent, &members)) {
+        } else if (to_shell || !is_srun(process.parent)) {
             continue;
         }
         *APPEND(chosen.items, chosen.count) = members.items[i];

@@ -10,5 +10,6 @@
 
 /* The supervisor of that daemon's job, among the processes that the caller may look into; or 0. */
 pid_t signals_find_supervisor(const char *socket, int64_t id);
-/* To the supervisor's batch shell, or else to all that run under an srun. */
+/* To the supervisor's batch shell, or else to the tasks of each srun, and not to what those have
+ * started. */
 void signals_send(pid_t supervisor, bool to_shell, int signal);

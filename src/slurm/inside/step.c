@@ -4,13 +4,19 @@
 #include <math.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/given.h"
 #include "base/paths.h"
 #include "base/process.h"
 #include "base/program.h"
+#include "slurm/inside/allocation.h"
+#include "slurm/inside/directory.h"
+#include "slurm/inside/mpi.h"
 #include "slurm/inside/streams.h"
 #include "slurm/submit/request.h"
 #include "slurm/submit/resources.h"
@@ -18,10 +24,13 @@
 
 /* From SIGTERM to SIGKILL, at a step's own time limit. */
 #define KILL_GRACE 10.0
+#define REPORT_PATIENCE 1.0
 
 struct step {
     const struct call *call;
-    int count, alive;
+    int count, alive; /* of its children: the tasks, or else their launcher */
+    char **launcher;  /* the whole command of an MPI's, or NULL */
+    struct rusage used;
     pid_t *tasks; /* 0 once it has ended */
     int status;
     double time_limit;
@@ -37,13 +46,11 @@ static int count_tasks(const struct call *call)
 
 void step_check(const struct call *call)
 {
-    const char *mpi = call_option(call, "mpi");
 
     request_check_nodes(call);
     request_appends(call);
-    if (mpi && strcmp(mpi, "none") != 0 && (count_tasks(call) > 1 || strcmp(mpi, "list") == 0))
-        die("--mpi %s cannot be honoured: the tasks could not find each other; start them with mpirun",
-            mpi);
+    if (call_option(call, "mpi") && strcmp(call_option(call, "mpi"), "list") == 0)
+        exit(puts("MPI plugin types are...\n\tnone\n\tpmi2\n\tpmix") < 0);
     for (char **word = call->words; *word; word++)
         if (strcmp(*word, ":") == 0)
             die("a lone colon starts another part of a heterogeneous job, which cannot be honoured");
@@ -52,8 +59,8 @@ void step_check(const struct call *call)
 /* An append is atomic, so steps that start at once get different numbers. */
 static int64_t take_number(void)
 {
-    const char *path = getenv(OWN_STEPS);
-    AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    AUTO_FREE char *path = directory_path(JOB_STEP_COUNT);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 
     return fd >= 0 && write(fd, "", 1) == 1 ? lseek(fd, 0, SEEK_CUR) - 1 : 0;
 }
@@ -61,7 +68,7 @@ static int64_t take_number(void)
 /* The daemon marks the variables that it sets itself, such as that which names the job's GPUs. */
 static bool is_from_daemon(const char *variable)
 {
-    AUTO_FREE char *mark = xasprintf("TPOOL_GIVEN_%.*s", (int)strcspn(variable, "="), variable);
+    AUTO_FREE char *mark = xasprintf(GIVEN_MARK "%.*s", (int)strcspn(variable, "="), variable);
     return getenv(mark);
 }
 
@@ -86,7 +93,7 @@ static void choose_variables(const struct call *call)
     }
 }
 
-static void export_step(const struct step *step, int64_t number)
+static void export_step(const struct step *step, int tasks, int64_t number)
 {
     static const char *const counts[] = {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS",
                                          "SLURM_TASKS_PER_NODE", "SLURM_STEP_TASKS_PER_NODE"};
@@ -94,8 +101,8 @@ static void export_step(const struct step *step, int64_t number)
     int64_t cpus = call_number(step->call, "cpus-per-task", 1, INT32_MAX, 0);
 
     for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
-        variable_export(counts[i], "%d", step->count);
-    for (int task = 0; task < step->count; task++)
+        variable_export(counts[i], "%d", tasks);
+    for (int task = 0; task < tasks; task++)
         buffer_printf(&ranks, "%s%d", task ? "," : "", task);
     variable_export("SLURM_GTIDS", "%s", buffer_text(&ranks));
     variable_export("SLURM_STEP_ID", "%" PRId64, number);
@@ -105,24 +112,13 @@ static void export_step(const struct step *step, int64_t number)
     variable_export("SLURM_LAUNCH_NODE_IPADDR", "127.0.0.1");
     if (cpus)
         variable_export("SLURM_CPUS_PER_TASK", "%" PRId64, cpus);
+    if (call_option(step->call, "ntasks-per-node"))
+        variable_export("SLURM_NTASKS_PER_NODE", "%s", call_option(step->call, "ntasks-per-node"));
 }
 
 /* As in Slurm, the program is looked for in srun's own PATH, and last in the directory. */
-static _Noreturn void become_task(const struct step *step, int task, const int stdio[3])
+static _Noreturn void run_program(const char *program, char **argv)
 {
-    char **argv = step->call->words;
-    const char *directories = getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin";
-    const char *found = strchr(argv[0], '/') ? argv[0] : program_find(directories, argv[0], false);
-    const char *program = found ? found : xasprintf("./%s", argv[0]);
-
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (int fd = 0; fd < 3; fd++)
-        dup2(stdio[fd], fd);
-    choose_variables(step->call);
-    variable_export("SLURM_PROCID", "%d", task);
-    variable_export("SLURM_LOCALID", "%d", task);
-    variable_export("SLURM_TASK_PID", "%d", getpid());
-    sigprocmask(SIG_SETMASK, &step->mask, NULL);
     execvp(program, argv);
 
     int error = errno;
@@ -131,13 +127,58 @@ static _Noreturn void become_task(const struct step *step, int task, const int s
     _exit(error);
 }
 
+/* As in Slurm, the program is looked for in srun's own PATH, and last in the directory. */
+static const char *find_program(const char *name)
+{
+    const char *found =
+        strchr(name, '/')
+            ? name
+            : program_find(getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin", name, false);
+    return found ? found : xasprintf("./%s", name);
+}
+
+static void export_task(int task)
+{
+    variable_export("SLURM_PROCID", "%d", task);
+    variable_export("SLURM_LOCALID", "%d", task);
+    variable_export("SLURM_TASK_PID", "%d", getpid());
+    allocation_show_gpus(task);
+}
+
+void step_become_task(int task, char **argv)
+{
+    export_task(task);
+    run_program(find_program(argv[0]), argv);
+}
+
+/* A launcher gets the time to take its ranks along. */
+static _Noreturn void become_child(const struct step *step, int task, const int stdio[3])
+{
+    char **argv = step->launcher ? step->launcher : step->call->words;
+    const char *program = find_program(argv[0]);
+    char *path = getenv("PATH");
+
+    prctl(PR_SET_PDEATHSIG, step->launcher ? SIGTERM : SIGKILL);
+    for (int fd = 0; fd < 3; fd++)
+        dup2(stdio[fd], fd);
+    choose_variables(step->call);
+    if (step->launcher && path)
+        setenv("PATH", path, false);
+    if (step->launcher)
+        mpi_export_settings();
+    else
+        export_task(task);
+    sigprocmask(SIG_SETMASK, &step->mask, NULL);
+    run_program(program, argv);
+}
+
 static void start_tasks(struct step *step, struct streams *streams)
 {
     for (int task = 0, stdio[3]; task < step->count; task++, step->alive++) {
         streams_open(streams, task, stdio);
         step->tasks[task] = fork();
         if (step->tasks[task] == 0)
-            become_task(step, task, stdio);
+            become_child(step, task, stdio);
         if (step->tasks[task] < 0)
             die("cannot start task %d: %s", task, strerror(errno));
         for (int fd = 0; fd < 3; fd++)
@@ -160,8 +201,12 @@ static void reap(struct step *step)
     const char *kills = call_option(step->call, "kill-on-bad-exit");
 
     for (int task = 0, status; task < step->count; task++) {
-        if (!step->tasks[task] || waitpid(step->tasks[task], &status, WNOHANG) <= 0)
+        struct rusage used;
+        if (!step->tasks[task] || wait4(step->tasks[task], &status, WNOHANG, &used) <= 0)
             continue;
+        timeradd(&step->used.ru_utime, &used.ru_utime, &step->used.ru_utime);
+        timeradd(&step->used.ru_stime, &used.ru_stime, &step->used.ru_stime);
+        step->used.ru_maxrss = MAX(step->used.ru_maxrss, used.ru_maxrss);
         step->tasks[task] = 0;
         step->alive--;
         step->was_interrupted |= WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
@@ -187,16 +232,50 @@ static bool is_for_tasks(const struct signalfd_siginfo *signal)
     return !process_is_named(sender, RUNNER_NAME);
 }
 
+/* A warning is for the tasks alone, since their children have no handler for it. */
+static void pass_on(const struct step *step, int signal)
+{
+    if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGCONT) {
+        signal_tasks(signal);
+        return;
+    }
+    for (int task = 0; task < step->count; task++)
+        if (step->tasks[task])
+            kill(step->tasks[task], signal);
+}
+
+/* It is only for reports, so a daemon that is away is not waited for. Takes the record. */
+static void tell_daemon(struct call *call, int64_t number, json_t *record)
+{
+    AUTO_CLIENT struct client client = {.fd = -1, .signals = -1};
+    AUTO_JSON json_t *request =
+        json_pack("{sssIsIso}", "op", "step", "id", (json_int_t)variable_number("TPOOL_JOB_ID", 0),
+                  "number", (json_int_t)number, "record", record);
+
+    if (!getenv(OWN_DIRECTORY) || !client_try_open(&client, &call->invocation))
+        return;
+    client_send(&client, request);
+    client_wait(&client, -1, clock_seconds(CLOCK_MONOTONIC) + REPORT_PATIENCE);
+}
+
+static double seconds_of(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
 static void await_tasks(struct step *step, struct streams *streams, int signals)
 {
     double deadline = clock_seconds(CLOCK_MONOTONIC) + step->time_limit;
+    int64_t patience = call_number(step->call, "wait", 0, INT32_MAX, 0);
     struct signalfd_siginfo signal;
 
     for (int ending = SIGTERM; step->alive > 0; reap(step)) {
+        if (patience && step->alive < step->count)
+            deadline = fmin(deadline, clock_seconds(CLOCK_MONOTONIC) + (double)patience);
         streams_relay(streams, signals, deadline);
         while (read(signals, &signal, sizeof(signal)) > 0)
             if (is_for_tasks(&signal))
-                signal_tasks((int)signal.ssi_signo);
+                pass_on(step, (int)signal.ssi_signo);
         if (clock_seconds(CLOCK_MONOTONIC) < deadline)
             continue;
         if (ending == SIGTERM)
@@ -213,7 +292,8 @@ int step_run(struct call *call)
     int count = count_tasks(call);
     AUTO_FREE pid_t *tasks = xcalloc((size_t)count, sizeof(pid_t));
     struct step step = {call, count, .tasks = tasks};
-    int64_t number = take_number();
+    struct share share = allocation_request(call, count);
+    AUTO_BUFFER struct buffer words = {0};
     sigset_t caught;
 
     /* The job's time limit is the daemon's to keep, and may be changed. */
@@ -221,7 +301,22 @@ int step_run(struct call *call)
         variable_number(OWN_SRUN, 0) == getpid() ? INFINITY : request_time_limit(call);
     if (directory && chdir(directory) < 0)
         die("--chdir %s: %s", directory, strerror(errno));
-    export_step(&step, number);
+    mpi_add_launcher(call, count, &words);
+    for (char **word = call->words; *word && words.size; word++)
+        buffer_add_string(&words, *word);
+    AUTO_FREE char **launcher = step.launcher = words.size ? buffer_strings(&words) : NULL;
+    step.count = launcher ? 1 : count;
+
+    AUTO_CLOSE int held UNUSED = allocation_take(call, &share);
+    int64_t number = take_number();
+    const char *name =
+        call_option(call, "job-name") ? call_option(call, "job-name") : basename(call->words[0]);
+    AUTO_JSON json_t *record = json_pack(
+        "{sosisIsIsI}", "name", json_message(name), "ntasks", count, "cpus", (json_int_t)share.cpus,
+        "gpus", (json_int_t)share.gpus, "started_at", (json_int_t)time(NULL));
+    allocation_export(call, &share, count);
+    export_step(&step, count, number);
+    tell_daemon(call, number, json_incref(record));
 
     /* A shell may have left it ignored, and then no child could be waited for. */
     signal(SIGCHLD, SIG_DFL);
@@ -232,13 +327,19 @@ int step_run(struct call *call)
     if (signals < 0)
         die("cannot catch signals: %s", strerror(errno));
 
-    struct streams streams = streams_begin(call, number, count);
+    struct streams streams = streams_begin(call, number, step.count);
     start_tasks(&step, &streams);
     pid_t feeder = streams_feed(&streams);
     await_tasks(&step, &streams, signals);
     if (feeder && kill(feeder, SIGKILL) == 0)
         waitpid(feeder, NULL, 0);
     streams_end(&streams);
+    json_object_update_new(record, json_pack("{sIsisfsfsI}", "finished_at", (json_int_t)time(NULL),
+                                             "status", step.status, "cpu_user",
+                                             seconds_of(step.used.ru_utime), "cpu_system",
+                                             seconds_of(step.used.ru_stime), "max_rss",
+                                             (json_int_t)step.used.ru_maxrss * 1024));
+    tell_daemon(call, number, json_incref(record));
     /* A shell ends its script at Ctrl-C only if the command has died of that. */
     if (step.was_interrupted && variable_number(OWN_SRUN, 0) == getpid())
         die_of_signal(SIGINT);

@@ -14,23 +14,48 @@
 #include "base/paths.h"
 #include "base/process.h"
 #include "base/program.h"
+#include "base/text.h"
 #include "slurm/call.h"
+#include "slurm/inside/directory.h"
+#include "slurm/inside/mpi.h"
 #include "slurm/inside/signals.h"
+#include "slurm/inside/step.h"
 #include "slurm/inside/streams.h"
 #include "slurm/variables.h"
 
 /* For so long, what the script leaves may finish, such as the tee of `exec > >(tee log)`. */
 #define LEFTOVERS_PATIENCE 1.0
 
-/* The file is in memory, so nothing is left behind however the job ends. Its name holds for all
- * the job's processes, whatever descriptors they close. */
-static char *keep_file(const char *data, size_t size)
+/* Where programs in /tmp may not run, the script is a file in memory. */
+static char *keep_script(const struct buffer *script)
 {
-    int fd = memfd_holding(data, size);
+    char *path = directory_add_file("slurm_script", script, 0700);
+    int fd = access(path, X_OK) == 0 ? -1 : memfd_holding(script->data, script->size);
 
-    if (fd < 0)
-        die("cannot make a file in memory: %s", strerror(errno));
-    return xasprintf("/proc/%d/fd/%d", getpid(), fd);
+    if (fd >= 0)
+        explain(&path, 0, "/proc/%d/fd/%d", getpid(), fd);
+    return path;
+}
+
+static void give_tmpdir(void)
+{
+    AUTO_FREE char *own = directory_path(JOB_TMPDIR);
+    const char *named = getenv("TMPDIR");
+    AUTO_CLOSE int made = named && *named == '/' ? make_directories(named) : -1;
+
+    variable_give("SLURM_TMPDIR", own);
+    if (made < 0 || variable_is_given("TMPDIR"))
+        variable_give("TMPDIR", own);
+}
+
+static void keep_environment(void)
+{
+    AUTO_BUFFER struct buffer all = {0};
+
+    for (char **variable = environ; *variable; variable++)
+        buffer_add_string(&all, *variable);
+    free(directory_add_file(JOB_ENVIRONMENT, &all, 0600));
+    free(directory_add_file(JOB_STEP_COUNT, &(struct buffer){0}, 0600));
 }
 
 static void set_input(void)
@@ -51,6 +76,19 @@ static void extend_path(const char *links, const char *srun)
 
     if (!found || !is_same_file(found, srun))
         variable_export("PATH", "%s:%s", links, path);
+
+    /* A login shell's profile sets PATH anew, and bash reads BASH_ENV after that. */
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_text(&text, "shopt -q login_shell && PATH=");
+    text_quote(&text, links);
+    buffer_add_text(&text, ":$PATH\n");
+    if (getenv("BASH_ENV") && *getenv("BASH_ENV") && !variable_is_given("BASH_ENV")) {
+        buffer_add_text(&text, ". ");
+        text_quote(&text, getenv("BASH_ENV"));
+    }
+    buffer_add_text(&text, "\ntrue\n");
+    AUTO_FREE char *file = directory_add_file("bash-env", &text, 0600);
+    variable_give("BASH_ENV", file);
 }
 
 static void send_mail(void)
@@ -73,7 +111,17 @@ static _Noreturn void become(const char *program, const char *name, char **argv,
         variable_export(OWN_SRUN, "%d", getpid());
     sigprocmask(SIG_SETMASK, mask, NULL);
     argv[0] = (char *)program;
-    execv(program, argv);
+    if (getenv(OWN_LOGIN)) {
+        AUTO_BUFFER struct buffer words = {0};
+        for (const char *const *word =
+                 (const char *const[]){"bash", "-lc", "exec \"$0\" \"$@\"", NULL};
+             *word; word++)
+            buffer_add_string(&words, *word);
+        for (char **word = argv; *word; word++)
+            buffer_add_string(&words, *word);
+        execv("/bin/bash", buffer_strings(&words));
+    }
+    execvp(program, argv);
 
     int error = errno;
     const char *cause = error == ENOENT ? program_explain(program, true) : NULL;
@@ -115,21 +163,27 @@ static int await(pid_t child)
 int supervise(int argc, char **argv)
 {
     bool is_script = argc > 2 && strcmp(argv[1], SUPERVISE_SCRIPT) == 0;
+    bool is_salloc = argc > 2 && strcmp(argv[1], SUPERVISE_SALLOC) == 0;
     AUTO_BUFFER struct buffer script = {0};
     sigset_t all, mask;
 
-    if (!getenv("TPOOL_JOB_ID") || argc < 3 || (!is_script && strcmp(argv[1], SUPERVISE_SRUN) != 0))
+    if (argc > 2 && strcmp(argv[1], SUPERVISE_RANK) == 0)
+        step_become_task(mpi_rank(), argv + 2);
+    if (!getenv("TPOOL_JOB_ID") || argc < 3 ||
+        (!is_script && !is_salloc && strcmp(argv[1], SUPERVISE_SRUN) != 0))
         die("this is for tpoold to run; `tpool slurm` prints where sbatch and its kin are");
     if (is_script && buffer_read_all(&script, STDIN_FILENO, JSON_STDIN_MAX) < 0)
         die("cannot read the batch script");
 
     AUTO_FREE char *links = helper_path(SLURM_COMMANDS);
     AUTO_FREE char *srun = xasprintf("%s/srun", links);
-    AUTO_FREE char *program = is_script ? keep_file(script.data, script.size) : xstrdup(srun);
-    AUTO_FREE char *steps = keep_file("", 0);
+    directory_make();
+    AUTO_FREE char *program =
+        is_script ? keep_script(&script) : xstrdup(is_salloc ? argv[2] : srun);
     variables_export_job();
-    variable_export(OWN_STEPS, "%s", steps);
+    give_tmpdir();
     extend_path(links, srun);
+    keep_environment();
     if (is_script)
         set_input();
     send_mail();
@@ -142,7 +196,8 @@ int supervise(int argc, char **argv)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t child = fork();
     if (child == 0)
-        become(program, is_script ? "the batch script" : program, argv + 1 + is_script, &mask);
+        become(program, is_script ? "the batch script" : program,
+               argv + 1 + (is_script || is_salloc), &mask);
     if (child < 0)
         die("cannot start a process: %s", strerror(errno));
     /* A signal for the whole job that came before the child existed would be lost. */
@@ -150,6 +205,7 @@ int supervise(int argc, char **argv)
         kill(child, SIGTERM);
 
     int status = await(child);
+    directory_remove();
     if (WIFSIGNALED(status))
         die_of_signal(WTERMSIG(status));
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);

@@ -9,4 +9,9 @@
 /* Followed by srun's arguments. */
 #define SUPERVISE_SRUN "srun"
 
+/* Followed by salloc's command. */
+#define SUPERVISE_SALLOC "salloc"
+/* Followed by a task's command. This is for an MPI's launcher to run, and supervises nothing. */
+#define SUPERVISE_RANK "rank"
+
 int supervise(int argc, char **argv);

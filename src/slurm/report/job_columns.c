@@ -131,6 +131,13 @@ CELL(array_id)
     return add_number(out, job_array_id(row->job));
 }
 
+static double add_step(const struct row *row, double order, struct buffer *out)
+{
+    if (json_get(row->job, "step"))
+        buffer_printf(out, ".%s", json_get_text(row->job, "step"));
+    return order;
+}
+
 CELL(id)
 {
     int64_t index = job_array_index(row->job);
@@ -141,7 +148,22 @@ CELL(id)
         array_index(row, NULL, out);
         buffer_add(out, "]", !!row->tasks);
     }
-    return array + (double)(index + 1) / (ARRAY_INDEX_MAX + 2);
+    return add_step(row, array + (double)(index + 1) / (ARRAY_INDEX_MAX + 2), out);
+}
+
+/*
+ * In Slurm an array's own id stays with its waiting tasks and goes to the last, so clients take
+ * that task's end for the array's. Here it is the first's, which is therefore shown by its name.
+ */
+CELL(raw_id)
+{
+    bool is_last = row->tasks || job_note(row->job, "array_last");
+
+    if (!is_last && job_array_index(row->job) >= 0 && !job_note(row->job, "array_id"))
+        return id(row, NULL, out);
+    return add_step(
+        row, add_number(out, is_last ? job_array_id(row->job) : json_get_integer(row->job, "id")),
+        out);
 }
 
 CELL(name)
@@ -477,7 +499,13 @@ const struct column queue_columns[] = {
     QUEUE('U', "UserID",        "UID",              uid,               NULL,            NULL),
     QUEUE('u', "UserName",      "USER",             text,              "user",          NULL),
     QUEUE('Z', "WorkDir",       "WORK_DIR",         text,              "cwd",           "cwd"),
-    {0},
+    {.argument = "AccrueTime admin_comment AllocNodes AllocSID BatchFlag BoardsPerNode BurstBuffer BurstBufferState "
+                 "ClusterFeature Container Contiguous Cores CoreSpec CPUFreq cpus-per-tres Deadline DelayBoot DerivedEC "
+                 "GroupID GroupName HetJobID HetJobIDSet HetJobOffset LastSchedEval Licenses MaxCPUs MaxNodes MCSLabel "
+                 "mem-per-tres MinTime Network NTPerBoard NTPerCore NTPerNode NTPerSocket Origin OriginRaw OverSubscribe "
+                 "Prefer PreemptTime Profile Reboot ReqSwitch ResizeTime SCT SiblingsActive SiblingsViable Sockets SPerBoard "
+                 "STDIN system_comment Threads tres-bind tres-freq tres-per-job tres-per-socket tres-per-task Wait4Switch WCKey",
+     .members = "gGhHIJOswWxXz"},
 };
 
 #define ACCOUNTING(name, width, write, argument, members) {0, width, name, name, write, argument, members}
@@ -503,7 +531,7 @@ const struct column accounting_columns[] = {
     ACCOUNTING("End",           19, moment,              "finished_at",   NULL),
     ACCOUNTING("ExitCode",       8, exit_code,           "final",         "exit_code signal"),
     ACCOUNTING("JobID",        -12, id,                  NULL,            NULL),
-    ACCOUNTING("JobIDRaw",     -12, number,              "id",            NULL),
+    ACCOUNTING("JobIDRaw",     -12, raw_id,              NULL,             NULL),
     ACCOUNTING("JobName",       10, name,                NULL,            "argv command payload"),
     ACCOUNTING("MaxDiskRead",   12, cell_constant,       "",              NULL),
     ACCOUNTING("MaxDiskWrite",  14, cell_constant,       "",              NULL),
@@ -534,6 +562,14 @@ const struct column accounting_columns[] = {
     ACCOUNTING("User",           9, text,                "user",          NULL),
     ACCOUNTING("UserCPU",       10, used_cpu_time,       "cpu_user",      "cpu_user cpu_system"),
     ACCOUNTING("WorkDir",       20, text,                "cwd",           "cwd"),
-    {0},
+    {.argument = "AdminComment AssocID AveCPUFreq AvePages BlockID Constraints ConsumedEnergy ConsumedEnergyRaw Container "
+                 "DBIndex DerivedExitCode Extra FailedNode Flags GID Group Layout Licenses MaxDiskReadNode MaxDiskReadTask "
+                 "MaxDiskWriteNode MaxDiskWriteTask MaxPages MaxPagesNode MaxPagesTask MaxRSSNode MaxRSSTask MaxVMSizeNode "
+                 "MaxVMSizeTask McsLabel MinCPU MinCPUNode MinCPUTask PlannedCPU PlannedCPURAW QOSRAW ReqCPUFreq ReqCPUFreqGov "
+                 "ReqCPUFreqMax ReqCPUFreqMin Reservation ReservationId ResvCPU ResvCPURAW SubmitLine Suspended SystemComment "
+                 "TRESUsageInAve TRESUsageInMax TRESUsageInMaxNode TRESUsageInMaxTask TRESUsageInMin TRESUsageInMinNode "
+                 "TRESUsageInMinTask TRESUsageInTot TRESUsageOutAve TRESUsageOutMax TRESUsageOutMaxNode TRESUsageOutMaxTask "
+                 "TRESUsageOutMin TRESUsageOutMinNode TRESUsageOutMinTask TRESUsageOutTot WCKey WCKeyID RawShares NormShares "
+                 "RawUsage NormUsage EffectvUsage FairShare LevelFS"},
 };
 /* clang-format on */

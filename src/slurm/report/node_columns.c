@@ -184,6 +184,8 @@ const struct column node_columns[] = {
     COLUMN('Z', "Threads",       "THREADS",         cell_constant,  "1"),
     COLUMN('l', "Time",          "TIMELIMIT",       time_limit,     "max_timeout"),
     COLUMN('w', "Weight",        "WEIGHT",          cell_constant,  "1"),
-    {0},
+    COLUMN('p', "PriorityTier",  "PRIO_TIER",       cell_constant,  "1"),
+    {.argument = "AllocNodes Comment Extra MaxCPUsPerNode Port PreemptMode PriorityJobFactor StateComplete TimeStamp User UserLong Version",
+     .members = "BHiIMSuUv"},
 };
 /* clang-format on */

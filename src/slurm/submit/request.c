@@ -27,7 +27,8 @@ void request_check_nodes(const struct call *call)
     if (least < 1 || (rest && *rest))
         die_of_usage(call, "--nodes must be a number or a range, such as 1 or 1-4, not \"%s\"",
                      text);
-    if (least > 1)
+    /* Slurm takes no more nodes than there are tasks. */
+    if (least > 1 && call_number(call, "ntasks", 1, TASKS_MAX, 0) != 1)
         die("--nodes %s cannot be honoured: there is only this one machine; ask for --nodes 1",
             text);
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/given.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "slurm/syntax/amounts.h"
@@ -115,15 +116,68 @@ static void add_variables(const struct call *call, int64_t tasks, json_t *variab
     }
 }
 
-int64_t resources_least_gpus(struct call *call)
+int64_t resources_gpus_per_task(const struct call *call)
 {
+    const char *binding = call_option(call, "gpu-bind");
+
+    if (binding && strncasecmp(binding, "per_task:", 9) == 0)
+        return count_of("gpus", binding + 9);
+    if (binding && strcasecmp(binding, "single:1") == 0)
+        return 1;
+    if (binding &&
+        text_find((const char *const[]){"none", "closest", "verbose", "verbose,closest", NULL},
+                  binding) < 0)
+        die("--gpu-bind=%s cannot be honoured: give --gpus-per-task, or choose the card by $SLURM_LOCALID",
+            binding);
+    return count_gpus(call, "gpus-per-task");
+}
+
+int64_t resources_gpus(struct call *call, int64_t tasks)
+{
+    int64_t per_gpu = call_number(call, "ntasks-per-gpu", 1, TASKS_MAX, 0), gpus = 0;
     int64_t ways[] = {add_named(call, "gres", NULL), count_gpus(call, "gpus"),
-                      count_gpus(call, "gpus-per-node"), count_gpus(call, "gpus-per-task")};
-    int64_t gpus = 0;
+                      count_gpus(call, "gpus-per-node"),
+                      count_gpus(call, "gpus-per-task") * MAX(tasks, 1),
+                      per_gpu ? (tasks + per_gpu - 1) / per_gpu : 0};
 
     for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
-        gpus = MAX(gpus, ways[i]);
+        gpus = MIN(MAX(gpus, ways[i]), COUNT_MAX);
     return gpus;
+}
+
+static int64_t megabytes_in(const struct call *call, const char *option)
+{
+    const char *text = call_option(call, option);
+    int64_t each = 0;
+
+    if (text && megabytes_parse(text, &each) < 0)
+        die_of_usage(call, "invalid --%s \"%s\": write megabytes, or a size such as 8G", option,
+                     text);
+    return MIN(each, MEGABYTES_MAX);
+}
+
+int64_t resources_megabytes(const struct call *call, int64_t cpus, int64_t gpus)
+{
+    return MIN(megabytes_in(call, "mem") +
+                   megabytes_in(call, "mem-per-cpu") * MIN(cpus, COUNT_MAX) +
+                   megabytes_in(call, "mem-per-gpu") * gpus,
+               MEGABYTES_MAX);
+}
+
+/* As in Slurm, these ask for a node with so many, and get them. */
+static int64_t cpus_of_layout(const struct call *call)
+{
+    static const char *const options[] = {"sockets-per-node", "cores-per-socket",
+                                          "threads-per-core"};
+    const char *all = call_option(call, "extra-node-info");
+    int64_t cpus = 1;
+
+    for (size_t i = 0; i < ARRAY_SIZE(options); i++) {
+        cpus *= call_number(call, options[i], 1, COUNT_MAX,
+                            all ? MIN(MAX(strtoll(all, NULL, 10), 1), COUNT_MAX) : 1);
+        all = all && strchr(all, ':') ? strchr(all, ':') + 1 : NULL;
+    }
+    return cpus;
 }
 
 int64_t resources_tasks(const struct call *call)
@@ -138,20 +192,30 @@ int64_t resources_tasks(const struct call *call)
     return tasks;
 }
 
+/* All the machine's, or as many as the user's cap allows. */
+static int64_t gpus_allowed(struct call *call)
+{
+    const json_t *users = json_get(call_status(call), "users");
+    int64_t gpus = total_of(call, "gpus");
+
+    for (size_t i = 0; i < json_array_size(users); i++)
+        if (strcmp(json_get_text(json_array_get(users, i), "user"), user_name()) == 0 &&
+            json_get(json_array_get(users, i), "max_gpus"))
+            gpus = MIN(gpus, (int64_t)json_get_number(json_array_get(users, i), "max_gpus"));
+    return gpus;
+}
+
 void resources_add(struct call *call, json_t *request)
 {
     AUTO_JSON json_t *uses = json_object();
     const char *exclusive = call_option(call, "exclusive");
     int64_t tasks = resources_tasks(call), per_task = count_gpus(call, "gpus-per-task");
     int64_t per_gpu = call_number(call, "ntasks-per-gpu", 1, TASKS_MAX, 0);
-    int64_t ways[] = {add_named(call, "gres", uses), count_gpus(call, "gpus"),
-                      count_gpus(call, "gpus-per-node"), per_task * MAX(tasks, 1),
-                      per_gpu ? (tasks + per_gpu - 1) / per_gpu : 0};
-    int64_t gpus = 0;
+    int64_t gpus = resources_gpus(call, tasks);
 
+    resources_gpus_per_task(call);
+    add_named(call, "gres", uses);
     add_named(call, "licenses", uses);
-    for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
-        gpus = MIN(MAX(gpus, ways[i]), COUNT_MAX);
     if (!tasks)
         tasks = per_task ? gpus / per_task : gpus * per_gpu;
 
@@ -159,10 +223,12 @@ void resources_add(struct call *call, json_t *request)
     int64_t cpus = call_option(call, "overcommit") ? each : each * MAX(tasks, 1);
     cpus = MAX(cpus, gpus * call_number(call, "cpus-per-gpu", 1, COUNT_MAX, 0));
     cpus = MAX(cpus, call_number(call, "mincpus", 1, COUNT_MAX, 0));
+    cpus = MAX(cpus, cpus_of_layout(call));
     /* With `user` or `mcs`, Slurm still shares the node among the user's own jobs. */
-    if (exclusive && (!*exclusive || strcasecmp(exclusive, "exclusive") == 0))
+    if (exclusive && (!*exclusive || strcasecmp(exclusive, "exclusive") == 0)) {
         cpus = MAX(cpus, total_of(call, "cpus"));
-    else if (exclusive)
+        gpus = MAX(gpus, gpus_allowed(call));
+    } else if (exclusive)
         call_note(call, "ignored, as without meaning here: --exclusive=%s", exclusive);
 
     json_object_update_new(request, json_pack("{sIsIsO*}", "cpus", (json_int_t)cpus, "gpus",
@@ -173,9 +239,10 @@ void resources_add(struct call *call, json_t *request)
     /* mpirun takes this for its number of slots. */
     variable_put(json_get(request, "set_env"), "SLURM_TASKS_PER_NODE", "%" PRId64,
                  tasks ? tasks : MAX(cpus / each, 1));
-    if (tasks > 1 && !getenv("OMP_NUM_THREADS") &&
-        !json_get(json_get(request, "set_env"), "OMP_NUM_THREADS"))
-        variable_put(json_get(request, "set_env"), "OMP_NUM_THREADS", "%" PRId64, each);
+    if (call_option(call, "overcommit"))
+        variable_put(json_get(request, "set_env"), "SLURM_OVERCOMMIT", "1");
+    if (!call_option(call, "oom-kill-step") || strcmp(call_option(call, "oom-kill-step"), "0") == 0)
+        variable_put(json_get(request, "set_env"), OOM_KILLS_ONE, "1");
     if (tasks)
         variable_put(json_get(request, "columns"), "ntasks", "%" PRId64, tasks);
 }

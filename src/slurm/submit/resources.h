@@ -10,5 +10,7 @@
 int64_t resources_tasks(const struct call *call);
 /* Adds the resources to the request, and their variables to its `set_env`. */
 void resources_add(struct call *call, json_t *request);
-/* How many GPUs the options ask for, with a single task. It needs no daemon. */
-int64_t resources_least_gpus(struct call *call);
+/* What the options ask for, or 0. These need no daemon. */
+int64_t resources_gpus(struct call *call, int64_t tasks);
+int64_t resources_gpus_per_task(const struct call *call);
+int64_t resources_megabytes(const struct call *call, int64_t cpus, int64_t gpus);

@@ -97,6 +97,8 @@ static json_t *task_fields(const struct submission *submission, size_t task)
     int64_t index = submission->tasks->items[task];
     variable_put(variables, "SLURM_ARRAY_TASK_ID", "%" PRId64, index);
     variable_put(notes, "array_index", "%" PRId64, index);
+    if (task + 1 == submission->tasks->count)
+        variable_put(notes, "array_last", "yes");
     json_t *partners =
         json_get(submission->dependency->by_index, json_get_text(notes, "array_index"));
     if (partners) {

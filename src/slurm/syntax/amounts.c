@@ -41,7 +41,8 @@ int time_limit_parse(const char *text, double *seconds)
     if (text_find((const char *const[]){"unlimited", "infinite", "-1", NULL}, text) >= 0)
         return 0;
     for (size_t i = 0; i == 0 || (shape[i - 1] = *text++); i++)
-        if (i == ARRAY_SIZE(numbers) || !take_number(&text, &numbers[i]))
+        if (i == ARRAY_SIZE(numbers) ||
+            ((*text || strcmp(shape, "-") != 0) && !take_number(&text, &numbers[i])))
             return -EINVAL;
     for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
         if (strcmp(forms[i].shape, shape) != 0)

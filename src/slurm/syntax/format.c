@@ -34,6 +34,36 @@ static int take_dotted_width(const char **text, int otherwise)
     return take_width(text, otherwise) * (right ? 1 : -1);
 }
 
+static double write_nothing(const struct row *row UNUSED, const char *argument UNUSED,
+                            struct buffer *out UNUSED)
+{
+    return NAN;
+}
+
+/* Gives NULL unless the end of the table has that name, or with `is_letter` that letter. */
+static struct column *blank_column(const struct column *end, const char *name, size_t size,
+                                   bool is_letter)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    const char *found = NULL;
+
+    while (end->heading)
+        end++;
+    list_split(is_letter ? NULL : end->argument, " ", &names);
+    FOR_EACH_STRING(known, &names)
+        found = strlen(known) == size && strncasecmp(known, name, size) == 0 ? known : found;
+    if (is_letter && *name && end->members && strchr(end->members, *name))
+        found = "";
+    if (!found)
+        return NULL;
+
+    struct column *column = xmalloc(sizeof(*column) + strlen(found) + 1);
+    *column = (struct column){.width = 10,
+                              .heading = memcpy(column + 1, found, strlen(found) + 1),
+                              .write = write_nothing};
+    return column;
+}
+
 static const struct column *find_letter(const struct column *column, char letter)
 {
     while (column->heading && (!letter || column->letter != letter))
@@ -74,11 +104,14 @@ static int parse_letters(struct format *format, const struct column *columns, co
         text += text[1] == '#' ? 2 : 1;
         int width = take_dotted_width(&text, 0);
         const struct column *column = find_letter(columns, *text);
+        struct column *blank = column ? NULL : blank_column(columns, text, 1, true);
+        column = column ? column : blank;
         if (!column && *text != '%')
             return explain(why, -EINVAL, "invalid format specification: %%%.1s", text);
         text += !!column;
         size_t size = strcspn(text + !column, "%") + !column;
         add_item(format, column, column ? width : 0, text, size);
+        format->items[format->count - 1].blank = blank;
         text += size;
     }
     return 0;
@@ -96,18 +129,24 @@ static int parse_item(struct format *format, const struct column *columns,
             ? find_letter(columns, *name)
             : column_find(columns, name, size, syntax == FORMAT_ACCOUNTING);
 
+    struct column *blank =
+        column_find(columns, name, size, false) ? NULL : blank_column(columns, name, size, false);
+
+    column = blank ? blank : column;
     if (!column)
         return explain(why, -EINVAL, "invalid field requested: \"%.*s\"", (int)size, name);
     if (syntax != FORMAT_ACCOUNTING) {
         int width = take_dotted_width(&rest, name[size] ? 0 : NAMED_WIDTH);
         add_item(format, column, width, rest, strlen(rest));
         format->items[format->count - 1].descends = descends;
+        format->items[format->count - 1].blank = blank;
         return 0;
     }
     bool left = *rest == '-';
     rest += left;
     int width = take_width(&rest, 0);
     add_item(format, column, !width ? column->width : left ? -width : width, " ", 1);
+    format->items[format->count - 1].blank = blank;
     return *rest ? explain(why, -EINVAL, "invalid width in \"%s\"", text) : 0;
 }
 
@@ -147,8 +186,10 @@ void format_add_members(const struct format *format, struct buffer *members)
 
 void format_free(struct format *format)
 {
-    for (size_t i = 0; i < format->count; i++)
+    for (size_t i = 0; i < format->count; i++) {
         free(format->items[i].suffix);
+        free(format->items[i].blank);
+    }
     free(format->items);
     *format = (struct format){0};
 }

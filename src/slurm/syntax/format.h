@@ -6,10 +6,12 @@
 struct row;
 
 struct column {
-    char letter;         /* for --format, or 0 */
-    int width;           /* in sacct, where a negative one aligns left */
-    const char *name;    /* for lists of names, or NULL */
-    const char *heading; /* NULL at the end of a table */
+    char letter;      /* for --format, or 0 */
+    int width;        /* in sacct, where a negative one aligns left */
+    const char *name; /* for lists of names, or NULL */
+    /* NULL at the end of a table. That row's `argument` lists the names, and its `members` the
+     * letters, of Slurm's other columns, which mean nothing here and are empty. */
+    const char *heading;
     /* Adds the cell's text. Gives a number to sort by, or NAN to sort by that text. */
     double (*write)(const struct row *row, const char *argument, struct buffer *out);
     const char *argument;
@@ -32,6 +34,7 @@ struct format {
         const struct column *column; /* NULL for text alone */
         int width;                   /* 0 is as wide as the text, and a negative one aligns left */
         bool descends;
+        struct column *blank; /* the column, if it is one of those that are empty */
         char *suffix;
     } * items;
     size_t count;
