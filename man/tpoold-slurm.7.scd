@@ -181,9 +181,9 @@ job. It takes no more than that, so steps run side by side sooner than on Slurm.
 GPUs sees only its own, and with *--gpus-per-task* so does each task; any other sees all the job's.
 In a job of *tpool*, steps do not wait. A signal that is sent to *srun* goes to its tasks.
 
-Several tasks are MPI ranks if *--mpi* says so, or if one of the command's first four words loads an MPI
-library or uses mpi4py. That MPI's *mpiexec* starts them, so *--label* and %t are refused. For
-a program behind a script, give *--mpi=pmi2*, and have the right *mpiexec* on PATH.
+Several tasks are MPI ranks if *--mpi* says so, or if the command, or the script that it is, names a
+program that loads an MPI library or uses mpi4py. That MPI's *mpiexec* starts them, so *--label* and %t are refused. For
+a program that is hidden deeper, give *--mpi=pmi2*, and have the right *mpiexec* on PATH.
 
 A step with *--jobid* has the variables and the cards of that job of yours, and gets SIGHUP when
 it ends. It does not count toward the job's memory.

@@ -221,8 +221,10 @@ bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher)
     return unfinished;
 }
 
-static char *explain_waiting(const struct job *job)
+/* Labels and paths are for the job's owner and the admin alone. */
+static char *explain_waiting(const struct job *job, const struct caller *viewer)
 {
+    bool is_trusted = viewer->admin || viewer->uid == job_template(job)->user->uid;
     AUTO_IDS struct ids parents = {0};
     const char *label = gates_awaited(job, &(int64_t){0});
 
@@ -231,7 +233,8 @@ static char *explain_waiting(const struct job *job)
         return xstrdup(job->held == HELD ? "it is held until it is released"
                                          : "the admin has held it, until they release it");
     if (label)
-        return xasprintf("it waits for the jobs with the label \"%s\"", label);
+        return is_trusted ? xasprintf("it waits for the jobs with the label \"%s\"", label)
+                          : xstrdup("it waits for other jobs");
     if (parents.count > 1)
         return xasprintf("it waits for job %" PRId64 " and %zu more", parents.items[0],
                          parents.count - 1);
@@ -240,7 +243,7 @@ static char *explain_waiting(const struct job *job)
     if (job->lacks_caller)
         return xstrdup("the `tpool run` that is to start it does not answer, and may be stopped");
     if (job->stall)
-        return stall_explain(job->stall);
+        return is_trusted ? stall_explain(job->stall) : xstrdup("a file that it needs is missing");
     if (job->due)
         return xasprintf("%s is due in %s", job->retried ? "its retry" : "it",
                          approximate_duration(graph_seconds_until_due(job)).text);
@@ -260,7 +263,7 @@ char *jobs_explain(struct jobs *jobs, int64_t id, const struct caller *viewer, d
     if (job->task.class)
         return dispatch_explain(jobs->dispatch, job, viewer, expected_at);
 
-    AUTO_FREE char *reason = explain_waiting(job);
+    AUTO_FREE char *reason = explain_waiting(job, viewer);
     AUTO_FREE char *drain = drain_explain(dispatch_drain(jobs->dispatch));
     return drain ? xasprintf("%s; and %s", reason, drain) : TAKE(reason);
 }

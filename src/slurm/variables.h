@@ -14,10 +14,13 @@
 #define OWN_JOB OWN_PREFIX "JOB"   /* the id of the job that the SLURM_ variables describe */
 #define OWN_SRUN OWN_PREFIX "SRUN" /* the pid of the srun that is the whole job */
 #define OWN_DIRECTORY OWN_PREFIX "DIRECTORY" /* see inside/directory.h */
-#define OWN_GPUS OWN_PREFIX "GPUS" /* all the job's, as the variable that shows them has them */
+#define OWN_GPUS                                                                                   \
+    OWN_PREFIX "GPUS" /* the job's or the task's, as the variable that shows them has them */
 /* For a rank, from srun: those of the step, and how many of them each task sees. */
 #define OWN_STEP_GPUS OWN_PREFIX "STEP_GPUS"
 #define OWN_TASK_GPUS OWN_PREFIX "TASK_GPUS"
+#define OWN_GPU_TASKS OWN_PREFIX "GPU_TASKS" /* so many tasks in a row see the same */
+#define OWN_STEPS OWN_PREFIX "STEPS" /* in a task: the directory for the steps that it starts */
 
 void variable_put(json_t *variables, const char *name, const char *format, ...) PRINTF(3, 4);
 void variable_export(const char *name, const char *format, ...) PRINTF(2, 3);

@@ -233,7 +233,7 @@ def test_the_other_final_states(s):
     os.kill(int(text_of(ROOT / f"/proc/{supervisor}/stat").split()[3]), signal.SIGKILL)
     s.ok("wait", ids=[timed, lost, large])
     assert s.shell("sacct -nXP -o State,ExitCode") == "TIMEOUT|0:0\nNODE_FAIL|0:0\nOUT_OF_MEMORY|0:125\n"
-    assert re.fullmatch(r"00:00:\d\d\|\d\d:\d\d\.\d{3}\|\d{5,}K\|20M\n", s.shell(f"sacct -nP -j {large} -o Elapsed,TotalCPU,MaxRSS,ReqMem"))
+    assert re.fullmatch(r"00:00:\d\d\|\d\d:\d\d\.\d{3}\|\d{5,}K\|20M\n", s.shell(f"sacct -nXP -j {large} -o Elapsed,TotalCPU,MaxRSS,ReqMem"))
 
 
 def test_mail_goes_through_hooks_and_names_stay_text(s):

@@ -42,7 +42,11 @@ def test_steps_and_tasks_see_only_their_own_cards(s):
     assert sorted(printed(s, "-n 4 --gpus-per-task 1", "srun sh -c 'echo $SLURM_PROCID:$CARDS'")) == ["0:0", "1:1", "2:2", "3:3"]
     together = "touch on$CARDS; until [ $(ls on? | wc -l) = 4 ]; do sleep 0.01; done; echo $CARDS"
     assert sorted(printed(s, "-n 4 -G 4", f"for n in 1 2 3 4; do srun -n1 --gres gpu:1 sh -c '{together}' & done; wait")) == list("0123")
+    s.program("nested", f"rm on?; for n in 1 2; do srun -n1 -G1 sh -c '{together.replace('4', '2')}' & done; wait; srun --gres none printenv CARDS")
+    assert sorted(printed(s, "-n 2 -G 3", "srun -n1 -G2 ./nested")) == ["", "0", "1"]
     assert printed(s, "--exclusive", "echo $CARDS; srun -n2 -G 2 printenv CARDS") == ["0,1,2,3", "0,1", "0,1"]
+    assert sorted(printed(s, "-G 2 --ntasks-per-gpu 2", "srun sh -c 'echo $SLURM_PROCID:$CARDS'")) == ["0:0", "1:0", "2:1", "3:1"]
+    assert printed(s, "-G 1", "srun -G1 sh -c 'sleep 1000 & echo $! > left'; srun -G1 sh -c 'test -e /proc/$(cat left) || echo gone'") == ["gone"]
     assert sorted(s.shell("srun -n2 --gpus-per-task 2 printenv CARDS").split()) == ["0,1", "2,3"]
 
 
@@ -142,6 +146,8 @@ int main(void) {
     printf("%d %s %s %d\n", rank, getenv("SLURM_PROCID"), getenv("CARDS"), sum);
     return MPI_Finalize();
 }""")
+    s.program("wrapper", "exec ./ranks")
     s.shell(f"mpicc.{mpi} -o ranks ranks.c")
-    for line in "srun ./ranks", "srun --mpi=pmi2 env ./ranks":
+    assert printed(s, "-G 1", "srun ./ranks 2> errors") == ["0 0 0 0"]
+    for line in "srun env A=1 B=2 C=3 ./ranks", "srun --mpi=pmi2 ./wrapper", "srun bash -c 'cd . && ./ranks'":
         assert sorted(printed(s, "-n 3 --gpus-per-task 1", line + " 2> errors")) == ["0 0 0 3", "1 1 1 3", "2 2 2 3"], (s.dir / "errors").read_text()

@@ -80,8 +80,8 @@ static void moved(struct write *write, const char *failure UNUSED)
         struct job *job = job_of_task(worker->task);
         if (job && job_template(job)->user == user && job->phase == PHASE_RUNNING &&
             !jobs->leaving) {
-            worker_signal(job_worker(job), SIGKILL);
             job_cancel(jobs, job, NULL, NULL);
+            worker_signal(job_worker(job), SIGKILL);
         }
     }
     conclude(vetting);

@@ -139,7 +139,7 @@ static void add_earlier_attempts(struct listing *listing, json_t *job, const str
 /* A step has its job's record, with what is its own. Takes that. */
 static void add_step(struct listing *listing, json_t *job, const char *name, json_t *own)
 {
-    static const char *const of_job_alone[] = {"user", "pool", "memory", "timeout"};
+    static const char *const of_job_alone[] = {"user", "pool"};
     AUTO_JSON json_t *step = json_copy(job);
     json_t *notes = json_get(job, "columns") ? json_copy(json_get(job, "columns")) : json_object();
 
@@ -155,7 +155,7 @@ static void add_step(struct listing *listing, json_t *job, const char *name, jso
 static json_t *own_of_step(const json_t *job, json_t *record)
 {
     int64_t status = json_get_integer(record, "status"),
-            signal = status > EXIT_SIGNAL_BASE ? status - EXIT_SIGNAL_BASE : 0;
+            signal = json_get_integer(record, "signal");
     bool has_ended = json_get(record, "finished_at");
     json_t *own =
         json_pack("{sssIsIsnsnsnsnsb}", "state",
@@ -169,7 +169,19 @@ static json_t *own_of_step(const json_t *job, json_t *record)
     return own;
 }
 
-static void add_job_and_steps(struct listing *listing, json_t *job)
+/* As in Slurm, the job's own line is there in any case. */
+static bool is_step_named(const struct call *call, const char *name)
+{
+    AUTO_BUFFER struct buffer items = {0};
+    bool is_named = !call_option(call, "jobs");
+
+    list_split(call_option(call, "jobs"), ",", &items);
+    FOR_EACH_STRING(item, &items)
+        is_named |= !strchr(item, '.') || strcmp(strchr(item, '.') + 1, name) == 0;
+    return is_named;
+}
+
+static void add_job_and_steps(const struct call *call, struct listing *listing, json_t *job)
 {
     AUTO_JSON json_t *alone = json_copy(job);
     const char *number;
@@ -178,10 +190,11 @@ static void add_job_and_steps(struct listing *listing, json_t *job)
     json_object_del(alone, "max_rss");
     json_object_del(alone, "peak_memory");
     listing_add_job(listing, alone, true);
-    if (job_is_supervised(job, SUPERVISE_SCRIPT))
+    if (job_is_supervised(job, SUPERVISE_SCRIPT) && is_step_named(call, "batch"))
         add_step(listing, job, "batch", json_pack("{ss}", "name", "batch"));
     json_object_foreach(json_get(job, "steps"), number, record)
-        add_step(listing, job, number, own_of_step(job, record));
+        if (is_step_named(call, number))
+            add_step(listing, job, number, own_of_step(job, record));
 }
 
 /* A step's id stands for its whole job. */
@@ -226,7 +239,7 @@ static int sacct(struct call *call)
             add_earlier_attempts(&listing, job, &period);
         passes = passes && falls_in(&period, job);
         if (passes && has_steps && json_get(job, "started_at") && job_is_supervised(job, NULL))
-            add_job_and_steps(&listing, job);
+            add_job_and_steps(call, &listing, job);
         else
             listing_add_job(&listing, job, passes);
     }

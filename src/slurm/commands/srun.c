@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 
 #include "base/given.h"
+#include "base/process.h"
 #include "slurm/inside/directory.h"
 #include "slurm/inside/step.h"
 #include "slurm/inside/supervisor.h"
@@ -18,6 +19,8 @@
 #include "slurm/submit/request.h"
 #include "slurm/submit/resources.h"
 #include "slurm/variables.h"
+
+#define HANGUP_GRACE 5
 
 static const struct slurm_option options[] = {
     WORKS("exact", 0, NO_VALUE, "a task has one thread for each CPU that it asks for"),
@@ -106,6 +109,23 @@ static void refuse_to_launch(struct call *call)
             pool);
 }
 
+static _Noreturn void end_with_job(pid_t srun)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    directory_await_end();
+    kill(srun, SIGHUP);
+    sleep(HANGUP_GRACE);
+
+    struct pids left = process_descendants(srun, NULL);
+    for (size_t i = 0; i < left.count; i++)
+        if (left.items[i] != getpid())
+            kill(left.items[i], SIGKILL);
+    _exit(kill(srun, SIGKILL) < 0);
+}
+
 /* The step has the job's variables, but is none of its processes. So it is hung up on when the job
  * ends. */
 static void join_job(struct call *call, int64_t id)
@@ -130,8 +150,7 @@ static void join_job(struct call *call, int64_t id)
     if (fork() == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         close_range(0, ~0U, 0);
-        directory_await_end();
-        _exit(kill(getppid(), SIGHUP) < 0);
+        end_with_job(getppid());
     }
 }
 
@@ -141,9 +160,9 @@ static int srun(struct call *call)
     int64_t job = variable_number("TPOOL_JOB_ID", 0);
 
     job_options_add_weaker(call, environment);
+    step_check(call);
     if (!call->words[0])
         die("no command is given to execute");
-    step_check(call);
     if (call_number(call, "jobid", 1, INT64_MAX, job) != job)
         join_job(call, job = call_number(call, "jobid", 1, INT64_MAX, 0));
     if (!job || variable_number(OWN_JOB, 0) != job)
@@ -185,8 +204,7 @@ static const struct option_variable salloc_variables[] = {
 static int salloc(struct call *call)
 {
     AUTO_JSON json_t *environment = call_variables(call);
-    char *shell[] = {getenv("SHELL") && *getenv("SHELL") ? getenv("SHELL") : (char *)"/bin/sh",
-                     NULL};
+    char *own = getenv("SHELL"), *shell[] = {own && *own ? own : (char *)"/bin/sh", NULL};
 
     job_options_add_weaker(call, environment);
     if (!call->words[0] && !call_option(call, "job-name"))

@@ -11,7 +11,13 @@
 #include "slurm/call.h"
 #include "slurm/variables.h"
 
-#define START "/tmp/tpool-slurm-%u-"
+#define PREFIX "/tmp/tpool-slurm-"
+#define START PREFIX "%u-"
+
+bool directory_holds(const char *path)
+{
+    return strncmp(path, PREFIX, strlen(PREFIX)) == 0;
+}
 
 /* A job may leave directories that it cannot write to, and links that must not be followed. */
 static void remove_tree(const char *path)
@@ -25,6 +31,17 @@ static void remove_tree(const char *path)
             chmod(entry->fts_accpath, 0700);
     if (tree)
         fts_close(tree);
+}
+
+/* The part that may take long goes first, so that a sweep still knows the rest if this is cut
+ * short. */
+static void remove_job(const char *path)
+{
+    AUTO_FREE char *tmpdir = xasprintf("%s/" JOB_TMPDIR, path);
+
+    remove_tree(tmpdir);
+    if (access(tmpdir, F_OK) < 0)
+        remove_tree(path);
 }
 
 /* Gives -1 unless it is a directory of this user's. */
@@ -46,7 +63,7 @@ static void sweep(void)
     for (size_t i = 0; i < found.gl_pathc; i++) {
         AUTO_CLOSE int fd = open_own(found.gl_pathv[i]);
         if (fd >= 0 && faccessat(fd, JOB_STEPS, F_OK, 0) == 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            remove_tree(found.gl_pathv[i]);
+            remove_job(found.gl_pathv[i]);
     }
     globfree(&found);
 }
@@ -83,7 +100,7 @@ char *directory_add_file(const char *name, const struct buffer *text, mode_t mod
 void directory_remove(void)
 {
     if (getenv(OWN_DIRECTORY))
-        remove_tree(getenv(OWN_DIRECTORY));
+        remove_job(getenv(OWN_DIRECTORY));
 }
 
 bool directory_find_job(int64_t id, const char *socket, struct buffer *environment)

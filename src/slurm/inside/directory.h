@@ -12,6 +12,8 @@
 #define JOB_STEP_COUNT "step-count"   /* a byte for each step so far */
 #define JOB_ENVIRONMENT "environment" /* as strings */
 
+/* Whether the path is in any job's. */
+bool directory_holds(const char *path);
 /* Makes it, and exports OWN_DIRECTORY. */
 void directory_make(void);
 /* These are about the one in OWN_DIRECTORY. */

@@ -31,6 +31,30 @@ static char *library_of(const char *file)
     return NULL;
 }
 
+/* The libraries that a program needs are named near its start. */
+static void read_start(const char *file, struct buffer *start)
+{
+    struct stat found;
+    AUTO_CLOSE int fd =
+        file && stat(file, &found) == 0 && S_ISREG(found.st_mode) && (found.st_mode & 0111)
+            ? open(file, O_RDONLY | O_CLOEXEC)
+            : -1;
+
+    buffer_resize(start, 0);
+    if (fd >= 0)
+        buffer_read(start, fd, 64 * KIB);
+}
+
+static bool has(const struct buffer *bytes, const char *text)
+{
+    return memmem(buffer_text(bytes), bytes->size, text, strlen(text));
+}
+
+static char *find_program(const char *word)
+{
+    return strchr(word, '/') ? xstrdup(word) : program_find(search_path(), word, false);
+}
+
 static bool is_mpi4py(const char *word)
 {
     AUTO_BUFFER struct buffer script = {0};
@@ -42,10 +66,38 @@ static bool is_mpi4py(const char *word)
            strncmp(word, "mpi4py", 6) == 0;
 }
 
-/* It is beside the library, or else Debian's name tells whose it is. Open MPI's is libmpi.so.40. */
-static char *find_launcher(const char *library)
+/* The program may stand behind one such as env or time, in shell text, or in a script that starts
+ * no ranks itself. */
+static char *find_library(char **words, const char *program)
 {
-    AUTO_FREE char *copy = library ? xstrdup(library) : NULL;
+    AUTO_BUFFER struct buffer start = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer names = {0};
+    char *library = NULL;
+
+    read_start(program, &start);
+    if (strncmp(buffer_text(&start), "#!", 2) == 0)
+        buffer_add_text(&text, start.data);
+    else if (start.size > 0)
+        library = library_of(program);
+    while (*++words)
+        buffer_printf(&text, " %s", *words);
+    if (!has(&text, "mpirun") && !has(&text, "mpiexec"))
+        list_split(buffer_text(&text), " \t\n;&|\"'", &names);
+    FOR_EACH_STRING(name, &names) {
+        AUTO_FREE char *file = library ? NULL : find_program(name);
+        read_start(file, &start);
+        if (has(&start, "libmpi") && strncmp(start.data, "#!", 2) != 0)
+            library = library_of(file);
+    }
+    return library;
+}
+
+/* It is beside the library or the interpreter, or else Debian's name tells whose it is. Open MPI's
+ * is libmpi.so.40. */
+static char *find_launcher(const char *library, const char *program)
+{
+    AUTO_FREE char *copy = library || program ? xstrdup(library ? library : program) : NULL;
     AUTO_FREE char *beside = copy ? xasprintf("%s/../bin/mpiexec", dirname(copy)) : NULL;
 
     if (beside && access(beside, X_OK) == 0)
@@ -64,21 +116,20 @@ void mpi_add_launcher(const struct call *call, int tasks, struct buffer *words)
     bool is_wanted = kind;
     AUTO_FREE char *library = NULL;
 
-    if (tasks == 1 || (kind && strcmp(kind, "none") == 0))
+    AUTO_FREE char *program = find_program(call->words[0]);
+    AUTO_BUFFER struct buffer start = {0};
+
+    /* Open MPI will not start even one rank by itself in a step. */
+    read_start(tasks == 1 ? program : NULL, &start);
+    if ((tasks == 1 && !has(&start, "libmpi.so.4")) || (kind && strcmp(kind, "none") == 0))
         return;
-    /* The program may stand behind one such as env or time, which then comes before any option. */
-    for (char **word = call->words; *word && word < call->words + 4 && !library; word++) {
-        AUTO_FREE char *file =
-            strchr(*word, '/') ? xstrdup(*word) : program_find(search_path(), *word, false);
-        library = word == call->words || (file && access(file, X_OK) == 0)
-                      ? library_of(file ? file : *word)
-                      : NULL;
+    library = find_library(call->words, program);
+    for (char **word = call->words; *word; word++)
         is_wanted |= library || is_mpi4py(*word);
-    }
     if (!is_wanted)
         return;
 
-    AUTO_FREE char *launcher = find_launcher(library);
+    AUTO_FREE char *launcher = find_launcher(library, program);
     AUTO_FREE char *self = helper_path(SLURM_PROGRAM);
     if (!launcher)
         die("the tasks are MPI ranks, and there is no mpiexec to start them; put it on PATH, or give --mpi=none for copies that are on their own");

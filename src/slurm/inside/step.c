@@ -25,12 +25,15 @@
 /* From SIGTERM to SIGKILL, at a step's own time limit. */
 #define KILL_GRACE 10.0
 #define REPORT_PATIENCE 1.0
+#define LEFTOVERS_PATIENCE 1.0
 
 struct step {
     const struct call *call;
     int count, alive; /* of its children: the tasks, or else their launcher */
     char **launcher;  /* the whole command of an MPI's, or NULL */
     struct rusage used;
+    int signal;   /* that killed the task with the highest status, or 0 */
+    pid_t feeder; /* or 0 */
     pid_t *tasks; /* 0 once it has ended */
     int status;
     double time_limit;
@@ -142,6 +145,7 @@ static void export_task(int task)
     variable_export("SLURM_PROCID", "%d", task);
     variable_export("SLURM_LOCALID", "%d", task);
     variable_export("SLURM_TASK_PID", "%d", getpid());
+    variable_export(OWN_STEPS, JOB_STEPS "-%d", getpid());
     allocation_show_gpus(task);
 }
 
@@ -200,9 +204,15 @@ static void reap(struct step *step)
 {
     const char *kills = call_option(step->call, "kill-on-bad-exit");
 
-    for (int task = 0, status; task < step->count; task++) {
-        struct rusage used;
-        if (!step->tasks[task] || wait4(step->tasks[task], &status, WNOHANG, &used) <= 0)
+    struct rusage used;
+    int status;
+
+    for (pid_t ended; (ended = wait4(-1, &status, WNOHANG, &used)) > 0;) {
+        int task = 0;
+        while (task < step->count && step->tasks[task] != ended)
+            task++;
+        step->feeder = ended == step->feeder ? 0 : step->feeder;
+        if (task == step->count)
             continue;
         timeradd(&step->used.ru_utime, &used.ru_utime, &step->used.ru_utime);
         timeradd(&step->used.ru_stime, &used.ru_stime, &step->used.ru_stime);
@@ -212,6 +222,8 @@ static void reap(struct step *step)
         step->was_interrupted |= WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
         step->status = MAX(step->status, WIFEXITED(status) ? WEXITSTATUS(status)
                                                            : EXIT_SIGNAL_BASE + WTERMSIG(status));
+        if (WIFSIGNALED(status) && step->status == EXIT_SIGNAL_BASE + WTERMSIG(status))
+            step->signal = WTERMSIG(status);
         if (WIFSIGNALED(status))
             say("error: %s: task %d: %s", node_name(), task, strsignal(WTERMSIG(status)));
         else if (status)
@@ -286,6 +298,22 @@ static void await_tasks(struct step *step, struct streams *streams, int signals)
     }
 }
 
+/* What the tasks leave has a moment to finish, as a tee needs. It must not keep the step's cards.
+ */
+static void end_leftovers(void)
+{
+    double until = clock_seconds(CLOCK_MONOTONIC) + LEFTOVERS_PATIENCE;
+
+    for (pid_t ended; (ended = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (clock_seconds(CLOCK_MONOTONIC) > until + LEFTOVERS_PATIENCE)
+            return;
+        if (clock_seconds(CLOCK_MONOTONIC) > until)
+            signal_tasks(SIGKILL);
+        if (ended == 0)
+            usleep(2000);
+    }
+}
+
 int step_run(struct call *call)
 {
     const char *directory = call_option(call, "chdir");
@@ -302,15 +330,15 @@ int step_run(struct call *call)
     if (directory && chdir(directory) < 0)
         die("--chdir %s: %s", directory, strerror(errno));
     mpi_add_launcher(call, count, &words);
-    for (char **word = call->words; *word && words.size; word++)
+    for (char **word = call->words; words.size && *word; word++)
         buffer_add_string(&words, *word);
     AUTO_FREE char **launcher = step.launcher = words.size ? buffer_strings(&words) : NULL;
     step.count = launcher ? 1 : count;
 
     AUTO_CLOSE int held UNUSED = allocation_take(call, &share);
     int64_t number = take_number();
-    const char *name =
-        call_option(call, "job-name") ? call_option(call, "job-name") : basename(call->words[0]);
+    const char *name = call_option(call, "job-name");
+    name = name ? name : basename(call->words[0]);
     AUTO_JSON json_t *record = json_pack(
         "{sosisIsIsI}", "name", json_message(name), "ntasks", count, "cpus", (json_int_t)share.cpus,
         "gpus", (json_int_t)share.gpus, "started_at", (json_int_t)time(NULL));
@@ -328,17 +356,21 @@ int step_run(struct call *call)
         die("cannot catch signals: %s", strerror(errno));
 
     struct streams streams = streams_begin(call, number, step.count);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     start_tasks(&step, &streams);
-    pid_t feeder = streams_feed(&streams);
+    step.feeder = streams_feed(&streams);
     await_tasks(&step, &streams, signals);
-    if (feeder && kill(feeder, SIGKILL) == 0)
-        waitpid(feeder, NULL, 0);
+    if (step.feeder)
+        kill(step.feeder, SIGKILL);
+    end_leftovers();
     streams_end(&streams);
-    json_object_update_new(record, json_pack("{sIsisfsfsI}", "finished_at", (json_int_t)time(NULL),
-                                             "status", step.status, "cpu_user",
-                                             seconds_of(step.used.ru_utime), "cpu_system",
-                                             seconds_of(step.used.ru_stime), "max_rss",
-                                             (json_int_t)step.used.ru_maxrss * 1024));
+    json_object_update_new(
+        record,
+        json_pack("{sIsisisfsfsI}", "finished_at", (json_int_t)time(NULL), "status", step.status,
+                  "signal", step.status == EXIT_SIGNAL_BASE + step.signal ? step.signal : 0,
+                  "cpu_user", seconds_of(step.used.ru_utime), "cpu_system",
+                  seconds_of(step.used.ru_stime), "max_rss",
+                  (json_int_t)step.used.ru_maxrss * 1024));
     tell_daemon(call, number, json_incref(record));
     /* A shell ends its script at Ctrl-C only if the command has died of that. */
     if (step.was_interrupted && variable_number(OWN_SRUN, 0) == getpid())

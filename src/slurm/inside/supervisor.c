@@ -41,7 +41,8 @@ static void give_tmpdir(void)
 {
     AUTO_FREE char *own = directory_path(JOB_TMPDIR);
     const char *named = getenv("TMPDIR");
-    AUTO_CLOSE int made = named && *named == '/' ? make_directories(named) : -1;
+    AUTO_CLOSE int made =
+        named && *named == '/' && !directory_holds(named) ? make_directories(named) : -1;
 
     variable_give("SLURM_TMPDIR", own);
     if (made < 0 || variable_is_given("TMPDIR"))
@@ -82,9 +83,10 @@ static void extend_path(const char *links, const char *srun)
     buffer_add_text(&text, "shopt -q login_shell && PATH=");
     text_quote(&text, links);
     buffer_add_text(&text, ":$PATH\n");
-    if (getenv("BASH_ENV") && *getenv("BASH_ENV") && !variable_is_given("BASH_ENV")) {
+    const char *own = getenv("BASH_ENV");
+    if (own && *own && !variable_is_given("BASH_ENV")) {
         buffer_add_text(&text, ". ");
-        text_quote(&text, getenv("BASH_ENV"));
+        text_quote(&text, own);
     }
     buffer_add_text(&text, "\ntrue\n");
     AUTO_FREE char *file = directory_add_file("bash-env", &text, 0600);
@@ -107,7 +109,7 @@ static _Noreturn void become(const char *program, const char *name, char **argv,
                              const sigset_t *mask)
 {
     variable_export("SLURM_TASK_PID", "%d", getpid());
-    if (strcmp(basename(program), "srun") == 0)
+    if (strcmp(argv[0], SUPERVISE_SRUN) == 0 && *program == '/')
         variable_export(OWN_SRUN, "%d", getpid());
     sigprocmask(SIG_SETMASK, mask, NULL);
     argv[0] = (char *)program;
@@ -205,6 +207,10 @@ int supervise(int argc, char **argv)
         kill(child, SIGTERM);
 
     int status = await(child);
+    struct pids left = process_descendants(getpid(), NULL);
+    for (size_t i = 0; i < left.count; i++)
+        kill(left.items[i], SIGKILL);
+    free(left.items);
     directory_remove();
     if (WIFSIGNALED(status))
         die_of_signal(WTERMSIG(status));

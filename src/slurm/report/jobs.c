@@ -238,7 +238,8 @@ json_t *jobs_named(struct call *call, const char *ids, const char *members)
         int64_t id;
         if (job_id_parse(item, &id, &tasks) < 0)
             die("Invalid job id: %s%s", item,
-                strchr(item, '.') ? "; a job's steps have no ids here" : "");
+                strchr(item, '.') ? "; only sacct takes the ids of steps, so signal the step's srun"
+                                  : "");
         if (gather(call, json_pack("{s[I]}", "ids", (json_int_t)id), members, &tasks, found))
             continue;
         gather(call,

@@ -54,7 +54,7 @@ START_TEST(each_form_of_a_time_limit_is_rounded_up_to_minutes_and_reads_back)
         time_span_write(&written, seconds, draw(2));
         CHECK(time_limit_parse(written.data, &again) == 0 && again == seconds, written.data);
     }
-    for (const char *const *bad = (const char *const[]){"", "1:", ":1", "1-", "1:2:3:4", "1-2-3",
+    for (const char *const *bad = (const char *const[]){"", "1:", ":1", "1-:", "1:2:3:4", "1-2-3",
                                                         "1h", "1.5", "1:2-3", "999999999999", NULL};
          *bad; bad++)
         CHECK(time_limit_parse(*bad, &(double){0}) < 0, *bad);
