@@ -341,7 +341,7 @@ cancel a finished job, to hold a held one, or to release one that is not held.
 	timeout runs on meanwhile.
 
 *edit* [_OPTIONS_] [_ID_...] [*--* _CMD_ [_ARG_...]]
-	Change jobs that are not running, or the *--timeout* of running ones. A job can
+	Change jobs that are not running, or the *--timeout* or *--name* of running ones. A job can
 	depend only on older jobs. Finished jobs are selected only by id or *--state*.
 
 	For *edit* and *retry*, *--pool* and *--label* select, and *--set-pool* and

@@ -42,6 +42,12 @@ void buffer_add_string(struct buffer *buffer, const char *text)
     buffer_add(buffer, text, strlen(text) + 1);
 }
 
+void buffer_add_strings(struct buffer *buffer, char *const *texts)
+{
+    for (; *texts; texts++)
+        buffer_add_string(buffer, *texts);
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;

@@ -26,6 +26,7 @@ void buffer_add(struct buffer *buffer, const void *data, size_t size);
 void buffer_add_text(struct buffer *buffer, const char *text);
 /* Adds the text with its NUL. */
 void buffer_add_string(struct buffer *buffer, const char *text);
+void buffer_add_strings(struct buffer *buffer, char *const *texts);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
 #define buffer_printf_string(buffer, ...)                                                          \
     (buffer_printf(buffer, __VA_ARGS__), buffer_add(buffer, "", 1))

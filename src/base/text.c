@@ -2,22 +2,38 @@
 
 #include <ctype.h>
 #include <locale.h>
+#include <pthread.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <wchar.h>
 #include <wctype.h>
 
+static locale_t utf8;
+
 static void restore_locale(const locale_t *before)
 {
-    locale_t utf8 = uselocale(*before);
-    if (utf8 != *before)
-        freelocale(utf8);
+    uselocale(*before);
+}
+
+/* The first conversion loads the converter, which all threads then share. */
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t before = uselocale(utf8);
+    mbrtowc(NULL, "", 1, &(mbstate_t){0});
+    uselocale(before);
+}
+
+static locale_t use_utf8(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, load_utf8);
+    return uselocale(utf8);
 }
 
 /* Until the end of the block, this thread reads text as UTF-8. */
-#define IN_UTF8                                                                                    \
-    __attribute__((cleanup(restore_locale))) UNUSED locale_t before =                              \
-        uselocale(newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL))
+#define IN_UTF8 __attribute__((cleanup(restore_locale))) UNUSED locale_t before = use_utf8()
 
 void text_escape(struct buffer *out, const char *data, size_t size)
 {

@@ -328,7 +328,7 @@ class Daemon:
                     self.ask("signal", ids=[job["id"]], signal="KILL")
                 self.ask("cancel", user="all")
             finally:
-                assert self.stop() == 0, self.log() + "".join(map(text_of, self.dir.glob("sanitizer.*")))
+                assert self.stop() == 0, self.log() + "".join(map(pathlib.Path.read_text, self.dir.glob("sanitizer.*")))
         assert not self.process or self.process.returncode not in (-signal.SIGSEGV, -signal.SIGABRT)
         for report in self.dir.glob("sanitizer.*"):
             text = report.read_text()

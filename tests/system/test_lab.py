@@ -253,6 +253,11 @@ def test_the_shared_view_has_no_secret_and_gives_no_right(d):
     one.ok("limit", label="secret", most=1)
     one.ok("wait", ids=[one.ok("submit", command="echo secret; echo secret >&2", key="secret", **planted)["id"],
                         one.ok("submit", argv=["secret"], cwd="/secret", stdout_path="/secret", **planted)["id"]])
+    d.wait(3)
+    stalled = [one.ok("submit", argv=["true"], cwd="/secret")["id"] for _ in range(2)]
+    until(lambda: two.ok("show", id=stalled[1], shared=True)["job"].get("reason") == "a file that it needs is missing")
+    one.ok("cancel", ids=stalled)
+    one.ok("wait", ids=stalled)
     for _ in range(2):
         one.ok("submit", command=f"echo secret; {d.gate().shell}", unique=f"secret{_}", gpus=3, **planted)
     one.ok("submit", pool="h", payload="secret", hold=True)

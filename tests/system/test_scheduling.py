@@ -37,7 +37,7 @@ def test_hold_edit_release(d):
     gate = d.start("max = 1\n[pool other]").gate()
     running, id = d.submit(gate.argv), d.submit("echo old", labels=["a"])
     assert d.ok("hold", all=True)["count"] == 1
-    assert d.ask("edit", ids=[running], changes=dict(name="x"))["error"] == "wrong_state"
+    assert d.ask("edit", ids=[running], changes=dict(labels=["x"]))["error"] == "wrong_state"
     d.tpool("edit", id, "-p", "other", "--label", "b", "--", "echo", "new")
     d.kill()
     assert "held" in d.start().show(id)["reason"]

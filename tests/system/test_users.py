@@ -94,6 +94,7 @@ OPS = re.findall(r'\{"(\w+)",\s+op_', (ROOT / "src/server/ops/table.c").read_tex
 BY_ID = dict.fromkeys("show log follow input".split(), {})
 BY_SELECTOR = {**dict.fromkeys("wait cancel retry requeue clean hold release list".split(), {}), "signal": {"signal": "KILL"},
                "edit": {"changes": {"name": "n"}}}
+FOR_OWNER = {"step": {"number": 0, "record": {}}}
 FOR_ADMIN = {**dict.fromkeys("reload pause resume history restart drain undrain expedite".split(), {}), "set": {"values": {}}}
 HARMLESS = {**dict.fromkeys("hello status metrics usage events defaults batches".split(), {}), "forget": {"id": 2},
             "limit": {"label": "l", "most": 1}, "hook": {"label": "l"}, "batch": {"label": "l"},
@@ -101,7 +102,7 @@ HARMLESS = {**dict.fromkeys("hello status metrics usage events defaults batches"
 
 
 def test_every_op_keeps_users_apart(d):
-    assert sorted(OPS) == sorted([*BY_ID, *BY_SELECTOR, *FOR_ADMIN, *HARMLESS])
+    assert sorted(OPS) == sorted([*BY_ID, *BY_SELECTOR, *FOR_OWNER, *FOR_ADMIN, *HARMLESS])
     one, two = start(d, "[machine]\ncpus = 1")
     two.ok("events")
     done = run(one, "echo secret", labels=["l", "secret"], key="k")[0]["id"]
@@ -116,6 +117,8 @@ def test_every_op_keeps_users_apart(d):
     for id in (done, running, held):
         for op, fields in BY_ID.items():
             assert two.ask(op, id=id, **fields)["error"] == "not_found"
+        for op, fields in FOR_OWNER.items():
+            assert two.ask(op, id=id, **fields)["error"] == "wrong_state"
         for field in ("after", "after_any", "after_failure"):
             assert two.ask("submit", argv=["true"], **{field: [id]})["error"] == "not_found"
     for op, fields in BY_SELECTOR.items():
@@ -138,7 +141,7 @@ def test_every_op_keeps_users_apart(d):
 WAYS_TO_RUN = {
     "submit": {"argv": ["true"]}, "edit": {"ids": [2], "changes": {"delay": 0}}, "release": {"ids": [2]}, "retry": {"ids": [1]},
     "cancel": {"ids": [3]},
-    **dict.fromkeys("batch batches recall limit input restart requeue usage".split()),
+    **dict.fromkeys("batch batches recall limit input restart requeue step usage".split()),
     "hook": {"label": "l", "on_finish": "true"},
     **dict.fromkeys("defaults hello status metrics events show list log follow forget wait clean hold signal".split()),
     **dict.fromkeys("pause resume set reload history drain undrain expedite".split()),

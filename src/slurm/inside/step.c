@@ -316,7 +316,7 @@ static void end_leftovers(void)
 
 int step_run(struct call *call)
 {
-    const char *directory = call_option(call, "chdir");
+    const char *directory = call_option(call, "chdir"), *name = call_option(call, "job-name");
     int count = count_tasks(call);
     AUTO_FREE pid_t *tasks = xcalloc((size_t)count, sizeof(pid_t));
     struct step step = {call, count, .tasks = tasks};
@@ -330,14 +330,13 @@ int step_run(struct call *call)
     if (directory && chdir(directory) < 0)
         die("--chdir %s: %s", directory, strerror(errno));
     mpi_add_launcher(call, count, &words);
-    for (char **word = call->words; words.size && *word; word++)
-        buffer_add_string(&words, *word);
+    if (words.size)
+        buffer_add_strings(&words, call->words);
     AUTO_FREE char **launcher = step.launcher = words.size ? buffer_strings(&words) : NULL;
     step.count = launcher ? 1 : count;
 
     AUTO_CLOSE int held UNUSED = allocation_take(call, &share);
     int64_t number = take_number();
-    const char *name = call_option(call, "job-name");
     name = name ? name : basename(call->words[0]);
     AUTO_JSON json_t *record = json_pack(
         "{sosisIsIsI}", "name", json_message(name), "ntasks", count, "cpus", (json_int_t)share.cpus,

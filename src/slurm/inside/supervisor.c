@@ -53,8 +53,7 @@ static void keep_environment(void)
 {
     AUTO_BUFFER struct buffer all = {0};
 
-    for (char **variable = environ; *variable; variable++)
-        buffer_add_string(&all, *variable);
+    buffer_add_strings(&all, environ);
     free(directory_add_file(JOB_ENVIRONMENT, &all, 0600));
     free(directory_add_file(JOB_STEP_COUNT, &(struct buffer){0}, 0600));
 }
@@ -115,12 +114,10 @@ static _Noreturn void become(const char *program, const char *name, char **argv,
     argv[0] = (char *)program;
     if (getenv(OWN_LOGIN)) {
         AUTO_BUFFER struct buffer words = {0};
-        for (const char *const *word =
-                 (const char *const[]){"bash", "-lc", "exec \"$0\" \"$@\"", NULL};
-             *word; word++)
-            buffer_add_string(&words, *word);
-        for (char **word = argv; *word; word++)
-            buffer_add_string(&words, *word);
+        buffer_add_string(&words, "bash");
+        buffer_add_string(&words, "-lc");
+        buffer_add_string(&words, "exec \"$0\" \"$@\"");
+        buffer_add_strings(&words, argv);
         execv("/bin/bash", buffer_strings(&words));
     }
     execvp(program, argv);
