@@ -127,8 +127,8 @@ static _Noreturn void end_with_job(pid_t srun)
 }
 
 /* The step has the job's variables, but is none of its processes. So it is hung up on when the job
- * ends. */
-static void join_job(struct call *call, int64_t id)
+ * ends, by the process that this returns. */
+static pid_t join_job(struct call *call, int64_t id)
 {
     AUTO_BUFFER struct buffer environment = {0};
 
@@ -147,24 +147,27 @@ static void join_job(struct call *call, int64_t id)
         if (getenv(mark))
             variable_export(name, "%s", strchr(variable, '=') + 1);
     }
-    if (fork() == 0) {
+    pid_t watcher = fork();
+    if (watcher == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         close_range(0, ~0U, 0);
         end_with_job(getppid());
     }
+    return watcher;
 }
 
 static int srun(struct call *call)
 {
     AUTO_JSON json_t *environment = call_variables(call);
     int64_t job = variable_number("TPOOL_JOB_ID", 0);
+    pid_t watcher = 0;
 
     job_options_add_weaker(call, environment);
     step_check(call);
     if (!call->words[0])
         die("no command is given to execute");
     if (call_number(call, "jobid", 1, INT64_MAX, job) != job)
-        join_job(call, job = call_number(call, "jobid", 1, INT64_MAX, 0));
+        watcher = join_job(call, job = call_number(call, "jobid", 1, INT64_MAX, 0));
     if (!job || variable_number(OWN_JOB, 0) != job)
         refuse_to_launch(call);
     if (!job)
@@ -173,7 +176,7 @@ static int srun(struct call *call)
         variables_forget_job();
         variables_export_job();
     }
-    return step_run(call);
+    return step_run(call, watcher);
 }
 
 const struct tool tool_srun = {

@@ -298,8 +298,7 @@ static void await_tasks(struct step *step, struct streams *streams, int signals)
     }
 }
 
-/* What the tasks leave has a moment to finish, as a tee needs. It must not keep the step's cards.
- */
+/* What the tasks leave has a moment to finish, as a tee needs. It must not keep their cards. */
 static void end_leftovers(void)
 {
     double until = clock_seconds(CLOCK_MONOTONIC) + LEFTOVERS_PATIENCE;
@@ -314,7 +313,7 @@ static void end_leftovers(void)
     }
 }
 
-int step_run(struct call *call)
+int step_run(struct call *call, pid_t watcher)
 {
     const char *directory = call_option(call, "chdir"), *name = call_option(call, "job-name");
     int count = count_tasks(call);
@@ -361,6 +360,8 @@ int step_run(struct call *call)
     await_tasks(&step, &streams, signals);
     if (step.feeder)
         kill(step.feeder, SIGKILL);
+    if (watcher > 0)
+        kill(watcher, SIGKILL);
     end_leftovers();
     streams_end(&streams);
     json_object_update_new(
