@@ -118,7 +118,7 @@ def test_srun_looks_into_a_running_job(s):
     id = submit(s, "-G 2", f"echo $TMPDIR > tmpdir; srun {(gate := s.gate()).shell}")
     tmpdir = until(lambda: (s.dir / "tmpdir").exists() and (s.dir / "tmpdir").read_text())
     assert s.shell(f"srun --jobid {id} --overlap sh -c 'echo $SLURM_JOB_ID $CARDS $TMPDIR'") == f"{id} 0,1 {tmpdir}"
-    with subprocess.Popen(["srun", "--jobid", str(id), "--overlap", "sh", "-c", "echo $$ > guest; exec sleep 1000"], env=s.env, cwd=s.dir) as guest:
+    with subprocess.Popen(["env", "--default-signal=HUP", "srun", "--jobid", str(id), "--overlap", "sh", "-c", "echo $$ > guest; exec sleep 1000"], env=s.env, cwd=s.dir) as guest:
         pid = read_pid(s.dir / "guest")
         gate.open()
     assert guest.returncode == 128 + signal.SIGHUP and not alive(pid)
