@@ -39,14 +39,23 @@ Submitting, 1 client          465  beanstalkd      1.90  1.74-2.01  1.3  missed
   16 clients                   78                  0.40  0.28-0.43  0.33 missed
   256 clients                  35                  0.18  0.16-0.20  0.2
   1 client, pipelined          19                  0.12  0.10-0.12  0.2
-Echo through a C handler      109  gearmand        2.03  1.60-2.13  1    missed
-                                   gearmand+SQLite 0.05             0.1
-Python with imports, warm     161  as a command   0.002             0.02
+Echo through a C handler      102  gearmand        1.69  1.61-1.80  1.3  missed
+                                   gearmand+SQLite 0.04             0.1
+Python with imports, warm     115  as a command   0.002             0.02
 map --cpus 1                  584  plain map       1.06  0.99-1.17  1.1
 ```
 
 The Python job is a script that imports several libraries. The handler rows use
-*follow_brief*, as *tpool map* does.
+*follow_brief*, as *tpool map* does. They and these rows for Python's executor, with two
+workers, are from three turns each.
+
+```
+Work                         Time  Peer           Ratio  Range      Aim
+20,000 empty calls, each   161 us  ProcessPool     1.36  1.15-1.62  1.2  missed
+                                   Dask            0.05  0.05-0.06  0.3
+A new executor's result     87 ms  loky            0.14  0.13-0.17  1.5
+100 MB there and back      931 ms  loky            1.20  0.70-1.21  1.5
+```
 
 ```
 Work                      Seconds  Peer           Ratio  Range      Aim
