@@ -41,9 +41,6 @@ libcsv = cc.find_library('csv', has_headers: 'csv.h')
 libm = cc.find_library('m')
 libresolv = cc.find_library('resolv')
 
-assert(cc.has_function('close_range', prefix: '#define _GNU_SOURCE\n#include <unistd.h>'),
-  'glibc 2.34 or later is needed')
-
 subdir('src')
 
 # Built here, side by side, so that they find each other without being installed.

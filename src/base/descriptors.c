@@ -1,8 +1,13 @@
 #include "base/descriptors.h"
 
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include "base/syscalls.h"
 
 union control {
     struct cmsghdr header;
@@ -77,4 +82,30 @@ void descriptors_close(struct descriptors *descriptors)
 {
     while (descriptors->count > 0)
         close(descriptors->fds[--descriptors->count]);
+}
+
+/* Before Linux 5.9, and in sandboxes that do not know the call. */
+static bool close_listed(int lowest)
+{
+    _Alignas(struct dirent64) char entries[1024];
+    ssize_t size;
+
+    /* That leaves a number free for the list. */
+    close(lowest);
+    int list = open("/proc/self/fd", O_DIRECTORY | O_CLOEXEC);
+    while ((size = syscall(SYS_getdents64, list, entries, sizeof(entries))) > 0)
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (void *)(entries + at);
+            int fd = (int)strtol(entry->d_name, NULL, 10);
+            if (fd > lowest && fd != list)
+                close(fd);
+            at += entry->d_reclen;
+        }
+    close(list);
+    return size == 0;
+}
+
+bool close_from(int lowest)
+{
+    return syscall(SYS_close_range, lowest, ~0U, 0) == 0 || close_listed(lowest);
 }

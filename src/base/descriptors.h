@@ -23,3 +23,6 @@ int descriptor_receive(int socket);
 /* Removes the oldest and gives it, or -1. */
 int descriptors_take(struct descriptors *descriptors);
 void descriptors_close(struct descriptors *descriptors);
+
+/* Closes every descriptor from that one up. It allocates nothing, so any child may call it. */
+bool close_from(int lowest);

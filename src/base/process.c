@@ -1,6 +1,8 @@
 #include "base/process.h"
 
 #include "base/buffer.h"
+#include "base/paths.h"
+#include "base/syscalls.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,7 +13,6 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,9 +100,23 @@ bool process_is_named(int directory, const char *name)
            strncmp(line.data, name, strlen(name)) == 0;
 }
 
+/*
+ * The directory of a process that has been reaped is empty. So before Linux 5.1 a signal can reach
+ * a stranger only if the pid is freed and given out again between these two calls.
+ */
 bool process_signal(int directory, int signal)
 {
-    return syscall(SYS_pidfd_send_signal, directory, signal, NULL, 0) == 0;
+    if (syscall(SYS_pidfd_send_signal, directory, signal, NULL, 0) == 0)
+        return true;
+    if (errno == ESRCH)
+        return false;
+
+    /* Sandboxes refuse a call that they do not know with EPERM, which kill() then confirms or not.
+     */
+    int error = errno;
+    double pid = read_number(directory, "status", "\nPid:");
+    errno = error;
+    return pid > 0 && kill((pid_t)pid, signal) == 0;
 }
 
 static uint64_t mask_after(const struct buffer *text, const char *label)
@@ -125,7 +140,8 @@ static int64_t bytes_after(const struct buffer *text, const char *label)
     return found ? strtoll(found + strlen(label), NULL, 10) * 1024 : 0;
 }
 
-/* The shares of a process that may not be traced cannot be read. */
+/* The shares of a process that may not be traced cannot be read. Before Linux 5.3 they include
+ * those of files. */
 struct memory process_memory(int directory, bool shared_once)
 {
     AUTO_BUFFER struct buffer status = {0};
@@ -134,10 +150,11 @@ struct memory process_memory(int directory, bool shared_once)
     buffer_read_file(&status, directory, "status", MIB);
     if (shared_once)
         buffer_read_file(&shares, directory, "smaps_rollup", MIB);
-    return (struct memory){
-        shares.size ? bytes_after(&shares, "\nPss_Anon:") + bytes_after(&shares, "\nPss_Shmem:")
-                    : bytes_after(&status, "\nRssAnon:") + bytes_after(&status, "\nRssShmem:"),
-        bytes_after(&status, "\nRssFile:")};
+
+    int64_t held = bytes_after(&status, "\nRssAnon:") + bytes_after(&status, "\nRssShmem:"),
+            share = bytes_after(&shares, "\nPss:") - bytes_after(&shares, "\nPss_File:");
+    return (struct memory){shares.size ? MIN(share, held) : held,
+                           bytes_after(&status, "\nRssFile:")};
 }
 
 /* Adds the path of `file` in the directory of each of its threads, as strings. */
@@ -153,7 +170,7 @@ static void list_threads(pid_t pid, const char *file, struct buffer *paths)
         closedir(threads);
 }
 
-static void add_children(pid_t pid, const struct pids *except, struct pids *pids)
+static void read_children(pid_t pid, struct pids *children)
 {
     AUTO_BUFFER struct buffer paths = {0};
     AUTO_BUFFER struct buffer list = {0};
@@ -163,8 +180,48 @@ static void add_children(pid_t pid, const struct pids *except, struct pids *pids
         buffer_read_file(&list, AT_FDCWD, path, SIZE_MAX);
     char *rest = list.data;
     for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
-        if (!except || !pids_have(except, child))
-            *APPEND(pids->items, pids->count) = child;
+        *APPEND(children->items, children->count) = child;
+}
+
+/* Every process of the machine, with its parent at the same index. */
+struct census {
+    struct pids pids, parents;
+};
+
+static struct census take_census(void)
+{
+    AUTO_CLOSE int proc = open("/proc", O_DIRECTORY | O_CLOEXEC);
+    AUTO_BUFFER struct buffer names = {0};
+    struct census all = {0};
+
+    directory_list(proc, &names);
+    FOR_EACH_STRING(name, &names) {
+        pid_t pid = (pid_t)strtol(name, NULL, 10);
+        if (pid <= 0)
+            continue;
+        *APPEND(all.pids.items, all.pids.count) = pid;
+        *APPEND(all.parents.items, all.parents.count) = process_parent(pid);
+    }
+    return all;
+}
+
+static void add_children(pid_t pid, const struct census *all, const struct pids *except,
+                         struct pids *pids)
+{
+    struct pids children = {0};
+
+    if (all->pids.count == 0)
+        read_children(pid, &children);
+    for (size_t i = 0; i < all->pids.count; i++)
+        if (all->parents.items[i] == pid) {
+            *APPEND(children.items, children.count) = all->pids.items[i];
+            /* The census is of no one moment, so with reused pids it might hold a circle. */
+            all->parents.items[i] = -1;
+        }
+    for (size_t i = 0; i < children.count; i++)
+        if (!except || !pids_have(except, children.items[i]))
+            *APPEND(pids->items, pids->count) = children.items[i];
+    free(children.items);
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -172,15 +229,21 @@ static int compare_pids(const void *a, const void *b)
     return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
 }
 
+/* A census costs every runner as much as the machine has processes, so it is taken only where the
+ * kernel does not list children. */
 struct pids process_descendants(pid_t pid, const struct pids *except)
 {
+    struct census all =
+        access("/proc/thread-self/children", F_OK) == 0 ? (struct census){0} : take_census();
     struct pids pids = {0};
 
-    add_children(pid, except, &pids);
+    add_children(pid, &all, except, &pids);
     for (size_t i = 0; i < pids.count; i++)
-        add_children(pids.items[i], except, &pids);
+        add_children(pids.items[i], &all, except, &pids);
     if (pids.count > 1)
         qsort(pids.items, pids.count, sizeof(pid_t), compare_pids);
+    free(all.pids.items);
+    free(all.parents.items);
     return pids;
 }
 
@@ -198,6 +261,18 @@ int process_open_descendant(pid_t root, const struct pids *descendants, size_t i
                    (process->parent == root || pids_have(descendants, process->parent))
                ? take_fd(&directory)
                : -1;
+}
+
+void process_signal_descendants(pid_t root, int signal)
+{
+    struct pids pids = process_descendants(root, NULL);
+
+    for (size_t i = 0; i < pids.count; i++) {
+        AUTO_CLOSE int directory = process_open_descendant(root, &pids, i, &(struct process){0});
+        if (pids.items[i] != getpid())
+            process_signal(directory, signal);
+    }
+    free(pids.items);
 }
 
 /* All are opened first, because a process that dies takes its children out of the family. */

@@ -51,6 +51,8 @@ bool pids_have(const struct pids *pids, pid_t pid);
 /* Opens one of the descendants of `root`, or gives -1 if its pid has since gone to a stranger. */
 int process_open_descendant(pid_t root, const struct pids *descendants, size_t index,
                             struct process *process);
+/* To all of them but the caller. */
+void process_signal_descendants(pid_t root, int signal);
 /* Kills the process that has this directory and pid, and all that descend from it. */
 void process_kill_family(int directory, pid_t pid);
 

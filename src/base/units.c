@@ -149,12 +149,29 @@ char *size_doubt(const char *text, size_t least)
                      text);
 }
 
+const char *signal_name(int number)
+{
+#define NAMED(name) [SIG##name] = #name
+    static const char *const names[NSIG] = {
+        NAMED(HUP),    NAMED(INT),  NAMED(QUIT),  NAMED(ILL),  NAMED(TRAP), NAMED(ABRT),
+        NAMED(BUS),    NAMED(FPE),  NAMED(KILL),  NAMED(USR1), NAMED(SEGV), NAMED(USR2),
+        NAMED(PIPE),   NAMED(ALRM), NAMED(TERM),  NAMED(CHLD), NAMED(CONT), NAMED(STOP),
+        NAMED(TSTP),   NAMED(TTIN), NAMED(TTOU),  NAMED(URG),  NAMED(XCPU), NAMED(XFSZ),
+        NAMED(VTALRM), NAMED(PROF), NAMED(WINCH), NAMED(POLL), NAMED(PWR),  NAMED(SYS),
+#ifdef SIGSTKFLT
+        NAMED(STKFLT),
+#endif
+    };
+
+    return number > 0 && number < NSIG ? names[number] : NULL;
+}
+
 int parse_signal(const char *text, int *number)
 {
     int64_t value = 0;
     const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
     for (int i = 1; i < NSIG; i++)
-        if (sigabbrev_np(i) && strcasecmp(sigabbrev_np(i), name) == 0)
+        if (signal_name(i) && strcasecmp(signal_name(i), name) == 0)
             value = i;
     if (!value && parse_integer(text, 1, NSIG - 1, &value) < 0)
         return -EINVAL;

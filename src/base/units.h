@@ -23,6 +23,8 @@ int parse_size(const char *text, int64_t *bytes);
 char *size_doubt(const char *text, size_t least);
 /* `TERM`, `sigterm` or `15`. */
 int parse_signal(const char *text, int *number);
+/* Such as "TERM", or NULL. */
+const char *signal_name(int number);
 
 /* These two parse back to the same value. */
 struct label format_duration(double seconds);

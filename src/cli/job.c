@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -16,6 +17,9 @@
 #include "wire/journal.h"
 #include "wire/spec.h"
 #include "wire/tty_modes.h"
+
+/* For the first bytes of a pipe's writer, which started when this process did. */
+#define INPUT_PATIENCE_MS 200
 
 static json_t *environment(const struct invocation *invocation)
 {
@@ -114,6 +118,25 @@ void job_add_input(struct invocation *invocation)
                         data.size > JSON_LINE_MAX / 8
                             ? json_base64(data.data, data.size)
                             : json_from_bytes(buffer_text(&data), data.size));
+}
+
+/* Input may be meant for the job, or for a loop around this command, so it is neither read nor
+ * passed over. A pipe that stays silent may be one that a program has left open. */
+void job_check_unread_input(const struct invocation *invocation, const char *cause)
+{
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    struct stat file;
+    int unread = 0;
+
+    if (invocation->options.input || fstat(STDIN_FILENO, &file) < 0 || S_ISCHR(file.st_mode))
+        return;
+    if (poll(&input, 1, INPUT_PATIENCE_MS) == 0)
+        say("%s, so it does not get this input; pass that on with --stdin -, or give </dev/null",
+            cause);
+    else if (ioctl(STDIN_FILENO, FIONREAD, &unread) == 0 && unread != 0)
+        fail(invocation, EXIT_USAGE,
+             "%s, so it would not get this input; pass that on with --stdin -, or give </dev/null",
+             cause);
 }
 
 json_t *job_shell(const struct invocation *invocation)

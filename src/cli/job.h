@@ -33,3 +33,6 @@ json_t *job_shell(const struct invocation *invocation);
 
 /* Runs the described job here and now, as `caller-runs` asks, and gives its exit status. */
 int job_run_here(const json_t *request, const json_t *refusal);
+
+/* Exits if there is input that a job of the daemon's would miss. `cause` starts the message. */
+void job_check_unread_input(const struct invocation *invocation, const char *cause);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "wire/order.h"
@@ -30,9 +31,10 @@ static int leave_caller(int ready, const char *log)
         unsetenv(variables[i]);
     if (setsid() < 0 || chdir("/") < 0 || dup2(null, STDIN_FILENO) < 0 ||
         dup2(null, STDOUT_FILENO) < 0 || log_to_file(log) < 0 ||
-        (ready != kept && dup3(ready, kept, O_CLOEXEC) < 0) ||
-        close_range(STDERR_FILENO + 1, kept - 1, 0) < 0 || close_range(kept + 1, ~0U, 0) < 0)
+        (ready != kept && dup3(ready, kept, O_CLOEXEC) < 0) || !close_from(kept + 1))
         give_up("go into the background, with the log", log, errno);
+    for (int fd = STDERR_FILENO + 1; fd < kept; fd++)
+        close(fd);
     return kept;
 }
 

@@ -71,11 +71,13 @@ int listening_open(struct listening *listening, const struct daemon_config *conf
     AUTO_FREE char *cause = NULL;
     bool is_usual = strcmp(path, usual) == 0;
 
-    if (listening->activated) {
-        if (strcmp(listening->path, path) != 0 && !is_usual)
-            log_warning("listening on systemd's socket %s, and not on %s", listening->path, path);
+    if (listening->activated && !is_usual && !is_same_file(listening->path, path))
+        return explain(
+            why, -EINVAL,
+            "socket is %s, but systemd listens on %s; change ListenStream in tpoold.socket too, or leave socket out",
+            path, listening->path);
+    if (listening->activated)
         return 0;
-    }
     int r = create(listening, path, &cause);
     /* Some shared file systems hold no sockets. */
     if ((r == -EPERM || r == -EOPNOTSUPP) && is_usual && runtime) {

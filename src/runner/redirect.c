@@ -345,7 +345,7 @@ bool redirect_receive(const struct order *order, enum stream *failed)
     int helper = STDOUT_FILENO + (int)handover.failed;
     struct descriptors files = {0};
 
-    close_range(3, ~0U, 0);
+    close_from(STDERR_FILENO + 1);
     if (write(helper, "", 1) == 1)
         descriptors_receive(&files, helper, &handover, sizeof(handover));
     *failed = handover.failed;

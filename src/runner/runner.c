@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/paths.h"
 #include "base/shell.h"
 #include "base/units.h"
@@ -74,7 +75,7 @@ int runner_init(struct runner *runner)
     runner_set_busy(false);
     prefer_short_turns();
 
-    if (listen(RUNNER_LISTENER, 8) < 0 || close_range(RUNNER_FD_END, ~0U, 0) < 0 ||
+    if (listen(RUNNER_LISTENER, 8) < 0 || !close_from(RUNNER_FD_END) ||
         setrlimit(RLIMIT_NOFILE, &files) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         prctl(PR_SET_NAME, RUNNER_NAME) < 0 || chdir("/") < 0)
         return -errno;

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "wire/tty_modes.h"
 
 /* The kernel drops what a line has past 4095 bytes. */
@@ -40,7 +41,7 @@ int terminal_open(struct terminal *terminal, const struct order *order)
  */
 static _Noreturn void lead_session(pid_t go_between)
 {
-    close_range(0, ~0U, 0);
+    close_from(0);
     waitpid(go_between, NULL, 0);
     for (;;)
         pause();

@@ -3,13 +3,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
+#include <libgen.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #define CHECKED_SIZE 256
 /* The runner may be writing over the file while it is read. */
 #define READ_TRIES 5
+/* As in the kernel. */
+#define LINKS_MAX 40
 
 static uint64_t checksum(const char *packed, size_t size)
 {
@@ -89,18 +92,36 @@ char *redirection_old_path(const char *path, uint32_t attempt)
     return xasprintf("%s.attempt-%" PRIu32, real ? real : path, attempt);
 }
 
+/* Such a link, as behind /dev/stdout, would lead to a descriptor of this process's and not of the
+ * submitter's. `links` is how many may still be followed. */
+static bool has_link_in_proc(const char *path, int *links)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    const char *parent = dirname(copy);
+    char target[PATH_MAX] = "";
+    struct statfs system;
+
+    if (strcmp(parent, path) == 0)
+        return false;
+    if (has_link_in_proc(parent, links))
+        return true;
+    if (readlink(path, target, sizeof(target) - 1) < 0)
+        return false;
+
+    AUTO_FREE char *next = *target == '/' ? xstrdup(target) : xasprintf("%s/%s", parent, target);
+    return --*links < 0 || (statfs(parent, &system) == 0 && system.f_type == PROC_SUPER_MAGIC) ||
+           has_link_in_proc(next, links);
+}
+
 int redirection_open(const char *path, int flags)
 {
-    struct open_how how = {.flags = (unsigned)(flags | O_NOCTTY | O_CLOEXEC | O_NONBLOCK),
-                           .mode = flags & O_CREAT ? 0666 : 0,
-                           .resolve = RESOLVE_NO_MAGICLINKS};
-    int file = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    if (has_link_in_proc(path, &(int){LINKS_MAX}))
+        return -ELOOP;
 
+    int file = open(path, flags | O_NOCTTY | O_CLOEXEC | O_NONBLOCK, 0666);
     /* A file server has a lease on it, and is about to give that up. */
-    if (file < 0 && errno == EWOULDBLOCK) {
-        how.flags &= ~(unsigned)O_NONBLOCK;
-        file = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
-    }
+    if (file < 0 && errno == EWOULDBLOCK)
+        file = open(path, flags | O_NOCTTY | O_CLOEXEC, 0666);
     if (file >= 0)
         fcntl(file, F_SETFL, flags & O_APPEND);
     return file < 0 ? -errno : file;

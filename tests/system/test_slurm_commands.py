@@ -12,7 +12,7 @@ import threading
 
 import pytest
 
-from harness import BUILD, ME, PATIENCE, ROOT, until
+from harness import BUILD, ME, PATIENCE, ROOT, stat_fields, until
 from slurm_transcripts import MACHINE, TRANSCRIPTS, USER, expected, run
 
 COMMANDS = BUILD / "slurm-bin"
@@ -178,7 +178,7 @@ def test_an_interrupted_array_leaves_nothing(s):
 def test_a_command_waits_for_a_daemon_that_is_down(s):
     s.start().kill()
     process = subprocess.Popen(["sbatch", "-H", "--wrap", "true"], env=s.env, cwd=s.dir)
-    until(lambda: "nanosleep" in text_of(ROOT / f"/proc/{process.pid}/wchan"))
+    until(lambda: stat_fields(process.pid)[0] in "SZ")
     s.start()
     assert process.wait(PATIENCE) == 0 and s.states() == ["waiting"]
 

@@ -1,33 +1,7 @@
-#include <poll.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "cli/flags.h"
 #include "cli/follow.h"
 #include "cli/job.h"
-
-/* For the first bytes of a pipe's writer, which started when this process did. */
-#define INPUT_PATIENCE_MS 200
-
-/* Input may be meant for the job, or for a loop around this command, so it is neither read nor
- * passed over. A pipe that stays silent may be one that a program has left open. */
-static void check_unread_input(const struct invocation *invocation, const char *bar)
-{
-    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    struct stat file;
-    int unread = 0;
-
-    if (invocation->options.input || fstat(STDIN_FILENO, &file) < 0 || S_ISCHR(file.st_mode))
-        return;
-    if (poll(&input, 1, INPUT_PATIENCE_MS) == 0)
-        say("%s, so it does not get this input; pass that on with --stdin -, or give </dev/null",
-            bar);
-    else if (ioctl(STDIN_FILENO, FIONREAD, &unread) == 0 && unread != 0)
-        fail(invocation, EXIT_USAGE,
-             "%s, so it would not get this input; pass that on with --stdin -, or give </dev/null",
-             bar);
-}
 
 static int run_job(struct invocation *invocation)
 {
@@ -46,7 +20,7 @@ static int run_job(struct invocation *invocation)
     if (invocation->options.pty)
         job_add_terminal(invocation->request);
     else
-        check_unread_input(invocation, bar);
+        job_check_unread_input(invocation, bar);
     return follow_stored(invocation);
 }
 

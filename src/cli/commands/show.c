@@ -123,7 +123,7 @@ static char *warning_text(const json_t *job)
 {
     int signal = signal_of(json_get(job, "warn_signal"));
     AUTO_FREE char *name =
-        sigabbrev_np(signal) ? xstrdup(sigabbrev_np(signal)) : xasprintf("%d", signal);
+        signal_name(signal) ? xstrdup(signal_name(signal)) : xasprintf("%d", signal);
 
     return signal ? xasprintf("%s, %s before the timeout", name,
                               format_duration(json_get_number(job, "warn_before")).text)

@@ -39,12 +39,10 @@ static int follow(const struct invocation *invocation)
     struct command command = *invocation->command;
     struct invocation following = *invocation;
 
-    /* In a script, a pipe on standard input is usually not meant for the job. */
-    if (!invocation->options.input && isatty(STDERR_FILENO) &&
-        lseek(STDIN_FILENO, 0, SEEK_CUR) < 0 && !isatty(STDIN_FILENO))
-        say("warning: the job will not see this input; pass it on with --stdin -");
     command.failure_status = EXIT_RUN_FAILED;
     following.command = &command;
+    if (!json_get(invocation->request, "tty") && !json_object_get(invocation->request, "payload"))
+        job_check_unread_input(&following, "the daemon starts this job");
     return follow_stored(&following);
 }
 

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "cli/client.h"
 #include "cli/record.h"
 #include "cli/selector.h"
@@ -63,7 +64,7 @@ static void add_job(struct table *table, const json_t *job)
     AUTO_FREE char *user = text_escaped(json_get_text(job, "user"));
     AUTO_FREE char *time = record_run_time(job);
     AUTO_FREE char *title = record_title(job);
-    const char *signal = sigabbrev_np((int)json_get_integer(job, "signal"));
+    const char *signal = signal_name((int)json_get_integer(job, "signal"));
     AUTO_FREE char *note = note_of(job);
     AUTO_FREE char *reason = text_escaped(note);
     size_t size = text_prefix_size(title, COMMAND_BYTES_MAX);

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "base/descriptors.h"
 #include "base/given.h"
 #include "base/process.h"
 #include "slurm/inside/directory.h"
@@ -119,10 +120,7 @@ static _Noreturn void end_with_job(pid_t srun)
     kill(srun, SIGHUP);
     sleep(HANGUP_GRACE);
 
-    struct pids left = process_descendants(srun, NULL);
-    for (size_t i = 0; i < left.count; i++)
-        if (left.items[i] != getpid())
-            kill(left.items[i], SIGKILL);
+    process_signal_descendants(srun, SIGKILL);
     _exit(kill(srun, SIGKILL) < 0);
 }
 
@@ -150,7 +148,7 @@ static pid_t join_job(struct call *call, int64_t id)
     pid_t watcher = fork();
     if (watcher == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        close_range(0, ~0U, 0);
+        close_from(0);
         end_with_job(getppid());
     }
     return watcher;

@@ -190,16 +190,6 @@ static void start_tasks(struct step *step, struct streams *streams)
     }
 }
 
-/* To the tasks and all that they have started. */
-static void signal_tasks(int signal)
-{
-    struct pids pids = process_descendants(getpid(), NULL);
-
-    for (size_t i = 0; i < pids.count; i++)
-        kill(pids.items[i], signal);
-    free(pids.items);
-}
-
 static void reap(struct step *step)
 {
     const char *kills = call_option(step->call, "kill-on-bad-exit");
@@ -230,7 +220,7 @@ static void reap(struct step *step)
             say("error: %s: task %d: Exited with exit code %d", node_name(), task,
                 WEXITSTATUS(status));
         if (status && kills && strcmp(kills, "0") != 0)
-            signal_tasks(SIGTERM);
+            process_signal_descendants(getpid(), SIGTERM);
     }
 }
 
@@ -248,7 +238,7 @@ static bool is_for_tasks(const struct signalfd_siginfo *signal)
 static void pass_on(const struct step *step, int signal)
 {
     if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGCONT) {
-        signal_tasks(signal);
+        process_signal_descendants(getpid(), signal);
         return;
     }
     for (int task = 0; task < step->count; task++)
@@ -292,7 +282,7 @@ static void await_tasks(struct step *step, struct streams *streams, int signals)
             continue;
         if (ending == SIGTERM)
             say("error: the step has reached its time limit");
-        signal_tasks(ending);
+        process_signal_descendants(getpid(), ending);
         ending = SIGKILL;
         deadline += KILL_GRACE;
     }
@@ -307,7 +297,7 @@ static void end_leftovers(void)
         if (clock_seconds(CLOCK_MONOTONIC) > until + LEFTOVERS_PATIENCE)
             return;
         if (clock_seconds(CLOCK_MONOTONIC) > until)
-            signal_tasks(SIGKILL);
+            process_signal_descendants(getpid(), SIGKILL);
         if (ended == 0)
             usleep(2000);
     }

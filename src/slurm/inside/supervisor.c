@@ -204,10 +204,7 @@ int supervise(int argc, char **argv)
         kill(child, SIGTERM);
 
     int status = await(child);
-    struct pids left = process_descendants(getpid(), NULL);
-    for (size_t i = 0; i < left.count; i++)
-        kill(left.items[i], SIGKILL);
-    free(left.items);
+    process_signal_descendants(getpid(), SIGKILL);
     directory_remove();
     if (WIFSIGNALED(status))
         die_of_signal(WTERMSIG(status));
