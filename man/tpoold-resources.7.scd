@@ -120,7 +120,7 @@ failing nvidia-smi, a lost card, exclusive mode, WSL, AMD's variables, and the d
 
 *confine* in *tpoold.conf*(5) keeps each job and each handler to what it has
 reserved, from its first instruction. A change applies to the jobs that start
-after it, and handlers are replaced. Pools with a *launcher* are not confined.
+after it, and handlers are replaced. Pools with a *launcher* or a *cluster* are not confined.
 
 *tpool status* says by what means each resource is enforced, and the log says when
 that changes. The kernel's means need the systemd units and cgroup v2.
@@ -310,7 +310,7 @@ In a handler's pool, each worker holds the pool's *cpus*, *memory*, *gpus* and
 worker above *min* is retired when another job waits for what it holds, also if
 its pool is paused. A busy one gives way between jobs when fair share says so.
 
-A pool with a *launcher* runs its jobs elsewhere, so it is not charged for CPUs,
+A pool with a *launcher* or a *cluster* runs its jobs elsewhere, so it is not charged for CPUs,
 memory or GPUs. A job that is too large for this machine goes to such a pool, if
 its own names one as *overflow*. *tpoold.conf*(5) shows this for Slurm.
 

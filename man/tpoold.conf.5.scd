@@ -247,6 +247,13 @@ share = 2
 *start_timeout* = _DURATION_ (10m)
 	How long a handler may take to load.
 
+*cluster* = none
+	With _slurm_, its jobs run on a Slurm cluster. *min* is then 0 by default, and
+	*max* 100. See *SLURM*.
+
+*cluster_options*
+	More options for *srun*, such as _--partition gpu_. They win over the job's.
+
 *launcher*
 	A command that each job's words are appended to. Its first program is found
 	in the daemon's PATH; give any other a full path. While it is not found, jobs
@@ -408,7 +415,7 @@ exit 126
 # SLURM
 
 This runs jobs here while there is room. The rest, and those that are too large
-for this machine, go to the cluster with what they asked for:
+for this machine, go to the cluster:
 
 ```
 [pool]
@@ -417,24 +424,30 @@ queue = 0
 overflow = cluster
 
 [pool cluster]
-launcher = srun -Q -n1 -J "tpool-$TPOOL_JOB_ID@$(uname -n)$TPOOL_SOCKET" ${TPOOL_CPUS:+-c $TPOOL_CPUS} ${TPOOL_GPUS:+-G $TPOOL_GPUS} ${TPOOL_MEMORY:+--mem=$(((TPOOL_MEMORY + 1023) / 1024))K} ${TPOOL_TIMEOUT:+-t $(((TPOOL_TIMEOUT + 59) / 60))}
-cancel_command = for how in '-t PD' '-t R -s TERM'; do /usr/bin/scancel --me $how -n "tpool-$TPOOL_JOB_ID@$(uname -n)$TPOOL_SOCKET"; done
-min = 0
-max = 50
+cluster = slurm
 ```
 
-Arguments, directory, environment, input, output and exit status come through.
-A cancel or a timeout takes the job out of Slurm's queue, or sends it SIGTERM and
-kills it after *kill_grace*. A job outlives a restart of the daemon like any
-other. A job that is submitted from inside an allocation gets one of its own.
+Each job gets an allocation of its own, named tpool-_ID_, with its CPUs, memory, GPUs and
+timeout. Fractions are rounded up. The daemon needs *srun* in its PATH. The nodes need the
+same users, programs and directories, but nothing of tpoold's.
 
-The nodes need the same users, programs and directories. Time in Slurm's queue
-counts as running, also toward a timeout. CPU time and memory are those of
-*srun*, which also adds its own messages to standard error. A signal that ends the
-job shows as an exit code of 128 or more. *tpool signal* reaches *srun*, which
-passes USR1 and USR2 on to a job that has started. If *srun* is killed outright,
-Slurm frees the allocation in its own time. In a pool that has a *user*, put any
-variables that *srun* needs, such as SLURM_CONF, in *env*.
+A job is queued until Slurm starts it, and its timeout counts from then. It outlives a
+restart of the daemon like any other. Its input, output, exit code, signal and CPU time
+come through, and so does running out of memory where Slurm enforces that with cgroups.
+A job that Slurm refuses fails with Slurm's words. While the controller does not answer,
+jobs wait.
+
+These things differ from a job that runs here:
+
+- Once Slurm has it, it can be cancelled, but not held or given another timeout.
+- Every signal, also that of *--warn*, reaches all of its processes.
+- It ends when its standard error is closed, as a command of *ssh* does. Slurm then
+  kills what is left.
+- Exit codes 130 and 141 show as SIGINT and SIGPIPE.
+- It has no terminal, and no peak of memory is recorded.
+
+Its variables reach *srun*, so SLURM_PARTITION or SLURM_ACCOUNT can choose for one job. In
+a pool that has a *user* they do not; put any that *srun* needs, such as SLURM_CONF, in *env*.
 
 # SEE ALSO
 

@@ -277,8 +277,11 @@ static void print_section(const struct key *keys, const void *section, struct bu
 
 static void print_pool(const struct pool_config *pool, struct buffer *out)
 {
+    struct pool_config written = *pool;
+
+    written.launcher = pool->cluster ? NULL : pool->launcher;
     buffer_printf(out, "\n[pool %s]\n", pool->name);
-    print_section(pool_keys, pool, out);
+    print_section(pool_keys, &written, out);
 }
 
 void config_print(const struct config *config, struct buffer *out)

@@ -127,6 +127,8 @@ struct pool_config {
     unsigned ready; /* its handler says when it has loaded */
     double start_timeout;
     int64_t max_jobs_per_worker;
+    unsigned cluster; /* Slurm; `launcher` is then srun */
+    const char *cluster_options;
     const char *launcher, *cancel_command;
     const char *overflow;
     const char *on_failure, *on_finish;

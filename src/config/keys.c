@@ -10,6 +10,7 @@ static const char *const sync_names[] = {"full", "normal", NULL};
 static const char *const on_stop_names[] = {"leave", "drain", "cancel", NULL};
 static const char *const yes_no_names[] = {"no", "yes", NULL};
 static const char *const confine_names[] = {"none", "cpus", "gpus", "both", NULL};
+static const char *const cluster_names[] = {"none", "slurm", NULL};
 static const char *const show_jobs_names[] = {"own", "all", NULL};
 
 #define DAEMON(field) offsetof(struct daemon_config, field)
@@ -67,6 +68,8 @@ const struct key pool_keys[] = {
     {"ready", &type_word, POOL(ready), "no", .words = yes_no_names},
     {"start_timeout", &type_duration, POOL(start_timeout), "10m", .min = 0.001, .max = NEVER},
     {"max_jobs_per_worker", &type_integer, POOL(max_jobs_per_worker), .min = 1, .max = MANY},
+    {"cluster", &type_word, POOL(cluster), "none", .words = cluster_names},
+    {"cluster_options", &type_prefix, POOL(cluster_options), .fallback = NULL},
     {"launcher", &type_prefix, POOL(launcher), .fallback = NULL},
     {"cancel_command", &type_shell, POOL(cancel_command), .fallback = NULL},
     {"overflow", &type_name, POOL(overflow), .fallback = NULL},

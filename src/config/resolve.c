@@ -10,6 +10,7 @@
 #include "config/values.h"
 #include "wire/order.h"
 
+#define CLUSTER_MAX 100
 #define ADAPTIVE_MAX 256
 #define HOOK_WORKERS_MAX 256
 #define HOOK_KEEP_ALIVE 10
@@ -94,8 +95,10 @@ static void resolve_size(struct draft *draft, struct pool_config *pool)
 
     if (!max->text && policy->kind == POLICY_ADAPTIVE)
         policy->max = ADAPTIVE_MAX;
+    else if (!max->text && pool->cluster)
+        policy->max = CLUSTER_MAX;
     if (!min->text)
-        policy->min = MIN(policy->min, policy->max);
+        policy->min = pool->cluster ? 0 : MIN(policy->min, policy->max);
     else if (!max->text)
         policy->max = MAX(policy->min, policy->max);
     else if (policy->max < policy->min)
@@ -122,6 +125,22 @@ static void resolve_timeout(struct draft *draft, struct pool_config *pool)
         draft_error(draft, timeout->line, "timeout (%s) is above max_timeout (%s)", timeout->text,
                     setting(pool, "max_timeout")->text);
     pool->timeout = MIN(pool->timeout, pool->max_timeout);
+}
+
+static void resolve_cluster(struct draft *draft, struct pool_config *pool)
+{
+    const struct setting *options = setting(pool, "cluster_options");
+
+    if (options->text && !pool->cluster)
+        draft_error(draft, options->line, "cluster_options needs cluster = slurm");
+    else if (options->text && *options->text != '-')
+        draft_error(draft, options->line,
+                    "cluster_options takes options of srun, such as --partition gpu");
+    if (pool->cluster && (pool->launcher || pool->cancel_command || pool->handler))
+        draft_error(draft, setting(pool, "cluster")->line,
+                    "cluster cannot go with launcher, cancel_command or handler");
+    if (pool->cluster)
+        pool->launcher = "srun";
 }
 
 static double share_of(double cap, double total)
@@ -169,7 +188,7 @@ static void check_rights(struct draft *draft, const struct pool_config *pool)
     if (pool->policy.when_full == FULL_CALLER_RUNS &&
         (pool->handler || pool->user.name || pool->launcher))
         draft_error(draft, setting(pool, "when_full")->line,
-                    "when_full = caller-runs cannot go with handler, user or launcher");
+                    "when_full = caller-runs cannot go with handler, user, launcher or cluster");
 }
 
 /* A pool that needs too much is no error, or a GPU that is missing at boot would stop every pool.
@@ -235,6 +254,7 @@ static void derive_hook_settings(struct config *config)
     *plain = *hooks;
     plain->user = (struct account){0};
     plain->launcher = plain->cwd = NULL;
+    plain->cluster = false;
     plain->env = (struct variables){0};
 }
 
@@ -266,6 +286,7 @@ void draft_resolve(struct draft *draft)
         if (resolve_section(draft, pool_keys, pool->settings, pool)) {
             resolve_size(draft, pool);
             resolve_timeout(draft, pool);
+            resolve_cluster(draft, pool);
             check_rights(draft, pool);
             check_needs(draft, pool);
         }

@@ -53,7 +53,7 @@ bool job_cancel(struct jobs *jobs, struct job *job, const struct caller *caller,
 
 static bool is_in_reach(const struct jobs *jobs, const struct job *job, struct refusal *refusal)
 {
-    return phase_is_running(job->phase) &&
+    return phase_is_running(job->phase) && !job_is_pending(job) &&
            (!jobs->leaving || refuse(refusal, ERROR_STOPPING,
                                      "the daemon is stopping, and has left its running jobs"));
 }
@@ -126,12 +126,22 @@ static void set_hold(struct jobs *jobs, struct job *job, const struct caller *ca
         job_save(jobs, job, NAN, NULL);
 }
 
+bool job_is_still_here(const struct job *job, struct refusal *refusal)
+{
+    return !job_is_pending(job) ||
+           refuse(refusal, ERROR_WRONG_STATE,
+                  "job %" PRId64 " is in Slurm's queue already, as tpool-%" PRId64
+                  "; cancel it to take it back",
+                  job->task.id, job->task.id);
+}
+
 bool job_hold(struct jobs *jobs, struct job *job, const struct caller *caller,
               struct refusal *refusal)
 {
     enum hold held = caller->uid == job_template(job)->user->uid ? HELD : HELD_BY_ADMIN;
 
-    if (phase_is_running(job->phase) || job->held >= held || !may_stop(job, caller, refusal))
+    if (!job_is_still_here(job, refusal) || phase_is_running(job->phase) || job->held >= held ||
+        !may_stop(job, caller, refusal))
         return false;
     set_hold(jobs, job, caller, held);
     return true;
@@ -256,6 +266,8 @@ char *jobs_explain(struct jobs *jobs, int64_t id, const struct caller *viewer, d
 
     dispatch_settle(jobs->dispatch);
     const struct job *job = registry_find_open(jobs->registry, id);
+    if (job && job_is_pending(job))
+        return xasprintf("it waits in Slurm's queue, as tpool-%" PRId64, id);
     if (!job || phase_is_running(job->phase))
         return NULL;
     if (!may_start(jobs, job, &refusal))

@@ -35,12 +35,18 @@ static void on_preempted(void *jobs, struct job *job)
     job_displace(jobs, job, TO_PREEMPT);
 }
 
-static void on_news(void *data, struct job *job, const char *progress)
+static void on_news(void *data, struct job *job, const struct note *note)
 {
-    const struct jobs *jobs = data;
+    struct jobs *jobs = data;
+    const char *progress = note->text;
     struct watcher *watcher;
 
-    if (!progress) {
+    if (note->kind == NOTE_USAGE) {
+        job->is_pending = false;
+        job_save(jobs, job, note->started_at, NULL);
+        return;
+    }
+    if (note->kind == NOTE_OUTPUT) {
         job->has_output = true;
         job_notify(job, NULL, NULL);
         return;

@@ -49,6 +49,8 @@ typedef bool job_action(struct jobs *jobs, struct job *job, const struct caller 
 job_action job_cancel, job_hold, job_release, job_requeue;
 bool job_signal(struct jobs *jobs, struct job *job, const struct caller *caller, int signal,
                 struct refusal *refusal);
+/* Refuses a job that waits in a cluster's queue. */
+bool job_is_still_here(const struct job *job, struct refusal *refusal);
 /* Requeues a job that has a worker, for the daemon's own reasons. */
 void job_displace(struct jobs *jobs, struct job *job, enum interrupt_cause cause);
 /* Requeues the running jobs, if the time of a drain that asks for that has come. */

@@ -67,7 +67,7 @@ void job_save(struct jobs *jobs, struct job *job, double started_at, struct work
         .job = job,
         .id = job->task.id,
         .worker = worker,
-        .progress = {phase_state(job->phase), job->held, job->interruption, job->task.queued_at,
+        .progress = {job_state_of(job), job->held, job->interruption, job->task.queued_at,
                      started_at, job_holding(job)},
         .wants_record = jobs_are_observed(jobs),
     });

@@ -107,6 +107,7 @@ static int adopt(struct jobs *jobs, struct job *job, const struct runner_handle 
     if (r < 0)
         return r;
     job->has_output = true;
+    job->is_pending = started->flags & NOTE_PENDING;
     if (!phase_is_running(job->phase))
         job_apply(jobs->registry, job, ON_ADOPT);
     job_save(jobs, job, started->started_at, NULL);

@@ -41,6 +41,8 @@ static pid_t start(struct runner *runner, const struct order *order, int pipes[S
 #define CHATTY_READS 32
 #define CHATTY_PAUSE 0.001
 #define LAST_LOOK_PATIENCE 5.0
+/* So often it looks whether a cluster has started the job. */
+#define PENDING_PAUSE 0.1
 #define USUAL_PIPE_SIZE (64 * KIB)
 #define LARGE_PIPE_SIZE MIB
 
@@ -100,6 +102,7 @@ static void conclude_own_files(struct runner *runner, int pipes[STREAM_COUNT][2]
 /* The runner holds the pipes' other ends too: the job is over when its processes are. */
 static void watch(struct runner *runner, int pipes[STREAM_COUNT][2])
 {
+    const struct cluster_report *cluster = &spawner_report(runner->spawner)->cluster;
     struct pace pace = {0};
 
     while (runner->tree.anyone_alive) {
@@ -108,11 +111,14 @@ static void watch(struct runner *runner, int pipes[STREAM_COUNT][2])
             {.fd = pipes[STREAM_STDERR][0], .events = POLLIN},
             {.fd = runner->tree.helper.socket, .events = POLLIN},
         };
-        bool pauses = pace.small_reads >= CHATTY_READS;
+        bool pauses = pace.small_reads >= CHATTY_READS,
+             is_pending = runner->note.flags & NOTE_PENDING;
+        double pause = pauses ? CHATTY_PAUSE : is_pending ? PENDING_PAUSE : INFINITY;
 
         fds[pace.stream].events = pauses ? 0 : POLLIN;
-        runner_wait(runner, fds, ARRAY_SIZE(fds),
-                    pauses ? clock_seconds(CLOCK_MONOTONIC) + CHATTY_PAUSE : INFINITY);
+        runner_wait(runner, fds, ARRAY_SIZE(fds), clock_seconds(CLOCK_MONOTONIC) + pause);
+        if (is_pending && cluster->began_at > 0)
+            runner_leave_queue(runner, cluster->began_at);
         if (fds[STREAM_COUNT].revents)
             hear_helper(runner);
         if (pauses)
@@ -147,9 +153,30 @@ static void watch_terminal(struct runner *runner)
     }
 }
 
+/* Puts the job's own end in the place of its agent's. Gives what went wrong, or NULL. */
+static char *take_report(struct runner *runner, const struct cluster_report *report)
+{
+    struct note *note = &runner->note;
+
+    if (note->flags & NOTE_PENDING)
+        note->started_at = clock_seconds(CLOCK_REALTIME);
+    runner->tree.status = report->status;
+    runner_note_exit(runner);
+    note->cpu_user = report->cpu_user;
+    note->cpu_system = report->cpu_system;
+    note->max_rss = -1;
+    note->extras.peak_memory = 0;
+    runner->limits.exceeded = report->exceeded_memory != 0;
+    runner->limits.options.memory_limit = MAX(report->exceeded_memory, 0);
+    if (report->timed_out && runner->verdict == JOB_RUNNING)
+        runner->verdict = JOB_TIMED_OUT;
+    return report->failure[0] ? xstrdup(report->failure) : NULL;
+}
+
 static void record(struct runner *runner, const struct order *order)
 {
     const struct process_tree *tree = &runner->tree;
+    const struct cluster_report *cluster = &spawner_report(runner->spawner)->cluster;
     AUTO_FREE char *failure = failure_explain(runner, order);
     enum spawn_step step = spawner_report(runner->spawner)->failed_step;
     bool is_away =
@@ -159,12 +186,18 @@ static void record(struct runner *runner, const struct order *order)
         runner_hand_back(runner, failure);
         return;
     }
+    if (cluster->is_unreachable && runner->verdict == JOB_RUNNING) {
+        runner_hand_back(runner, cluster->failure);
+        return;
+    }
     runner_note_exit(runner);
     runner->note.cpu_user = tree->cpu_user;
     runner->note.cpu_system = tree->cpu_system;
     runner->note.max_rss = tree->max_rss;
     runner->note.extras.peak_memory = limits_peak(&runner->limits, tree);
     runner->note.extras.leftovers = (int32_t)tree->leftovers;
+    if (cluster->is_complete)
+        failure = take_report(runner, cluster);
     if (!failure)
         failure = redirect_failure(&runner->redirect);
     if (!failure && tree->cut_short && runner->note.exit_code == 0 &&
@@ -191,6 +224,7 @@ void command_run(struct runner *runner, const struct order *order)
         runner->command = order;
         runner->command_errors =
             pipes[runner->terminal.master >= 0 ? STREAM_STDOUT : STREAM_STDERR][1];
+        runner->tree.has_agent = order_is_for_cluster(order);
         runner->tree.linger = order_options(order)->linger;
         runner->note.pid = runner->tree.session = runner->terminal.master >= 0 ? getsid(pid) : pid;
         runner->note.pid_seen_at = clock_seconds(CLOCK_BOOTTIME);

@@ -12,9 +12,12 @@
 
 #include "base/buffer.h"
 #include "base/units.h"
+#include "runner/cluster.h"
 
 /* A process that forks while the tree is being listed is caught by the next round. */
 #define KILL_INTERVAL 0.05
+/* An agent has so long to kill its job and free the allocation, before it is killed itself. */
+#define AGENT_PATIENCE 60.0
 /* A process that computes or writes at this rate may go on for any time. */
 #define BUSY_CPU_SHARE 0.05
 #define BUSY_BYTES_A_SECOND (64.0 * KIB)
@@ -78,6 +81,9 @@ double tree_leader_cpu_time(const struct process_tree *tree)
 
 size_t tree_signal(const struct process_tree *tree, int signal)
 {
+    if (tree->has_agent && tree->leader_alive)
+        return sigqueue(tree->leader, AGENT_SIGNAL, (union sigval){signal}) == 0;
+
     /* List first: a parent that dies moves its children to a place already passed. */
     struct pids pids = tree_members(tree);
     /* The group's number is ours only while its leader is unreaped. */
@@ -99,7 +105,7 @@ size_t tree_signal(const struct process_tree *tree, int signal)
 
 void tree_warn(struct process_tree *tree, int signal)
 {
-    struct pids pids = tree_members(tree);
+    struct pids pids = tree->has_agent ? (struct pids){0} : tree_members(tree);
     bool expected = false;
 
     for (size_t i = 0; i < pids.count; i++) {
@@ -261,7 +267,9 @@ void tree_tend(struct process_tree *tree, double grace)
         tree_end(tree, grace);
     if (now >= tree->kill_at) {
         tree_signal(tree, SIGKILL);
-        tree->kill_at = now + KILL_INTERVAL;
+        tree->kill_at =
+            now + (tree->has_agent && tree->leader_alive ? AGENT_PATIENCE : KILL_INTERVAL);
+        tree->has_agent = false;
     }
 }
 

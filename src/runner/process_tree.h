@@ -31,6 +31,7 @@ struct process_tree {
     bool cut_short;      /* one of those was in the session, and had been given time */
     int warning;         /* the signal that some members were warned with, or 0 */
 
+    bool has_agent; /* the leader is one, and passes signals on to the job; see cluster.h */
     bool ending;
     double end_at;  /* INFINITY, unless it has been asked to end in another way */
     double kill_at; /* INFINITY until it is ending */

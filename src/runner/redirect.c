@@ -336,7 +336,6 @@ int redirect_begin(struct redirect *redirect, const struct order *order, struct 
     return pid < 0 ? pid : pair[1];
 }
 
-/* The wait may be long, so the journal's lock and the daemon's socket are let go first. */
 bool redirect_receive(const struct order *order, enum stream *failed)
 {
     const uint16_t *is_redirected = order_options(order)->is_redirected;
@@ -345,7 +344,6 @@ bool redirect_receive(const struct order *order, enum stream *failed)
     int helper = STDOUT_FILENO + (int)handover.failed;
     struct descriptors files = {0};
 
-    close_from(STDERR_FILENO + 1);
     if (write(helper, "", 1) == 1)
         descriptors_receive(&files, helper, &handover, sizeof(handover));
     *failed = handover.failed;

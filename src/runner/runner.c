@@ -51,6 +51,8 @@ static sigset_t heeded_signals(bool is_busy)
 
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
+    /* An agent inherits the mask, and so misses none. */
+    sigaddset(&set, AGENT_SIGNAL);
     if (is_busy) {
         sigaddset(&set, SIGTERM);
         sigaddset(&set, SIGHUP);
@@ -101,12 +103,9 @@ int runner_init(struct runner *runner)
     return runner->signals < 0 ? -errno : 0;
 }
 
-/* Only the news of output, usage and progress may be dropped when the daemon is not reading. */
 void runner_tell(struct runner *runner, const struct note *note)
 {
-    bool is_news =
-        note->kind == NOTE_OUTPUT || note->kind == NOTE_USAGE || note->kind == NOTE_PROGRESS;
-    send(runner->control, note, sizeof(*note), is_news ? MSG_DONTWAIT : 0);
+    send(runner->control, note, sizeof(*note), note_is_news(note) ? MSG_DONTWAIT : 0);
 }
 
 /* A handler's CPU time is counted as in its job's final record. */
@@ -120,6 +119,10 @@ static void tell_usage(struct runner *runner)
     note.cpu_user = runner->command ? runner->limits.cpu_time
                                     : tree_leader_cpu_time(&runner->tree) - runner->cpu_before;
     note.max_rss = runner->limits.held;
+    if (runner->command && order_is_for_cluster(runner->command)) {
+        note.cpu_user = NAN;
+        note.max_rss = -1;
+    }
     runner_tell(runner, &note);
 }
 
@@ -184,8 +187,8 @@ static void cancel(struct runner *runner, bool warn_first)
 
     if (warn_first && runner->warned_to_end)
         return;
-    if (!warn_first || !timer->warn_signal || !runner->tree.leader_alive ||
-        runner->verdict != JOB_RUNNING) {
+    if (!warn_first || !timer->warn_signal || (runner->note.flags & NOTE_PENDING) ||
+        !runner->tree.leader_alive || runner->verdict != JOB_RUNNING) {
         runner_interrupt(runner, JOB_CANCELLED);
         return;
     }
@@ -353,10 +356,12 @@ void runner_begin(struct runner *runner, const struct order *order)
     /* A call that goes to a second handler keeps a timeout that has been changed. */
     bool is_second_try = runner->note.sequence == header->sequence;
     double timeout = is_second_try ? runner->timer.timeout : header->timeout;
+    double now = clock_seconds(CLOCK_MONOTONIC);
 
     runner->note = (struct note){
         .kind = NOTE_STARTED,
-        .flags = NOTE_TIMEOUT_MOVES | (order_is_redirected(order) ? NOTE_REDIRECTED : 0),
+        .flags = (order_is_for_cluster(order) ? NOTE_PENDING : NOTE_TIMEOUT_MOVES) |
+                 (order_is_redirected(order) ? NOTE_REDIRECTED : 0),
         .boot = runner->boot,
         .sequence = header->sequence,
         .id = header->id,
@@ -375,10 +380,22 @@ void runner_begin(struct runner *runner, const struct order *order)
                                    SWITCHES_MAX * sizeof(struct stream_switch));
     runner->verdict = JOB_RUNNING;
     runner->warned_to_end = runner->asked_to_end = false;
-    runner->timer = timer_new(order_options(order), timeout, clock_seconds(CLOCK_MONOTONIC));
-    runner->tell_usage_at = runner->timer.began_at + ANNOUNCE_DELAY;
-    runner->touch_at = runner->timer.began_at + TOUCH_INTERVAL;
+    runner->timer =
+        timer_new(order_options(order), timeout, order_is_for_cluster(order) ? INFINITY : now);
+    runner->tell_usage_at = now + ANNOUNCE_DELAY;
+    runner->touch_at = now + TOUCH_INTERVAL;
     runner->kill_grace = header->kill_grace;
+}
+
+void runner_leave_queue(struct runner *runner, double began_at)
+{
+    runner->note.flags &= ~(uint32_t)NOTE_PENDING;
+    runner->note.started_at =
+        clock_seconds(CLOCK_REALTIME) - (clock_seconds(CLOCK_MONOTONIC) - began_at);
+    journal_write(RUNNER_JOURNAL, &runner->note);
+    runner->tell_usage_at = 0;
+    if (runner->verdict == JOB_RUNNING)
+        runner->timer = timer_new(order_options(runner->command), runner->timer.timeout, began_at);
 }
 
 static void note_output(struct runner *runner, enum stream stream)
@@ -452,12 +469,13 @@ void runner_finish(struct runner *runner, enum job_state state, const char *text
     bool over = runner->verdict == JOB_RUNNING &&
                 !(note->flags & (NOTE_HAS_RESULT | NOTE_LONG_TEXT)) &&
                 limits_exceeded(&runner->limits);
-    AUTO_FREE char *complaint = over
-                                    ? xasprintf("it ran out of memory: its limit was %s",
-                                                size_text(runner->limits.options.memory_limit).text)
-                                    : NULL;
+    int64_t limit = runner->limits.options.memory_limit;
+    AUTO_FREE char *complaint =
+        !over ? NULL
+              : xasprintf("it ran out of memory%s%s", limit ? ": its limit was " : "",
+                          limit ? size_text(limit).text : "");
 
-    note->extras.memory_limit = runner->limits.options.memory_limit;
+    note->extras.memory_limit = limit;
     note->extras.out_of_memory = over;
     note->state = (uint8_t)(over ? JOB_FAILED : runner->is_cut_off ? JOB_LOST : state);
     conclude(runner, NOTE_FINISHED, over ? complaint : text);

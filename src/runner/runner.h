@@ -71,6 +71,8 @@ pid_t runner_spawn(struct runner *runner, const struct order *order, const int s
                    const struct note *started, char **why);
 
 void runner_begin(struct runner *runner, const struct order *order);
+/* The cluster has started the job, at that time on CLOCK_MONOTONIC. */
+void runner_leave_queue(struct runner *runner, double began_at);
 void runner_keep_output(struct runner *runner, enum stream stream, const char *data, size_t size);
 /* Moves what waits in a non-blocking pipe to the stream's file, and gives its size. */
 size_t runner_drain(struct runner *runner, enum stream stream, int pipe);

@@ -121,10 +121,14 @@ static enum spawn_step become(struct spawner *spawner)
     if (order_is_redirected(order) && !redirect_receive(order, &spawner->report->failed_stream))
         return STEP_OUTPUT;
 
-    sigset_t none;
-    sigemptyset(&none);
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
+    if (order_is_for_cluster(order)) {
+        cluster_be_agent(order, spawner->argv, spawner->env, &spawner->report->cluster);
+        return STEP_EXEC;
+    }
+    sigset_t none;
+    sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     /* execvpe() searches the PATH of `environ`, of which the runner itself has no need. */
     environ = spawner->search_path;
@@ -151,7 +155,7 @@ static bool may_share_memory(const struct order *order, int cgroup)
     bool fits = order->parts[PART_ARGV].size * sizeof(char *) <= SHARED_CHILD_STACK_SIZE / 2;
 
     /* In a cgroup that is out of memory, the kernel would kill the runner with the child. */
-    return !has_helper && fits && cgroup < 0;
+    return !has_helper && fits && cgroup < 0 && !order_is_for_cluster(order);
 }
 
 static char *find_search_path(char **env)

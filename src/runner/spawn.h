@@ -1,6 +1,7 @@
 /* Starts the process that an order describes, in a session of its own. */
 #pragma once
 
+#include "runner/cluster.h"
 #include "runner/process_tree.h"
 #include "wire/journal.h"
 #include "wire/order.h"
@@ -22,6 +23,7 @@ struct spawn_report {
     enum spawn_step failed_step;
     int error;
     enum stream failed_stream; /* with STEP_OUTPUT */
+    struct cluster_report cluster;
 };
 
 /* For one child at a time. */

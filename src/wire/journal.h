@@ -37,6 +37,7 @@ enum note_flag {
     NOTE_FINAL = 64,         /* the handler has said that a retry is of no use */
     NOTE_PLACE_AWAY = 128,   /* with NOTE_UNSTARTED: the cause is this job's, and not its pool's */
     NOTE_HANDLER_STAYS = 256,
+    NOTE_PENDING = 512, /* the job is in a cluster's queue, and `started_at` is still to move */
 };
 
 struct boot_id {
@@ -92,6 +93,12 @@ _Static_assert(sizeof(struct note) == 512, "a note has no padding and never span
 static inline struct note_extras note_extras(const struct note *note)
 {
     return note->version > 1 ? note->extras : (struct note_extras){0};
+}
+
+/* Such a note ends nothing, and may be dropped when the daemon is not reading. */
+static inline bool note_is_news(const struct note *note)
+{
+    return note->kind == NOTE_OUTPUT || note->kind == NOTE_USAGE || note->kind == NOTE_PROGRESS;
 }
 
 struct journal {

@@ -75,7 +75,8 @@ struct order_options {
     uint64_t batch_slot; /* for its notes */
     struct ulimits ulimits;
     double start_timeout;
-    uint32_t says_ready;
+    uint16_t says_ready;
+    uint16_t is_for_cluster;
     uint16_t oom_kills_one;
     uint16_t is_own_handler; /* so its failure to start is its job's */
 };
@@ -84,7 +85,11 @@ struct order_options {
 enum order_text {
     TEXT_TTY_MODES,
     TEXT_CANCEL_COMMAND,
+    TEXT_SLURM_PROGRAMS, /* their directory, if the job goes to a cluster */
 };
+
+/* The variable in which a cluster's launcher finds the script that is to run on the node. */
+#define NODE_SCRIPT "TPOOL_NODE_SCRIPT"
 
 struct order_process {
     uint32_t change_user;
@@ -133,6 +138,11 @@ static inline bool order_is_redirected(const struct order *order)
 }
 
 const char *order_text(const struct order *order, enum order_text which);
+
+static inline bool order_is_for_cluster(const struct order *order)
+{
+    return order_options(order)->is_for_cluster;
+}
 
 int note_receive(int fd, struct note *note);
 int order_send(int fd, struct order *order);

@@ -136,17 +136,17 @@ static void forget_usage(struct usage *usage)
 /* Gives false for a note that ends the attempt. */
 static bool take_news(struct attempt *attempt, const struct note *note)
 {
-    if (note->kind == NOTE_USAGE) {
+    bool has_begun =
+        note->kind == NOTE_USAGE && attempt->is_pending && !(note->flags & NOTE_PENDING);
+
+    if (note->kind == NOTE_USAGE)
         take_usage(attempt, note);
-    } else if (note->kind == NOTE_OUTPUT) {
+    if (note->kind == NOTE_OUTPUT)
         attempt->keys_wait = note->flags & NOTE_KEYS_WAIT;
-        attempt->has_news(attempt, NULL);
-    } else if (note->kind == NOTE_PROGRESS) {
-        attempt->has_news(attempt, note->text);
-    } else {
-        return false;
-    }
-    return true;
+    attempt->is_pending &= !has_begun;
+    if (has_begun || note->kind == NOTE_OUTPUT || note->kind == NOTE_PROGRESS)
+        attempt->has_news(attempt, note);
+    return note_is_news(note);
 }
 
 /* Tells whether the daemon is leaving the job. */
@@ -334,6 +334,7 @@ void attempt_run(struct attempt *attempt)
     }
     /* If the runner has died, the watch finds that out. */
     order.header.sequence = ++attempt->sequence;
+    attempt->is_pending = order_is_for_cluster(&order);
     if (!send_order(attempt, &order, turn))
         shutdown(attempt->runner.control, SHUT_WR);
     else

@@ -37,10 +37,10 @@ struct attempt {
     bool is_in_cgroup;
     struct cgroup_settings cgroup; /* as the runner's has them */
     char *noted_holding;           /* what the runner's file says that it holds */
-    bool spent; /* the runner is dead, or an older daemon's: it gets no other job */
-    int turn;   /* the runner's end of a foreground job's, or a negative errno */
-    void (*has_news)(struct attempt *attempt,
-                     const char *progress); /* NULL stands for new output */
+    bool spent;      /* the runner is dead, or an older daemon's: it gets no other job */
+    int turn;        /* the runner's end of a foreground job's, or a negative errno */
+    bool is_pending; /* as NOTE_PENDING */
+    void (*has_news)(struct attempt *attempt, const struct note *note);
 
     /* What came of the attempt in hand. */
     enum ending ending;

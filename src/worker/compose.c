@@ -167,7 +167,8 @@ static int describe_process(struct composer *composer, const struct launch *job,
         .linger = spec_number_or(spec, FIELD_LINGER, isinf(pool->linger) ? 0 : pool->linger),
         .holds_resources = holding != NULL,
         .start_timeout = pool->start_timeout,
-        .says_ready = pool->ready,
+        .says_ready = (uint16_t)pool->ready,
+        .is_for_cluster = (uint16_t)pool->cluster,
         .oom_kills_one = spec_has(spec, FIELD_SET_ENV) &&
                          strstr(spec_text(spec, FIELD_SET_ENV), "\"" OOM_KILLS_ONE "\":"),
         .is_own_handler = spec_has(spec, FIELD_HANDLER),
@@ -184,6 +185,9 @@ static int describe_process(struct composer *composer, const struct launch *job,
                       spec_has(spec, FIELD_TTY_MODES) ? spec_text(spec, FIELD_TTY_MODES) : "");
     if (pool->cancel_command &&
         launcher_resolve(pool->cancel_command, &order->parts[PART_OPTIONS], why) < 0)
+        return -ENOENT;
+    buffer_add(&order->parts[PART_OPTIONS], "", 1);
+    if (pool->cluster && launcher_find_slurm(&order->parts[PART_OPTIONS], why) < 0)
         return -ENOENT;
     buffer_add(&order->parts[PART_OPTIONS], "", 1);
     buffer_add(&order->parts[PART_GROUPS], identity->groups.data, identity->groups.size);

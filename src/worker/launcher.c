@@ -6,6 +6,7 @@
 #include "base/program.h"
 #include "base/shell.h"
 #include "base/text.h"
+#include "wire/order.h"
 #include "worker/identity.h"
 
 bool launcher_is_srun(const char *launcher)
@@ -21,31 +22,41 @@ bool launcher_is_guarded(const struct pool_config *pool)
     return pool->launcher && pool->user.name && !pool->handler;
 }
 
-/* tpoold's own srun leads to no cluster, and is passed over. */
-static char *find_program(char *directories, const char *name)
+/* In the daemon's PATH, because the job's is its submitter's to choose. tpoold's own srun leads to
+ * no cluster, and is passed over. */
+static char *find_program(const char *name, char **why)
 {
-    for (const char *directory; (directory = strsep(&directories, ":"));) {
+    AUTO_FREE char *path = xasprintf("%s:" ROOT_PATH, getenv("PATH") ? getenv("PATH") : "");
+
+    for (char *rest = path, *directory; (directory = strsep(&rest, ":"));) {
         AUTO_FREE char *file = program_find(directory, name, true);
         AUTO_FREE char *real = file ? realpath(file, NULL) : NULL;
         if (real && strcmp(basename(real), SLURM_PROGRAM) != 0)
             return TAKE(file);
     }
+    explain(why, 0, "the launcher's program %s is not in the daemon's PATH", name);
     return NULL;
 }
 
-/* In the daemon's PATH, because the job's is its submitter's to choose. */
+int launcher_find_slurm(struct buffer *out, char **why)
+{
+    AUTO_FREE char *srun = find_program("srun", why);
+
+    if (srun)
+        buffer_printf_string(out, "%.*s", (int)(strrchr(srun, '/') - srun), srun);
+    return srun ? 0 : -ENOENT;
+}
+
 int launcher_resolve(const char *text, struct buffer *out, char **why)
 {
     size_t size;
     const char *name = shell_first_program(text, &size);
 
     if (shell_names_program(name, size) && !memchr(name, '/', size)) {
-        AUTO_FREE char *path = xasprintf("%s:" ROOT_PATH, getenv("PATH") ? getenv("PATH") : "");
         AUTO_FREE char *word = xstrndup(name, size);
-        AUTO_FREE char *file = find_program(path, word);
+        AUTO_FREE char *file = find_program(word, why);
         if (!file)
-            return explain(why, -ENOENT, "the launcher's program %s is not in the daemon's PATH",
-                           word);
+            return -ENOENT;
         buffer_add(out, text, (size_t)(name - text));
         text_quote(out, file);
         text = name + size;
@@ -71,20 +82,41 @@ static void add_without_colons(struct buffer *argv, const struct buffer *words)
         buffer_add(argv, words->data, words->size);
 }
 
+/* The pool's own options come last, and so win. runner/cluster.c has the script. */
+static void add_srun_options(const struct pool_config *pool, struct buffer *script)
+{
+    buffer_printf(script,
+                  " --quiet --ntasks=1 --export=ALL --job-name=tpool-$TPOOL_JOB_ID"
+                  " ${TPOOL_CPUS:+--cpus-per-task=$TPOOL_CPUS} ${TPOOL_GPUS:+--gpus=$TPOOL_GPUS}"
+                  " ${TPOOL_MEMORY:+--mem=$(((TPOOL_MEMORY + 1023) / 1024))K}"
+                  " ${TPOOL_TIMEOUT:+--time=$(((TPOOL_TIMEOUT + 59) / 60))} %s"
+                  " \"${BASH:-/bin/sh}\" ${BASH:+--norc -p} -c \"$" NODE_SCRIPT "\" job",
+                  pool->cluster_options ? pool->cluster_options : "");
+}
+
 /* The job's words reach the launcher as parameters, so the shell never reads them. */
 int launcher_wrap(const struct pool_config *pool, struct buffer *argv, char **why)
 {
     static const char restorer[] = SHELL_WORDS "\0eval \"$TPOOL_ENV\"; exec \"$@\"\0job";
     AUTO_BUFFER struct buffer script = {0};
-    int r = launcher_resolve(pool->launcher, &script, why);
+    int r = launcher_resolve(pool->cluster ? "exec srun" : pool->launcher, &script, why);
 
     if (r < 0)
         return r;
+    if (pool->cluster)
+        add_srun_options(pool, &script);
     buffer_add_text(&script, " \"$@\"");
 
     AUTO_BUFFER struct buffer words = *argv;
     *argv = (struct buffer){0};
-    shell_add_words(argv, script.data);
+    /* dash would drop the functions that the job's environment has for bash. */
+    if (pool->cluster) {
+        shell_add_default(argv);
+        buffer_add_string(argv, "-c");
+        buffer_add_string(argv, script.data);
+    } else {
+        shell_add_words(argv, script.data);
+    }
     buffer_add_string(argv, "launcher");
     if (launcher_is_guarded(pool))
         buffer_add(argv, restorer, sizeof(restorer));

@@ -20,7 +20,7 @@ struct worker {
 
     unsigned unsettled; /* results that only the journal has */
     bool retiring;
-    bool timeout_is_fixed; /* the job in hand has an earlier release's runner */
+    bool timeout_is_fixed; /* the job in hand is a cluster's, or has an earlier release's runner */
 
     /* Of a foreground job. */
     int turn;     /* the client's end, until that is given; or -1 */
@@ -30,8 +30,7 @@ struct worker {
 struct news {
     struct message message;
     struct worker *worker;
-    int64_t id;
-    char *progress;
+    struct note note;
 };
 
 static struct worker *worker_of(struct chore *chore)
@@ -42,17 +41,15 @@ static struct worker *worker_of(struct chore *chore)
 static void deliver_news(struct message *message)
 {
     AUTO_FREE struct news *news = CONTAINER_OF(message, struct news, message);
-    news->worker->hooks->has_news(news->worker->owner, news->id, news->progress);
-    free(news->progress);
+    news->worker->hooks->has_news(news->worker->owner, &news->note);
 }
 
-static void post_news(struct attempt *attempt, const char *progress)
+static void post_news(struct attempt *attempt, const struct note *note)
 {
     struct news *news = CLONE((struct news){
         .message.deliver = deliver_news,
         .worker = CONTAINER_OF(attempt, struct worker, attempt),
-        .id = attempt->composer.assignment.id,
-        .progress = progress ? xstrdup(progress) : NULL,
+        .note = *note,
     });
     loop_post(attempt->composer.context->loop, &news->message);
 }
@@ -184,7 +181,7 @@ void worker_run(struct worker *worker, const struct assignment *assignment)
         worker->attempt.turn = r < 0 ? r : ends[0];
         worker->turn = ends[1];
     }
-    worker->timeout_is_fixed = false;
+    worker->timeout_is_fixed = assignment->pool->cluster;
     attempt_begin(&worker->attempt);
     occupy(worker, run_attempt, attempt_ended);
 }
@@ -203,6 +200,7 @@ void worker_adopt(struct worker *worker, const struct runner_handle *runner,
     worker->attempt.runner_pid = runner_pid(runner);
     worker->attempt.sequence = started->sequence;
     worker->attempt.spent = true;
+    worker->attempt.is_pending = started->flags & NOTE_PENDING;
     worker->attempt.usage.pid = started->pid;
     worker->attempt.composer.assignment.id = started->id;
     worker->attempt.composer.assignment.attempt = started->attempt;

@@ -13,8 +13,8 @@ struct worker;
 struct worker_hooks {
     /* The hook takes the outcome, and calls worker_settle() once the store has it. */
     void (*ended)(void *owner, enum ending ending, struct outcome *outcome);
-    /* `progress` is JSON from the job's handler; or NULL, if there is more output. */
-    void (*has_news)(void *owner, int64_t id, const char *progress);
+    /* Of more output, or of progress; or, as NOTE_USAGE, that a cluster has started the job. */
+    void (*has_news)(void *owner, const struct note *note);
     /* `failure` is why the handler is not running, or NULL. */
     void (*warmed)(void *owner, const char *failure);
     /* worker_can_take() may have become true. */

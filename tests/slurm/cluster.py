@@ -43,12 +43,24 @@ StorageUser=root
 """
 
 
+CGROUPS = """CgroupPlugin=cgroup/v1
+CgroupMountpoint={home}/cgroups
+ConstrainRAMSpace=yes
+ConstrainSwapSpace=yes
+"""
+
+CONFINE = """mkdir -p {home}/cgroups/memory
+mount -t cgroup -o memory none {home}/cgroups/memory
+exec "$@"
+"""
+
+
 def succeeds(*command, **options):
     return subprocess.run(command, capture_output=True, **options).returncode == 0
 
 
 @contextlib.contextmanager
-def cluster(nodes, settings, port=6817, accounting=False):
+def cluster(nodes, settings, port=6817, accounting=False, confined=False):
     """`nodes` maps names to their sizes. Gives the path of slurm.conf."""
     assert os.getppid() == 1, "run this through ./dev"
     subprocess.run(["sh", "-ec", NETWORK], check=True)
@@ -78,7 +90,11 @@ def cluster(nodes, settings, port=6817, accounting=False):
             until(lambda: succeeds("mariadb", "--no-defaults", f"--socket={home}/db.sock", "-e", "SELECT 1"), "MariaDB")
             serve("slurmdbd -D")
             until(lambda: succeeds("sacctmgr", "list", "cluster", env=env), "slurmdbd")
-        for line in ("slurmctld -D", *(f"slurmd -D -N {name}" for name in nodes)):
+        if confined:
+            (home / "cgroup.conf").write_text(CGROUPS.format(home=home))
+            (home / "confine").write_text(CONFINE.format(home=home))
+        prefix = f"unshare --cgroup --mount sh -e {home}/confine " * confined
+        for line in ("slurmctld -D", *(f"{prefix}slurmd -D -N {name}" for name in nodes)):
             serve(line)
         until(lambda: subprocess.run(["sinfo", "-h", "-o", "%D %t"], env=env, capture_output=True, text=True).stdout ==
               f"{len(nodes)} idle\n", "the nodes")

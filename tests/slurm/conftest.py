@@ -18,6 +18,17 @@ def slurm_conf():
 
 
 @pytest.fixture
+def enforces_memory(d):
+    """A second cluster, whose cgroups lie below the one that this process is in."""
+    if not os.path.ismount("/sys/fs/cgroup/memory"):
+        pytest.skip("without systemd, Slurm enforces memory only with cgroups of version 1")
+    with cluster({"c": "CPUs=2 RealMemory=1000"}, "SelectTypeParameters=CR_CPU_Memory\nTaskPlugin=task/cgroup\n"
+                 "PartitionName=all Nodes=c Default=YES State=UP\n", port=7817, confined=True) as conf:
+        d.env["SLURM_CONF"] = str(conf)
+        yield
+
+
+@pytest.fixture
 def d(slurm_conf):
     with tempfile.TemporaryDirectory(prefix="tpoold-test-") as directory:
         daemon = Daemon(directory)

@@ -1,17 +1,19 @@
 """The manual's recipe, on a real cluster. Each test ends with a check that no allocation is left."""
+import csv
 import re
 import subprocess
+import time
 
 import pytest
 
-from harness import ME, ROOT, until
+from harness import ME, PATIENCE, ROOT, until
 
-RECIPE = re.search(r"```\n\[pool\]\n([^`]*srun[^`]*)```", (ROOT / "man/tpoold.conf.5.scd").read_text())[1]
+RECIPE = re.search(r"```\n\[pool\]\n([^`]*cluster = slurm[^`]*)```", (ROOT / "man/tpoold.conf.5.scd").read_text())[1]
 
 
 def start_on_cluster(d, then, *options):
     id = int(d.tpool("submit", "-p", "cluster", *options, "-c", f"echo started; {then}")[0])
-    until(lambda: d.output(id), "the job to start")
+    until(lambda: d.output(id) and d.show(id)["state"] == "running", "the job to start")
     assert subprocess.getoutput("squeue -h -o %t") == "R"
     return id
 
@@ -30,12 +32,63 @@ def test_everything_about_a_job_comes_through(d):
     out, err = d.start(RECIPE).tpool("run", "-p", "cluster", "--stdin", "-", "sh", "-c", script, "sh", "a  $b;",
                                      input="input", env={**d.env, "GIVEN": "x y"}, status=9)
     assert out == f"a  $b;|{d.dir}|x y|input"
-    assert [line for line in err.splitlines() if not line.startswith("srun: ")] == ["oops"]
+    assert err == "oops\n"
 
 
-def test_a_signal_shows_as_an_exit_code(d):
-    d.start(RECIPE).tpool("run", "-p", "cluster", "-c", "kill -KILL $$", status=137)
-    assert (d.show(1)["exit_code"], d.show(1)["signal"]) == (137, None)
+@pytest.mark.parametrize("script, end", [("kill -KILL $$", (None, 9)), ("exit 137", (137, None))])
+def test_a_signal_comes_back_as_it_is(d, script, end):
+    d.start(RECIPE).tpool("run", "-p", "cluster", "-c", script, status=137)
+    assert (d.show(1)["exit_code"], d.show(1)["signal"]) == end
+
+
+def test_the_cpu_time_is_the_jobs(d):
+    d.start(RECIPE).tpool("run", "-p", "cluster", "python3", "-c", "import time\nwhile time.process_time() < 1: pass")
+    assert 0.95 <= d.show(1)["cpu_user"] + d.show(1)["cpu_system"] < 1.2
+
+
+def test_running_out_of_memory_comes_back(d, enforces_memory):
+    d.start(RECIPE).tpool("run", "-p", "cluster", "--memory", "50M", "python3", "-c", "b'x' * 2**29", status=137)
+    assert d.show(1)["error"] == "it ran out of memory: its limit was 50M"
+
+
+def test_time_in_slurms_queue_is_waiting(d):
+    gate = d.start(RECIPE).gate()
+    for _ in "ab":
+        d.submit(gate.argv, pool="cluster", cpus=2)
+    until(lambda: d.states() == ["running"] * 2)
+    id = d.submit(["true"], pool="cluster", timeout=3)
+    until(lambda: time.time() > d.show(id)["submitted_at"] + 4)
+    assert (d.show(id)["state"], subprocess.getoutput(f"squeue -h -n tpool-{id} -o %t")) == ("queued", "PD")
+    gate.open()
+    assert d.wait(id)["state"] == "succeeded" and d.show(id)["started_at"] > d.show(id)["submitted_at"] + 4
+
+
+def test_a_job_that_slurm_refuses_fails_with_its_words(d):
+    assert "Slurm did not start it: srun: error: " in d.start(RECIPE).tpool("run", "--cpus", "64", "true", status=125)[1]
+
+
+def test_a_job_that_the_clusters_admin_cancels_has_not_succeeded(d):
+    id = start_on_cluster(d.start(RECIPE), "trap 'exit 0' TERM; sleep 1000")
+    subprocess.run(["scancel", "-n", f"tpool-{id}"], check=True)
+    assert d.wait(id)["state"] == "failed" and "Slurm has ended it" in d.show(id)["error"]
+
+
+def test_a_sweep_spreads_over_this_machine_and_both_nodes_through_a_kill(d):
+    gate = d.start(RECIPE).gate()
+    d.program("work", f'echo $1 >> ran; {gate.shell}; [ $1 != 7 -o -e mended ] && echo "{{\\"place\\": \\"${{SLURMD_NODENAME:-here}}\\"}}"')
+    line = ["sweep", "--resume", "wide", "--names", "n", "./work", "{n}", ":::", *range(1, 10)]
+    sweep = d.popen(*line)
+    until(lambda: sorted(d.states()) == ["queued"] * 3 + ["running"] * 6)
+    d.kill()
+    assert sorted(d.start().states()) == ["queued"] * 3 + ["running"] * 6
+    gate.open()
+    assert sweep.communicate(timeout=PATIENCE) and sweep.returncode == 1
+    (d.dir / "mended").touch()
+    d.tpool(*line)
+    rows = list(csv.DictReader(d.tpool("results", "wide", "--csv")[0].splitlines()))
+    assert [(row["n"], row["state"]) for row in rows] == [(str(n), "succeeded") for n in range(1, 10)]
+    assert {row["place"] for row in rows} == {"here", "a", "b"}
+    assert sorted((d.dir / "ran").read_text().split()) == list("1234567789")
 
 
 @pytest.mark.parametrize("state", ["cancelled", "timed_out"])
@@ -92,7 +145,7 @@ def test_a_job_that_ignores_sigterm_is_ended_all_the_same(d):
     id = start_on_cluster(d.start(RECIPE + "kill_grace = 1s"), "trap '' TERM; echo ready; sleep 1000")
     until(lambda: b"ready" in d.output(id))
     d.tpool("cancel", id)
-    assert (d.wait(id)["state"], d.show(id)["exit_code"]) == ("cancelled", 137)
+    assert (d.wait(id)["state"], d.show(id)["signal"]) == ("cancelled", 9)
 
 
 def test_a_cancel_takes_only_its_own_job_out_of_slurms_queue(d):

@@ -55,6 +55,10 @@ static bool check_kind(const struct config *config UNUSED, struct candidate *job
         return refuse(
             refusal, ERROR_BAD_REQUEST,
             "a job with a terminal writes to that, so it cannot have --output or --error");
+    if (has_terminal && job->pool && job->pool->cluster)
+        return refuse(refusal, ERROR_BAD_REQUEST,
+                      "pool %s runs jobs on a cluster, where they get no terminal",
+                      job->pool->name);
     if (!spec_has(spec, FIELD_PAYLOAD))
         return true;
     if (has_terminal || (needs_pools_handler(spec) && spec_has(spec, FIELD_SET_ENV)) ||
@@ -94,7 +98,7 @@ static const char *bar_to_foreground(const struct spec *spec, const struct pool_
         const char *name;
     } bars[] = {
         {pool->user.name, "in a pool that has a user"},
-        {pool->launcher, "in a pool that has a launcher"},
+        {pool->launcher, pool->cluster ? "on a cluster" : "in a pool that has a launcher"},
         {pool->handler, "in a pool that has a handler"},
         {spec_number(spec, FIELD_TTY) > 0, "with --tty"},
         {spec_number(spec, FIELD_RETRIES) > 0, "with --retries"},

@@ -6,6 +6,7 @@
 
 #include "jobs/admission/revise.h"
 #include "jobs/graph/gates.h"
+#include "jobs/jobs.h"
 
 struct edit {
     struct write write;
@@ -104,6 +105,8 @@ static void step_stored(struct write *write, const char *failure)
 
 static bool may_change_running(const struct edit *edit, struct job *job, struct refusal *refusal)
 {
+    if (!job_is_still_here(job, refusal))
+        return false;
     if (edit->changes->present & ~(FIELD_BIT(TIMEOUT) | FIELD_BIT(NAME)))
         return refuse(refusal, ERROR_WRONG_STATE,
                       "job %" PRId64 " is running, so only its timeout and its name can be changed",
@@ -119,9 +122,9 @@ static bool may_change_running(const struct edit *edit, struct job *job, struct 
                       job->task.id);
     if (!worker_can_set_timeout(job_worker(job)))
         return refuse(refusal, ERROR_WRONG_STATE,
-                      "job %" PRId64
-                      " was started by an earlier version, so its timeout cannot be changed",
-                      job->task.id);
+                      "job %" PRId64 " was started by %s, so its timeout cannot be changed",
+                      job->task.id,
+                      job_pool(job)->settings->cluster ? "Slurm" : "an earlier version");
     return edit->reviser.caller->admin ||
            dispatch_may_prolong(job, spec_number(edit->changes, FIELD_TIMEOUT), refusal);
 }

@@ -206,7 +206,7 @@ static void inserted(struct write *write, const char *failure)
         drop(jobs, job);
     } else {
         job_committed(jobs, job);
-        submission->state = job->phase == PHASE_ENDING ? job->final_state : phase_state(job->phase);
+        submission->state = job->phase == PHASE_ENDING ? job->final_state : job_state_of(job);
     }
     rows_free(&insertion->rows);
     hook_plan_free(&insertion->hooks);

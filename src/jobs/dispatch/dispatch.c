@@ -242,6 +242,14 @@ static unsigned find_batch_slot(const struct task *task)
     return slot;
 }
 
+void dispatch_count_wait(struct job *job)
+{
+    if (!job->wait_counted)
+        histogram_add(&job_pool(job)->stats->wait,
+                      clock_seconds(CLOCK_REALTIME) - job->task.queued_at);
+    job->wait_counted = true;
+}
+
 bool dispatch_start(struct job *job)
 {
     struct job_worker *worker = worker_of(job);
@@ -254,15 +262,13 @@ bool dispatch_start(struct job *job)
         return false;
     }
 
-    AUTO_FREE char *holding =
-        holding_print(worker); /* A handler is replaced when its environment changes, so it is not
-                                  told of other jobs' GPUs. */
+    AUTO_FREE char *holding = holding_print(worker);
+    /* A handler is replaced when its environment changes, so it is not told of other jobs' GPUs. */
     AUTO_FREE char *other_gpus =
         job_has(job, PAYLOAD) ? NULL : holding_print_others(pool->dispatch);
-    if (!job->wait_counted)
-        histogram_add(&pool->state.stats->wait,
-                      clock_seconds(CLOCK_REALTIME) - job->task.queued_at);
-    job->wait_counted = true;
+    job->is_pending = settings_for(pool, job)->cluster;
+    if (!job->is_pending)
+        dispatch_count_wait(job);
     worker->batch_slot = find_batch_slot(&job->task);
     log_debug("job %" PRId64 " starts on %s/%u", job->task.id, pool->state.settings->name,
               worker->sched.entry.slot);

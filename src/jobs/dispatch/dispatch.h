@@ -23,7 +23,7 @@ struct dispatch_hooks {
     /* The hook takes the outcome, withdraws the job, and settles the worker once it is stored. */
     void (*ended)(void *data, struct job *job, enum ending ending, struct outcome *outcome);
     /* `progress` is JSON from its handler; or NULL, if there is more output. */
-    void (*has_news)(void *data, struct job *job, const char *progress);
+    void (*has_news)(void *data, struct job *job, const struct note *note);
     /* The dispatcher has run, so there may be room for more jobs. */
     void (*rested)(void *data);
     void (*resized)(void *data, const char *pool, enum resize_reason reason, unsigned from,

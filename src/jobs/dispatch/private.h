@@ -212,3 +212,6 @@ void dispatch_review_gpus(struct dispatch *dispatch);
 void workers_warm(struct job_worker *worker);
 /* Has it replaced as soon as it has no job. */
 void workers_replace(struct job_worker *worker);
+
+/* The job's wait is over, and goes into its pool's figures. */
+void dispatch_count_wait(struct job *job);

@@ -55,14 +55,20 @@ void resources_configure(struct dispatch *dispatch)
     sched_review_budget(dispatch->sched);
 }
 
+static struct sched_pool as_if_here(const struct sched_pool *pool)
+{
+    struct sched_pool here = {.sched = pool->sched, .rules = pool->rules};
+
+    here.rules.remote = false;
+    return here;
+}
+
 /* What runs behind a launcher cannot be measured, so this goes by like jobs that have run here. */
 double resources_auto_memory(const struct task *task)
 {
     struct sched *sched = task->pool->sched;
-    struct sched_pool here = {.sched = sched, .rules = task->pool->rules};
+    const struct sched_pool here = as_if_here(task->pool);
     struct amounts request;
-
-    here.rules.remote = false;
     if (!shape_request(task->shape, &here, &request))
         return 0;
     struct estimate *estimate = estimate_get(&sched->estimates, task->shape->user->usage.uid,
@@ -74,7 +80,7 @@ double resources_auto_memory(const struct task *task)
 
 bool dispatch_learn(const struct job *job, const struct outcome *outcome)
 {
-    const struct sched_pool *pool = job->task.pool;
+    const struct sched_pool *pool = job->task.pool, here = as_if_here(pool);
     struct amounts request;
     /* A job that failed early says little about memory, unless that is why. */
     int64_t peak = outcome->out_of_memory ? MAX(outcome->peak_memory, outcome->memory_limit)
@@ -89,7 +95,7 @@ bool dispatch_learn(const struct job *job, const struct outcome *outcome)
         outcome->state != JOB_LOST)
         sched_learn(&job->task, outcome->finished_at - outcome->started_at, (double)peak,
                     instant_now());
-    return outcome->out_of_memory && shape_request(job->task.shape, pool, &request) &&
+    return outcome->out_of_memory && shape_request(job->task.shape, &here, &request) &&
            outcome->memory_limit < caps_most_memory(job->task.shape, pool);
 }
 

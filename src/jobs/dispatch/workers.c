@@ -27,12 +27,17 @@ static void on_ended(void *owner, enum ending ending, struct outcome *outcome)
     pool->dispatch->hooks->ended(pool->dispatch->data, job_of(worker), ending, outcome);
 }
 
-static void on_news(void *owner, int64_t id, const char *progress)
+static void on_news(void *owner, const struct note *note)
 {
-    const struct job_worker *worker = owner;
-    if (job_of(worker) && job_of(worker)->task.id == id)
-        worker->pool->dispatch->hooks->has_news(worker->pool->dispatch->data, job_of(worker),
-                                                progress);
+    struct job_worker *worker = owner;
+
+    if (!job_of(worker) || job_of(worker)->task.id != note->id)
+        return;
+    if (note->kind == NOTE_USAGE) {
+        worker->sched.started_at = note->started_at;
+        dispatch_count_wait(job_of(worker));
+    }
+    worker->pool->dispatch->hooks->has_news(worker->pool->dispatch->data, job_of(worker), note);
 }
 
 static void on_warmed(void *owner, const char *failure)

@@ -75,6 +75,7 @@ struct job {
     bool has_output : 1, wait_counted : 1;
     bool is_followed : 1;   /* a client is to get all of its output */
     bool lacks_caller : 1;  /* it is a foreground job, and no client is ready for its turn */
+    bool is_pending : 1;    /* while it runs: a cluster has yet to start it */
     bool clean_success : 1; /* it has succeeded, and no output was dropped */
 };
 
@@ -86,6 +87,17 @@ static inline struct job *job_of_task(struct task *task)
 static inline struct job_template *job_template(const struct job *job)
 {
     return CONTAINER_OF(job->task.shape, struct job_template, shape);
+}
+
+/* To its user, a job in a cluster's queue is queued. */
+static inline bool job_is_pending(const struct job *job)
+{
+    return job->phase == PHASE_RUNNING && job->is_pending;
+}
+
+static inline enum job_state job_state_of(const struct job *job)
+{
+    return job_is_pending(job) ? JOB_QUEUED : phase_state(job->phase);
 }
 
 static inline struct job_label *template_label(const struct job_template *template, size_t index)

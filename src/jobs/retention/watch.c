@@ -3,8 +3,7 @@
 
 static struct job_view view_of(const struct job *job, const char *result)
 {
-    enum job_state state =
-        job->phase >= PHASE_FINISHED ? job->final_state : phase_state(job->phase);
+    enum job_state state = job->phase >= PHASE_FINISHED ? job->final_state : job_state_of(job);
     return (struct job_view){state, job->attempt, job->has_output, job->clean_success, result};
 }
 

@@ -41,7 +41,7 @@ static bool act_on(struct act *act, struct server *server, int64_t id)
     const struct caller *caller = &request->connection->caller;
 
     if (!job || !(act->selection.query.filter.states &
-                  (1U << phase_state(job->phase) | (job->held ? STATES_HELD : 0))))
+                  (1U << job_state_of(job) | (job->held ? STATES_HELD : 0))))
         return false;
     return act->action
                ? act->action(server->jobs, job, caller, &act->revision.passed_over)

@@ -42,8 +42,9 @@ static struct selection *page_new(struct request *request, int64_t limit)
 static bool is_constrained(struct jobs *jobs, int64_t id)
 {
     const struct job *job = jobs_find(jobs, id);
-    return job && (job->stall || (job->task.class &&
-                                  (job_pool(job)->overload || sched_is_constrained(&job->task))));
+    return job &&
+           (job->stall || job_is_pending(job) ||
+            (job->task.class && (job_pool(job)->overload || sched_is_constrained(&job->task))));
 }
 
 /* Only the first so many get a reason, because each may take a look at every running job. */

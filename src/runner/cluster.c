@@ -1,0 +1,221 @@
+#include "runner/cluster.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/util.h"
+
+/* The node's shell puts its messages in the job's standard error, between these two. */
+#define OPENING "\036tpoold:"
+#define CLOSING "\036"
+#define SIGNALS "HUP INT QUIT ABRT USR1 USR2 PIPE ALRM TERM XCPU"
+#define TICKS_A_SECOND 100.0
+
+/*
+ * Slurm signals every process of a job, so the shell ignores what it may. It can tell a signal from
+ * an exit code only in that it complains of one, so that goes into its last message too. By the
+ * time that `cat` has ended, so has all that the job left writing to its standard error.
+ */
+static const char node_script[] = NODE_SCRIPT
+    "=unset " NODE_SCRIPT "; trap '' " SIGNALS "; exec 3>&1\n"
+    "[ \"$TPOOL_TIMEOUT\" ] && TPOOL_DEADLINE=$(($(date +%s) + TPOOL_TIMEOUT))\n"
+    "{ {\n"
+    "  (trap - " SIGNALS "; printf '" OPENING "%s" CLOSING
+    "\\n' $SLURM_JOB_ID; exec \"$@\" 2>&1 >&3 3>&- 4>&-)\n"
+    "  set -- $?; read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/self/stat\n"
+    "  echo \"=$1 $user $system\" >&2\n"
+    "} 2>&4 | /bin/cat >&2; } 4>&1 | printf '" OPENING "%s" CLOSING "\\n' \"$(/bin/cat)\" >&2";
+
+struct agent {
+    const char *programs; /* the directory of Slurm's */
+    struct cluster_report *report;
+    pid_t srun;
+    char job[32]; /* Slurm's id, once the job has started */
+    bool has_ended;
+    bool was_told_to_kill;
+    struct buffer errors;    /* of srun's standard error, what may be the start of a message */
+    struct buffer complaint; /* all of that, until the job starts */
+};
+
+/* The job's id follows the words. Variables such as SCANCEL_PARTITION are kept from the command. */
+static int ask_slurm(const struct agent *agent, const char *words, struct buffer *answer)
+{
+    AUTO_FREE char *text = xasprintf(
+        "exec /usr/bin/env -i ${SLURM_CONF:+\"SLURM_CONF=$SLURM_CONF\"} ${SLURM_CONF_SERVER:+\"SLURM_CONF_SERVER=$SLURM_CONF_SERVER\"} ${LD_LIBRARY_PATH:+\"LD_LIBRARY_PATH=$LD_LIBRARY_PATH\"} \"$0\"/%s %s 2>/dev/null",
+        words, agent->job);
+
+    return process_output((const char *const[]){"/bin/sh", "-c", text, agent->programs, NULL},
+                          answer);
+}
+
+/* At SIGTERM srun leaves the queue, or kills the job at once; and then frees the allocation. */
+static void pass_on(struct agent *agent, int signal)
+{
+    AUTO_FREE char *words = xasprintf("scancel --signal %d", signal);
+    AUTO_BUFFER struct buffer unused = {0};
+
+    if (agent->job[0] && signal != SIGKILL)
+        ask_slurm(agent, words, &unused);
+    else if (signal != SIGCONT && !agent->was_told_to_kill)
+        agent->was_told_to_kill = kill(agent->srun, SIGTERM) == 0;
+}
+
+/* The first is the job's id. The second is any complaint, and then "=STATUS USER SYSTEM". */
+static void take_message(struct agent *agent, const char *message)
+{
+    struct cluster_report *report = agent->report;
+    char *rest = strrchr(message, '=');
+
+    if (!agent->job[0]) {
+        snprintf(agent->job, sizeof(agent->job), "%lld", strtoll(message, NULL, 10));
+        report->began_at = clock_seconds(CLOCK_MONOTONIC);
+    } else if (rest) {
+        bool has_complained = rest > message;
+        int code = (int)strtol(rest + 1, &rest, 10), signal = code - 128;
+        /* No shell complains of these two. */
+        bool is_signal = signal > 0 && (has_complained || signal == SIGINT || signal == SIGPIPE);
+        report->status = is_signal ? W_EXITCODE(0, signal) : W_EXITCODE(code, 0);
+        report->cpu_user = strtod(rest, &rest) / TICKS_A_SECOND;
+        report->cpu_system = strtod(rest, NULL) / TICKS_A_SECOND;
+        agent->has_ended = true;
+    }
+}
+
+static void pass_errors(struct agent *agent, size_t size)
+{
+    write_all(STDERR_FILENO, agent->errors.data, size);
+    if (!agent->job[0])
+        buffer_add(&agent->complaint, agent->errors.data, size);
+    buffer_drop(&agent->errors, size);
+}
+
+/* Passes on all but the messages, and holds back one that is not whole yet. */
+static void sift_errors(struct agent *agent)
+{
+    struct buffer *errors = &agent->errors;
+
+    for (size_t at = 0; errors->size > 0;) {
+        char *start = memchr(errors->data + at, *OPENING, errors->size - at);
+        size_t before = start ? (size_t)(start - errors->data) : errors->size;
+        if (start && memcmp(start, OPENING, MIN(strlen(OPENING), errors->size - before)) != 0) {
+            at = before + 1;
+            continue;
+        }
+        pass_errors(agent, before);
+
+        char *end = errors->size > 0 ? strstr(errors->data, CLOSING "\n") : NULL;
+        if (!end && errors->size < 4 * KIB)
+            return;
+        at = !end;
+        if (!end)
+            continue;
+        *end = '\0';
+        take_message(agent, errors->data + strlen(OPENING));
+        buffer_drop(errors, (size_t)(end - errors->data) + strlen(CLOSING "\n"));
+    }
+}
+
+/* srun's last line, such as "srun: error: Unable to allocate resources: ...". */
+static void explain_refusal(struct agent *agent)
+{
+    struct cluster_report *report = agent->report;
+    AUTO_BUFFER struct buffer unused = {0};
+    const char *last = "srun has failed";
+
+    for (char *rest = agent->complaint.data, *line; rest && (line = strtok_r(rest, "\n", &rest));)
+        last = line;
+    snprintf(report->failure, sizeof(report->failure), "Slurm did not start it: %s", last);
+    report->is_unreachable = ask_slurm(agent, "scontrol show partition", &unused) != 0;
+}
+
+/* The node's shell always exits with 0, so srun fails only if Slurm itself has ended the job. */
+static void explain_end(struct agent *agent)
+{
+    struct cluster_report *report = agent->report;
+    AUTO_BUFFER struct buffer answer = {0};
+
+    ask_slurm(agent, "scontrol show job", &answer);
+
+    const char *record = buffer_text(&answer), *state = strstr(record, "JobState=");
+    int size = state ? (int)strcspn(state += strlen("JobState="), " ") : 0;
+    if (strstr(record, "=OUT_OF_MEMORY") || strstr(record, "Reason=OutOfMemory"))
+        report->exceeded_memory =
+            getenv("TPOOL_MEMORY") ? strtoll(getenv("TPOOL_MEMORY"), NULL, 10) : -1;
+    else if (strstr(record, "JobState=TIMEOUT") || strstr(record, "Reason=TimeLimit"))
+        report->timed_out = true;
+    else
+        snprintf(report->failure, sizeof(report->failure), "Slurm has ended it, as job %s%s%.*s",
+                 agent->job, state ? " in the state " : "", size, state ? state : "");
+}
+
+static void conclude(struct agent *agent, int status)
+{
+    struct cluster_report *report = agent->report;
+
+    if (!agent->has_ended) {
+        report->status = agent->job[0] ? W_EXITCODE(0, SIGKILL) : -1;
+        report->cpu_user = report->cpu_system = NAN;
+    }
+    if (!agent->was_told_to_kill && (status != 0 || !agent->has_ended))
+        (agent->job[0] ? explain_end : explain_refusal)(agent);
+    report->is_complete = true;
+}
+
+static pid_t start_srun(char **argv, int errors)
+{
+    pid_t pid = fork();
+    sigset_t none;
+
+    if (pid != 0)
+        return pid;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    dup2(errors, STDERR_FILENO);
+    putenv(xstrdup(node_script));
+    execv(argv[0], argv);
+    _exit(EXIT_FAILURE);
+}
+
+void cluster_be_agent(const struct order *order, char **argv, char **env,
+                      struct cluster_report *report)
+{
+    struct agent agent = {.programs = order_text(order, TEXT_SLURM_PROGRAMS), .report = report};
+    int errors[2], status = -1;
+    sigset_t set;
+
+    environ = env;
+    prctl(PR_SET_NAME, "tpoold-agent");
+    sigfillset(&set);
+    sigprocmask(SIG_SETMASK, &set, NULL);
+    sigemptyset(&set);
+    sigaddset(&set, AGENT_SIGNAL);
+
+    int signals = signalfd(-1, &set, SFD_CLOEXEC);
+    if (signals < 0 || pipe2(errors, O_CLOEXEC) < 0 ||
+        (agent.srun = start_srun(argv, errors[1])) < 0)
+        return;
+    close(errors[1]);
+    for (bool is_open = true; is_open;) {
+        struct pollfd fds[] = {{.fd = errors[0], .events = POLLIN},
+                               {.fd = signals, .events = POLLIN}};
+        struct signalfd_siginfo came;
+        poll(fds, ARRAY_SIZE(fds), -1);
+        is_open = !fds[0].revents || buffer_read(&agent.errors, errors[0], 64 * KIB) > 0;
+        sift_errors(&agent);
+        if (fds[1].revents && read(signals, &came, sizeof(came)) > 0)
+            pass_on(&agent, came.ssi_int);
+    }
+    pass_errors(&agent, agent.errors.size);
+    waitpid(agent.srun, &status, 0);
+    conclude(&agent, status);
+    _exit(EXIT_SUCCESS);
+}
