@@ -39,6 +39,7 @@ ncurses = dependency('ncursesw')
 threads = dependency('threads')
 libcsv = cc.find_library('csv', has_headers: 'csv.h')
 libm = cc.find_library('m')
+librt = cc.find_library('rt')
 libresolv = cc.find_library('resolv')
 
 subdir('src')

@@ -434,7 +434,7 @@ same users, programs and directories, but nothing of tpoold's.
 A job is queued until Slurm starts it, and its timeout counts from then. It outlives a
 restart of the daemon like any other. Its input, output, exit code, signal and CPU time
 come through, and so does running out of memory where Slurm enforces that with cgroups.
-A job that Slurm refuses fails with Slurm's words. While the controller does not answer,
+A job that Slurm refuses, or could never start, fails with Slurm's words. While the controller is down,
 jobs wait.
 
 These things differ from a job that runs here:

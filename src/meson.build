@@ -3,14 +3,14 @@ include = include_directories('.')
 # Each layer: the layers that it may include, and the libraries that it needs. Its files are those
 # in its directory, but for the ones that belong to a single program.
 layers = {
-  'base': [[], [jansson, libresolv, libm]],
+  'base': [[], [jansson, libresolv, libm, threads]],
   'wire': [['base'], []],
-  'loop': [['base'], [libevent, libbsd_headers, threads]],
+  'loop': [['base'], [libevent, libbsd_headers]],
   'pool': [['base'], [libbsd_headers]],
   'sched': [['base', 'wire', 'pool'], []],
   'config': [['base', 'wire', 'pool'], [inih]],
   'store': [['base', 'wire', 'loop'], [sqlite]],
-  'worker': [['base', 'wire', 'loop', 'config', 'store'], []],
+  'worker': [['base', 'wire', 'loop', 'config', 'store'], [librt]],
   'gpu': [['base'], []],
   'jobs': [['gpu', 'base', 'wire', 'loop', 'pool', 'sched', 'config', 'store', 'worker'], []],
   'server': [['base', 'wire', 'store', 'jobs'], []],

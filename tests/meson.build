@@ -3,6 +3,7 @@ if get_option('b_sanitize') == 'none'
   shared_library('faults', 'faults.c', dependencies: cc.find_library('dl'),
     override_options: ['b_coverage=false'])
 endif
+shared_library('old-kernel', 'old_kernel.c', override_options: ['b_coverage=false', 'b_sanitize=none'])
 shared_library('slow-sync', 'bench/slow_sync.c')
 executable('load', 'bench/load.c', dependencies: layer['base'])
 

@@ -1,5 +1,7 @@
 #include "base/shell.h"
 
+#include <unistd.h>
+
 /* After one of these, the shell may have more to do, or a word may mean something else. */
 #define CHANGES_THE_SHELL                                                                          \
     " ! . alias builtin case command coproc enable eval for function if select set shopt source"   \

@@ -50,15 +50,15 @@ int thread_start(struct loop *loop, const char *name, struct thread **result)
     STAILQ_INIT(&thread->chores);
 
     /* Signals are the loop's. */
-    sigset_t all;
+    sigset_t all, before;
     pthread_attr_t attributes;
     sigfillset(&all);
     sigdelset(&all, SIGBUS);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    int error = pthread_attr_setsigmask_np(&attributes, &all);
-    if (!error)
-        error = pthread_create(&thread->id, &attributes, serve, thread);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread->id, &attributes, serve, thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     if (error) {
         free(thread);

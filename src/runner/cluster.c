@@ -19,38 +19,41 @@
 #define CLOSING "\036"
 #define SIGNALS "HUP INT QUIT ABRT USR1 USR2 PIPE ALRM TERM XCPU"
 #define TICKS_A_SECOND 100.0
+/* Slurm hides a job's state while its epilog runs. */
+#define EPILOG_PAUSE_MAX 32
 
 /*
  * Slurm signals every process of a job, so the shell ignores what it may. It can tell a signal from
  * an exit code only in that it complains of one, so that goes into its last message too. By the
- * time that `cat` has ended, so has all that the job left writing to its standard error.
+ * time that `cat` has ended, so has all that the job left writing to its standard error. An empty
+ * message tells of a SIGTERM, which may have been Slurm's.
  */
 static const char node_script[] = NODE_SCRIPT
-    "=unset " NODE_SCRIPT "; trap '' " SIGNALS "; exec 3>&1\n"
+    "=unset " NODE_SCRIPT "; exec 3>&1; trap : " SIGNALS "\n"
+    "tell() { printf '" OPENING "%s" CLOSING "\\n' \"$1\"; }; trap 'tell >&2' TERM\n"
     "[ \"$TPOOL_TIMEOUT\" ] && TPOOL_DEADLINE=$(($(date +%s) + TPOOL_TIMEOUT))\n"
-    "{ {\n"
-    "  (trap - " SIGNALS "; printf '" OPENING "%s" CLOSING
-    "\\n' $SLURM_JOB_ID; exec \"$@\" 2>&1 >&3 3>&- 4>&-)\n"
+    "(trap '' " SIGNALS "; { {\n"
+    "  (trap - " SIGNALS "; tell $SLURM_JOB_ID; exec \"$@\" 2>&1 >&3 3>&- 4>&-)\n"
     "  set -- $?; read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/self/stat\n"
     "  echo \"=$1 $user $system\" >&2\n"
-    "} 2>&4 | /bin/cat >&2; } 4>&1 | printf '" OPENING "%s" CLOSING "\\n' \"$(/bin/cat)\" >&2";
+    "} 2>&4 | /bin/cat >&2; } 4>&1 | tell \"$(/bin/cat)\" >&2); exit 0";
 
 struct agent {
     const char *programs; /* the directory of Slurm's */
     struct cluster_report *report;
     pid_t srun;
-    char job[32]; /* Slurm's id, once the job has started */
-    bool has_ended;
-    bool was_told_to_kill;
+    long long job; /* Slurm's id, or 0 */
+    bool has_ended, was_terminated;
+    bool has_sent_term, was_told_to_kill;
     struct buffer errors;    /* of srun's standard error, what may be the start of a message */
-    struct buffer complaint; /* all of that, until the job starts */
+    struct buffer complaint; /* what srun has said before the job's start */
 };
 
 /* The job's id follows the words. Variables such as SCANCEL_PARTITION are kept from the command. */
 static int ask_slurm(const struct agent *agent, const char *words, struct buffer *answer)
 {
     AUTO_FREE char *text = xasprintf(
-        "exec /usr/bin/env -i ${SLURM_CONF:+\"SLURM_CONF=$SLURM_CONF\"} ${SLURM_CONF_SERVER:+\"SLURM_CONF_SERVER=$SLURM_CONF_SERVER\"} ${LD_LIBRARY_PATH:+\"LD_LIBRARY_PATH=$LD_LIBRARY_PATH\"} \"$0\"/%s %s 2>/dev/null",
+        "exec /usr/bin/env -i ${SLURM_CONF:+\"SLURM_CONF=$SLURM_CONF\"} ${SLURM_CONF_SERVER:+\"SLURM_CONF_SERVER=$SLURM_CONF_SERVER\"} ${LD_LIBRARY_PATH:+\"LD_LIBRARY_PATH=$LD_LIBRARY_PATH\"} \"$0\"/%s %.0lld 2>/dev/null",
         words, agent->job);
 
     return process_output((const char *const[]){"/bin/sh", "-c", text, agent->programs, NULL},
@@ -63,7 +66,8 @@ static void pass_on(struct agent *agent, int signal)
     AUTO_FREE char *words = xasprintf("scancel --signal %d", signal);
     AUTO_BUFFER struct buffer unused = {0};
 
-    if (agent->job[0] && signal != SIGKILL)
+    agent->has_sent_term |= signal == SIGTERM;
+    if (agent->report->began_at > 0 && signal != SIGKILL)
         ask_slurm(agent, words, &unused);
     else if (signal != SIGCONT && !agent->was_told_to_kill)
         agent->was_told_to_kill = kill(agent->srun, SIGTERM) == 0;
@@ -75,8 +79,10 @@ static void take_message(struct agent *agent, const char *message)
     struct cluster_report *report = agent->report;
     char *rest = strrchr(message, '=');
 
-    if (!agent->job[0]) {
-        snprintf(agent->job, sizeof(agent->job), "%lld", strtoll(message, NULL, 10));
+    if (!*message) {
+        agent->was_terminated = !agent->has_sent_term;
+    } else if (report->began_at == 0) {
+        agent->job = strtoll(message, NULL, 10);
         report->began_at = clock_seconds(CLOCK_MONOTONIC);
     } else if (rest) {
         bool has_complained = rest > message;
@@ -92,8 +98,9 @@ static void take_message(struct agent *agent, const char *message)
 
 static void pass_errors(struct agent *agent, size_t size)
 {
-    write_all(STDERR_FILENO, agent->errors.data, size);
-    if (!agent->job[0])
+    if (agent->report->began_at > 0)
+        write_all(STDERR_FILENO, agent->errors.data, size);
+    else
         buffer_add(&agent->complaint, agent->errors.data, size);
     buffer_drop(&agent->errors, size);
 }
@@ -124,6 +131,27 @@ static void sift_errors(struct agent *agent)
     }
 }
 
+/* By default Slurm accepts a job that its partition can never run, and keeps it queued for ever. */
+static void check_queued(struct agent *agent)
+{
+    static const char *const for_ever[] = {"PartitionConfig", "PartitionNodeLimit",
+                                           "PartitionTimeLimit", "PerJob", "BadConstraints"};
+    const char *notice = strstr(buffer_text(&agent->complaint), "srun: job ");
+    AUTO_BUFFER struct buffer reason = {0};
+
+    if (agent->job || !notice || !strchr(notice, '\n') ||
+        !(agent->job = strtoll(notice + strlen("srun: job "), NULL, 10)))
+        return;
+    ask_slurm(agent, "squeue --noheader --format=%r --jobs", &reason);
+    for (size_t i = 0; i < ARRAY_SIZE(for_ever); i++)
+        if (strstr(buffer_text(&reason), for_ever[i])) {
+            snprintf(agent->report->failure, NOTE_TEXT_SIZE,
+                     "Slurm would never start it, as it asks for too much: %s",
+                     strtok(reason.data, "\n"));
+            pass_on(agent, SIGKILL);
+        }
+}
+
 /* srun's last line, such as "srun: error: Unable to allocate resources: ...". */
 static void explain_refusal(struct agent *agent)
 {
@@ -131,19 +159,26 @@ static void explain_refusal(struct agent *agent)
     AUTO_BUFFER struct buffer unused = {0};
     const char *last = "srun has failed";
 
+    write_all(STDERR_FILENO, agent->complaint.data, agent->complaint.size);
+    agent->job = 0;
     for (char *rest = agent->complaint.data, *line; rest && (line = strtok_r(rest, "\n", &rest));)
         last = line;
     snprintf(report->failure, sizeof(report->failure), "Slurm did not start it: %s", last);
     report->is_unreachable = ask_slurm(agent, "scontrol show partition", &unused) != 0;
 }
 
-/* The node's shell always exits with 0, so srun fails only if Slurm itself has ended the job. */
+/* The node's shell always exits with 0. So does a job that saves its work when Slurm ends it. */
 static void explain_end(struct agent *agent)
 {
     struct cluster_report *report = agent->report;
     AUTO_BUFFER struct buffer answer = {0};
 
-    ask_slurm(agent, "scontrol show job", &answer);
+    for (unsigned pause = 1; pause <= EPILOG_PAUSE_MAX; sleep(pause), pause *= 2) {
+        buffer_resize(&answer, 0);
+        ask_slurm(agent, "scontrol show job", &answer);
+        if (!strstr(buffer_text(&answer), "JobState=COMPLETING Reason=None"))
+            break;
+    }
 
     const char *record = buffer_text(&answer), *state = strstr(record, "JobState=");
     int size = state ? (int)strcspn(state += strlen("JobState="), " ") : 0;
@@ -152,8 +187,8 @@ static void explain_end(struct agent *agent)
             getenv("TPOOL_MEMORY") ? strtoll(getenv("TPOOL_MEMORY"), NULL, 10) : -1;
     else if (strstr(record, "JobState=TIMEOUT") || strstr(record, "Reason=TimeLimit"))
         report->timed_out = true;
-    else
-        snprintf(report->failure, sizeof(report->failure), "Slurm has ended it, as job %s%s%.*s",
+    else if (!agent->has_ended || !strstr(record, "JobState=COMPLETED"))
+        snprintf(report->failure, sizeof(report->failure), "Slurm has ended it, as job %lld%s%.*s",
                  agent->job, state ? " in the state " : "", size, state ? state : "");
 }
 
@@ -162,11 +197,11 @@ static void conclude(struct agent *agent, int status)
     struct cluster_report *report = agent->report;
 
     if (!agent->has_ended) {
-        report->status = agent->job[0] ? W_EXITCODE(0, SIGKILL) : -1;
+        report->status = report->began_at > 0 ? W_EXITCODE(0, SIGKILL) : -1;
         report->cpu_user = report->cpu_system = NAN;
     }
-    if (!agent->was_told_to_kill && (status != 0 || !agent->has_ended))
-        (agent->job[0] ? explain_end : explain_refusal)(agent);
+    if (!agent->was_told_to_kill && (status != 0 || !agent->has_ended || agent->was_terminated))
+        (report->began_at > 0 ? explain_end : explain_refusal)(agent);
     report->is_complete = true;
 }
 
@@ -211,6 +246,7 @@ void cluster_be_agent(const struct order *order, char **argv, char **env,
         poll(fds, ARRAY_SIZE(fds), -1);
         is_open = !fds[0].revents || buffer_read(&agent.errors, errors[0], 64 * KIB) > 0;
         sift_errors(&agent);
+        check_queued(&agent);
         if (fds[1].revents && read(signals, &came, sizeof(came)) > 0)
             pass_on(&agent, came.ssi_int);
     }

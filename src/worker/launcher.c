@@ -86,7 +86,7 @@ static void add_without_colons(struct buffer *argv, const struct buffer *words)
 static void add_srun_options(const struct pool_config *pool, struct buffer *script)
 {
     buffer_printf(script,
-                  " --quiet --ntasks=1 --export=ALL --job-name=tpool-$TPOOL_JOB_ID"
+                  " --ntasks=1 --export=ALL --job-name=tpool-$TPOOL_JOB_ID"
                   " ${TPOOL_CPUS:+--cpus-per-task=$TPOOL_CPUS} ${TPOOL_GPUS:+--gpus=$TPOOL_GPUS}"
                   " ${TPOOL_MEMORY:+--mem=$(((TPOOL_MEMORY + 1023) / 1024))K}"
                   " ${TPOOL_TIMEOUT:+--time=$(((TPOOL_TIMEOUT + 59) / 60))} %s"

@@ -1,6 +1,8 @@
 """Steps of a pipeline take a time in proportion to their items, and little memory."""
 import os
 import pathlib
+import statistics
+import subprocess
 
 from rig import BUILD, cpu_seconds, daemon, kibibytes, latencies, probed, race, succeeded, timed, verdict
 from harness import stat_fields
@@ -86,3 +88,27 @@ def batch_cost():
     baseline = os.environ.get("BENCH_BASELINE")
     race("The daemon's CPU time for a job of tpool map", lambda: cost(BUILD),
          {"BENCH_BASELINE": (lambda: baseline and cost(pathlib.Path(baseline)), 0.8)})
+
+
+def serial_parts():
+    """What no number of cores can spread: each of the daemon's own threads, and tpool."""
+    count, costs = 20000, {}
+
+    def own_seconds(command, env):
+        with subprocess.Popen(["seq", str(count)], stdout=subprocess.PIPE) as items, \
+                subprocess.Popen(command, stdin=items.stdout, env=env) as process:
+            assert os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT).si_status == 0
+            return int(pathlib.Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
+
+    def busiest():
+        with daemon("min = 16\nmax = 16") as d:
+            parts = {"tpool": own_seconds(["tpool", "map", "true"], d.env)}
+            for thread in pathlib.Path(f"/proc/{d.process.pid}/task").iterdir():
+                parts[(thread / "comm").read_text().strip()] = int((thread / "schedstat").read_text().split()[0]) / 1e9
+            succeeded(d, count)
+        for name in ("tpool", "tpoold", "store-writer"):
+            costs.setdefault(name, []).append(parts[name] / count * 1e6)
+        return max(parts.values()) / count
+    race("The CPU time of the busiest thread for a job of tpool map, width 16", busiest,
+         {"xargs' own process": (lambda: own_seconds(["xargs", "-n1", "-P16", "true"], {"PATH": "/usr/bin"}) / count, 0.25)})
+    print("  " + ", ".join(f"{name} {statistics.median(values):.1f} us" for name, values in costs.items()))

@@ -54,17 +54,18 @@ def test_running_out_of_memory_comes_back(d, enforces_memory):
 def test_time_in_slurms_queue_is_waiting(d):
     gate = d.start(RECIPE).gate()
     for _ in "ab":
-        d.submit(gate.argv, pool="cluster", cpus=2)
+        d.tpool("submit", "-p", "cluster", "--cpus", "2", *gate.argv)
     until(lambda: d.states() == ["running"] * 2)
-    id = d.submit(["true"], pool="cluster", timeout=3)
+    id = int(d.tpool("submit", "-p", "cluster", "--timeout", "3s", "true")[0])
     until(lambda: time.time() > d.show(id)["submitted_at"] + 4)
     assert (d.show(id)["state"], subprocess.getoutput(f"squeue -h -n tpool-{id} -o %t")) == ("queued", "PD")
     gate.open()
     assert d.wait(id)["state"] == "succeeded" and d.show(id)["started_at"] > d.show(id)["submitted_at"] + 4
 
 
-def test_a_job_that_slurm_refuses_fails_with_its_words(d):
-    assert "Slurm did not start it: srun: error: " in d.start(RECIPE).tpool("run", "--cpus", "64", "true", status=125)[1]
+@pytest.mark.parametrize("options, words", [("--cpus 64", "would never start it"), ("--memory 9T", "did not start it: srun: error: ")])
+def test_a_job_that_slurm_cannot_run_fails_with_its_words(d, options, words):
+    assert words in d.start(RECIPE).tpool("run", *options.split(), "true", status=125)[1]
 
 
 def test_a_job_that_the_clusters_admin_cancels_has_not_succeeded(d):
@@ -115,7 +116,7 @@ def test_a_job_too_large_for_this_machine_reaches_slurm_with_its_request(d):
 
 
 @pytest.mark.parametrize("options, asked", [
-    ("--cpus 0.5 --gpus 0 --memory 1", "1 1M UNLIMITED"), ("--cpus 1.5 --memory 1M --timeout 61s", "2 1M 2:00"),
+    ("--cpus 0.5 --gpus 0 --memory 1B", "1 1M UNLIMITED"), ("--cpus 1.5 --memory 1M --timeout 61s", "2 1M 2:00"),
     ("--memory auto --timeout 2d", "1 200M 2-00:00:00")])
 def test_what_a_job_asks_for_reaches_slurm_in_its_units(d, options, asked):
     d.start(RECIPE + "[machine]\ncpus = 4\nmemory = 800M")

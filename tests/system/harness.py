@@ -178,6 +178,7 @@ class Daemon:
             "PATH": f"{build}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(self.dir),
             "TPOOL_SOCKET": str(self.socket),
+            **({"LD_PRELOAD": os.environ["TPOOLD_PRELOAD"]} if "TPOOLD_PRELOAD" in os.environ else {}),
             "ASAN_OPTIONS": reports,
             "UBSAN_OPTIONS": reports + ":halt_on_error=1:print_stacktrace=1",
             "TSAN_OPTIONS": reports + ":atexit_sleep_ms=0",

@@ -9,6 +9,7 @@ from harness import until
 
 SRUN = """echo "$*" > asked
 [ -e refusal ] && { cat refusal >&2; exit 1; }
+[ -e queue ] && echo "srun: job 7 queued and waiting for resources" >&2
 while [ -e queue ]; do sleep 0.02; done
 while [ "${1#-}" != "$1" ]; do shift; done
 SLURM_JOB_ID=$$ exec setsid "$@"
@@ -20,6 +21,7 @@ def c(d):
     d.program("srun", "").write_text("#!/bin/bash\n" + SRUN)
     d.program("scancel", 'kill -$2 -$3')
     d.program("scontrol", f"cat {d.dir}/record && ! [ -e {d.dir}/down ]")
+    d.program("squeue", f"[ $4 = 7 ] && cat {d.dir}/queue")
     (d.dir / "record").touch()
     d.env["PATH"] = f"{d.dir}:{d.env['PATH']}"
     return d.start("cluster = slurm\ncluster_options = --partition=gpu\nkill_grace = 1h")
@@ -101,6 +103,17 @@ def test_slurms_reason_for_ending_a_job_comes_back(c, record, state, error):
     os.killpg(int(until(lambda: c.show(1)["state"] == "running" and c.output(1))), signal.SIGKILL)
     job = c.wait(1)
     assert job["state"] == state and (job["error"].endswith(error) if error else job["error"] is None)
+
+
+@pytest.mark.parametrize("record, state", [("JobState=PREEMPTED", "failed"), ("JobState=COMPLETED", "succeeded")])
+def test_a_job_that_exits_with_0_at_a_sigterm_has_succeeded_only_if_slurm_says_so(c, record, state):
+    (c.dir / "record").write_text(record)
+    assert c.wait(submit(c, "-c", "trap 'exit 0' TERM; kill 0"))["state"] == state
+
+
+def test_a_job_that_slurm_would_keep_queued_for_ever_fails(c):
+    (c.dir / "queue").write_text("PartitionTimeLimit\n")
+    assert c.wait(submit(c, "true"))["error"] == "Slurm would never start it, as it asks for too much: PartitionTimeLimit"
 
 
 def test_a_refused_job_fails_but_one_waits_for_a_controller_that_is_down(c):

@@ -3,6 +3,7 @@
 #include "store/store.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/ulimits.h"
 #include "base/units.h"

@@ -28,9 +28,11 @@ encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 def find_socket() -> str:
     if os.environ.get("TPOOL_SOCKET"):
         return os.environ["TPOOL_SOCKET"]
-    if not shutil.which("tpool"):
+    # In the archive, this file is lib/python/tpool/_link.py.
+    program = shutil.which("tpool") or shutil.which(os.path.realpath(f"{__file__}/../../../../bin/tpool"))
+    if not program:
         return SYSTEM_SOCKET
-    found = subprocess.run(["tpool", "socket"], stdin=subprocess.DEVNULL, capture_output=True)
+    found = subprocess.run([program, "socket"], stdin=subprocess.DEVNULL, capture_output=True)
     if found.returncode:
         raise Error(found.stderr.decode(errors="replace").strip())
     return os.fsdecode(found.stdout.rstrip(b"\n"))
