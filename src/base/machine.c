@@ -28,13 +28,13 @@ static double least_of_cgroups(const char *controller, double (*measure)(int cgr
             AUTO_FREE char *path =
                 xasprintf("/sys/fs/cgroup%.*s-jobs.service", (int)(type - line), line);
             AUTO_CLOSE int jobs = open(path, O_DIRECTORY | O_CLOEXEC);
-            least = jobs < 0 ? least : fmin(least, measure(jobs));
+            least = jobs < 0 ? least : smaller(least, measure(jobs));
         }
         for (char *end = line + strlen(line); end; end = strrchr(line, '/')) {
             *end = '\0';
             AUTO_FREE char *path = xasprintf("/sys/fs/cgroup/%s%s", controllers, line);
             AUTO_CLOSE int cgroup = open(path, O_DIRECTORY | O_CLOEXEC);
-            least = cgroup < 0 ? least : fmin(least, measure(cgroup));
+            least = cgroup < 0 ? least : smaller(least, measure(cgroup));
         }
     }
     return least;
@@ -44,16 +44,16 @@ static double least_of_cgroups(const char *controller, double (*measure)(int cgr
 static double cpu_limit(int cgroup)
 {
     double quota =
-        fmax(read_number(cgroup, "cpu.max", ""), read_number(cgroup, "cpu.cfs_quota_us", ""));
-    return quota > 0 ? quota / fmax(read_number(cgroup, "cpu.max", " "),
-                                    read_number(cgroup, "cpu.cfs_period_us", ""))
+        larger(read_number(cgroup, "cpu.max", ""), read_number(cgroup, "cpu.cfs_quota_us", ""));
+    return quota > 0 ? quota / larger(read_number(cgroup, "cpu.max", " "),
+                                      read_number(cgroup, "cpu.cfs_period_us", ""))
                      : NAN;
 }
 
 static double memory_limit(int cgroup)
 {
-    return fmin(read_number(cgroup, "memory.max", ""),
-                read_number(cgroup, "memory.limit_in_bytes", ""));
+    return smaller(read_number(cgroup, "memory.max", ""),
+                   read_number(cgroup, "memory.limit_in_bytes", ""));
 }
 
 static double memory_left(int cgroup)
@@ -61,13 +61,13 @@ static double memory_left(int cgroup)
     double limit = memory_limit(cgroup);
     if (!(limit < 0x1p60))
         return NAN;
-    double used = fmin(read_number(cgroup, "memory.current", ""),
-                       read_number(cgroup, "memory.usage_in_bytes", ""));
-    double cache = fmax(read_number(cgroup, "memory.stat", "\ninactive_file ") +
-                            read_number(cgroup, "memory.stat", "\nactive_file "),
-                        read_number(cgroup, "memory.stat", "total_inactive_file ") +
-                            read_number(cgroup, "memory.stat", "total_active_file "));
-    return limit - used + fmax(cache, 0);
+    double used = smaller(read_number(cgroup, "memory.current", ""),
+                          read_number(cgroup, "memory.usage_in_bytes", ""));
+    double cache = larger(read_number(cgroup, "memory.stat", "\ninactive_file ") +
+                              read_number(cgroup, "memory.stat", "\nactive_file "),
+                          read_number(cgroup, "memory.stat", "total_inactive_file ") +
+                              read_number(cgroup, "memory.stat", "total_active_file "));
+    return limit - used + larger(cache, 0);
 }
 
 double machine_cpus(void)
@@ -116,7 +116,7 @@ struct cpu_threads machine_threads(const char *sys)
                                  : 0;
         *APPEND(threads.items, threads.count) =
             (struct cpu_thread){cpu, (unsigned)(node % CPU_SETSIZE),
-                                (unsigned)fmin(read_number(AT_FDCWD, siblings, ""), cpu)};
+                                (unsigned)smaller(read_number(AT_FDCWD, siblings, ""), cpu)};
         globfree(&found);
     }
     return threads;

@@ -351,7 +351,7 @@ pid_t process_parent(pid_t pid)
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/%d/status", pid);
-    return (pid_t)fmax(read_number(AT_FDCWD, path, "\nPPid:"), 0);
+    return (pid_t)larger(read_number(AT_FDCWD, path, "\nPPid:"), 0);
 }
 
 void die_of_signal(int number)

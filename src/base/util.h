@@ -64,6 +64,18 @@ static inline void free_pointer(void *pointer)
     free(*(void **)pointer);
 }
 
+/* As fmax() and fmin(), which pass over a NAN. With those, every `tpool` would have to load libm.
+ */
+static inline double larger(double a, double b)
+{
+    return a > b || __builtin_isnan(b) ? a : b;
+}
+
+static inline double smaller(double a, double b)
+{
+    return a < b || __builtin_isnan(b) ? a : b;
+}
+
 /* Replaces *message, and returns `code`: `return explain(why, -EINVAL, "...")`. */
 int explain(char **message, int code, const char *format, ...) PRINTF(3, 4);
 

@@ -155,7 +155,7 @@ static json_t *await_keeper(struct run *run, struct keeper *keeper)
         double now = clock_seconds(CLOCK_MONOTONIC);
         for (json_t *line; (line = client_next(client)); json_decref(line))
             job = job ? job : json_incref(json_get(line, "job"));
-        leave_at = keeper->pid ? INFINITY : fmin(leave_at, now + STORE_PATIENCE);
+        leave_at = keeper->pid ? INFINITY : smaller(leave_at, now + STORE_PATIENCE);
         if (!keeper->pid &&
             (job || client->lost || !keeper->record->has_started || now >= leave_at))
             return job;

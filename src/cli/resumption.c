@@ -95,7 +95,7 @@ static double last_link_change(const char *path)
     for (char *end = start + strlen(start); end > start; end = strrchr(start, '/')) {
         *end = '\0';
         if (lstat(start, &link) == 0 && S_ISLNK(link.st_mode))
-            last = fmax(last, change_time(&link));
+            last = larger(last, change_time(&link));
     }
     return last;
 }
@@ -114,11 +114,11 @@ static double last_change(const struct resumption *resumption, const json_t *job
         AUTO_FREE char *path = full_path(resumption, job, json_array_get(paths, i));
         if (access(path, F_OK) < 0 && !json_get(job, "makes") && !resumption->makes)
             return clock_seconds(CLOCK_REALTIME);
-        last = fmax(last, last_link_change(path));
+        last = larger(last, last_link_change(path));
 
         FTS *tree = fts_open((char *[]){path, NULL}, FTS_LOGICAL, NULL);
         for (const FTSENT *entry; tree && (entry = fts_read(tree));)
-            last = entry->fts_info == FTS_NS ? last : fmax(last, change_time(entry->fts_statp));
+            last = entry->fts_info == FTS_NS ? last : larger(last, change_time(entry->fts_statp));
         if (tree)
             fts_close(tree);
     }
@@ -202,7 +202,7 @@ void resumption_look(struct resumption *resumption, struct client *client, bool 
                           json_get(json_array_get(json_get(request, *field), i), "label"));
 
     if (json_get(resumption->members, "resume"))
-        resumption->changed_at = fmax(
+        resumption->changed_at = larger(
             finished_at, shares_directory ? last_change(resumption, NULL, resumption->reads) : 0);
 }
 
@@ -212,8 +212,8 @@ void resumption_describe(const struct resumption *resumption, json_t *job)
     double now = clock_seconds(CLOCK_REALTIME);
     /* With a directory of its own, a job has other files under the same names. */
     double changed_at =
-        fmax(fmax(resumption->changed_at, last_change(resumption, job, reads)),
-             json_get(job, "cwd") ? last_change(resumption, job, resumption->reads) : 0);
+        larger(larger(resumption->changed_at, last_change(resumption, job, reads)),
+               json_get(job, "cwd") ? last_change(resumption, job, resumption->reads) : 0);
 
     AUTO_JSON json_t *makes = take_member(job, "makes");
 

@@ -134,7 +134,7 @@ static double add_label(struct client *client, const char *label, json_t *parent
                               json_pack("{sssI}", "label", label, "last_id", (json_int_t)last_id));
     return row && !json_get(row, "finished_at")
                ? clock_seconds(CLOCK_REALTIME)
-               : fmax(json_get_number(row, "finished_at"), json_get_number(row, "cleaned_at"));
+               : larger(json_get_number(row, "finished_at"), json_get_number(row, "cleaned_at"));
 }
 
 static void add_only_job(struct client *client, const char *label, json_t *parents)
@@ -166,7 +166,7 @@ double client_resolve_labels(struct client *client, json_t *request)
                 add_only_job(client, json_string_value(parent), parents);
             else
                 finished_at =
-                    fmax(finished_at, add_label(client, json_string_value(parent), parents));
+                    larger(finished_at, add_label(client, json_string_value(parent), parents));
         }
         if (json_get(request, *field))
             json_object_set(request, *field, parents);

@@ -66,7 +66,7 @@ static int read_store(struct recovery *recovery, char **why)
     graph_link(jobs->graph, &rows);
 
     db_check(db, &cause);
-    store_return(jobs->store);
+    store_return(jobs->store, db);
     return cause ? store_refuse(jobs->store, cause, why) : store_await_check(jobs->store, why);
 }
 

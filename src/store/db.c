@@ -126,7 +126,7 @@ static int bind(sqlite3_stmt *statement, int index, const struct bound *value)
     case SQLITE_BLOB:
         return sqlite3_bind_blob64(statement, index, value->data, value->size, SQLITE_STATIC);
     default:
-        return sqlite3_bind_null(statement, index);
+        return SQLITE_OK;
     }
 }
 
@@ -134,6 +134,10 @@ static int bind(sqlite3_stmt *statement, int index, const struct bound *value)
 static sqlite3_stmt *bind_all(struct db *db, sqlite3_stmt *statement, const struct bound *values)
 {
     int count = sqlite3_bind_parameter_count(statement);
+
+    /* Most of a job's values are NULL, and this sets them all at once. */
+    if (statement)
+        sqlite3_clear_bindings(statement);
     for (int i = 0; i < count && values[i].type; i++)
         if (bind(statement, i + 1, &values[i]) != SQLITE_OK)
             note_error(db);

@@ -6,6 +6,8 @@
 #include "store/db.h"
 #include "store/store.h"
 
+#define SHARED_DBS_MAX 8
+
 STAILQ_HEAD(writes, write);
 
 struct writer {
@@ -53,8 +55,12 @@ struct store {
     struct writer writer;
     struct reader quick, slow;
 
-    pthread_mutex_t shared_lock;
-    struct db *shared;
+    /* For workers: one for each core, so that they seldom wait for each other. */
+    struct shared_db {
+        pthread_mutex_t lock;
+        struct db *db;
+    } shared[SHARED_DBS_MAX];
+    size_t shared_count;
 };
 
 int writer_start(struct store *store, struct loop *loop);

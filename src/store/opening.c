@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/claim.h"
@@ -110,14 +111,19 @@ static int open_readers(struct store *store, char **why)
     int r;
 
     if ((r = open_reading(path, &store->quick.db, why)) < 0 ||
-        (r = open_reading(path, &store->slow.db, why)) < 0 ||
-        (r = open_reading(path, &store->shared, why)) < 0)
+        (r = open_reading(path, &store->slow.db, why)) < 0)
         return r;
+    while (store->shared_count < (size_t)MIN(get_nprocs(), SHARED_DBS_MAX)) {
+        struct shared_db *shared = &store->shared[store->shared_count++];
+        pthread_mutex_init(&shared->lock, NULL);
+        if ((r = open_reading(path, &shared->db, why)) < 0)
+            return r;
+    }
 
-    sqlite3_stmt *row = db_query(store->shared, "SELECT store_id FROM meta");
-    while (db_next(store->shared, row))
+    sqlite3_stmt *row = db_query(store->quick.db, "SELECT store_id FROM meta");
+    while (db_next(store->quick.db, row))
         explain(&store->id, 0, "%s", db_text(row, 0));
-    r = db_check(store->shared, why);
+    r = db_check(store->quick.db, why);
     return r == 0 && !store->id ? explain(why, -EIO, "it is damaged: it has no id") : r;
 }
 
@@ -167,7 +173,6 @@ int store_open(struct loop *loop, const char *path, struct progress_hook progres
     AUTO_FREE char *cause = NULL;
 
     store->opening.path = xasprintf("%s/tpoold.db", path);
-    pthread_mutex_init(&store->shared_lock, NULL);
     /* Counting SQLite's memory would have every thread's allocations share a lock. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 

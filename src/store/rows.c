@@ -341,7 +341,7 @@ int store_read_launch(struct store *store, int64_t id, struct launch *launch, ch
     struct db *db = store_borrow(store);
     bool found = read_launch(db, id, FOR_LAUNCH, launch);
     int r = db_check(db, why);
-    store_return(store);
+    store_return(store, db);
     if (r < 0)
         return explain(why, r, "cannot read a job from the store: %s", *why);
     return found ? 0 : explain(why, -ENOENT, "its record is missing from the store");

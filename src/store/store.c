@@ -1,5 +1,7 @@
 #include "store/store.h"
 
+#include <sched.h>
+
 #include "store/internal.h"
 
 /* The writer closes last, and so folds the log into the database. */
@@ -11,7 +13,10 @@ void store_close(struct store *store)
         if (threads[i])
             thread_join(threads[i]);
     /* Never given back: a worker that is still alive must wait, and not read a closed store. */
-    db_close(store_borrow(store));
+    for (size_t i = 0; i < store->shared_count; i++) {
+        pthread_mutex_lock(&store->shared[i].lock);
+        db_close(store->shared[i].db);
+    }
     db_close(store->quick.db);
     db_close(store->slow.db);
     db_close(store->writer.db);
@@ -71,11 +76,15 @@ void store_read(struct store *store, struct read *read, unsigned flags,
 
 struct db *store_borrow(struct store *store)
 {
-    pthread_mutex_lock(&store->shared_lock);
-    return store->shared;
+    struct shared_db *own = &store->shared[(size_t)sched_getcpu() % store->shared_count];
+
+    pthread_mutex_lock(&own->lock);
+    return own->db;
 }
 
-void store_return(struct store *store)
+void store_return(struct store *store, const struct db *db)
 {
-    pthread_mutex_unlock(&store->shared_lock);
+    for (size_t i = 0; i < store->shared_count; i++)
+        if (store->shared[i].db == db)
+            pthread_mutex_unlock(&store->shared[i].lock);
 }

@@ -104,6 +104,6 @@ void store_read(struct store *store, struct read *read, unsigned flags,
                 void (*run)(struct read *read, struct db *db),
                 void (*done)(struct read *read, const char *failure));
 
-/* A connection for reading that workers share, under a lock. For any thread that may block. */
+/* A connection for reading that the workers on one core share. For any thread that may block. */
 struct db *store_borrow(struct store *store);
-void store_return(struct store *store);
+void store_return(struct store *store, const struct db *db);

@@ -21,7 +21,8 @@ const struct job_field job_fields[FIELD_COUNT] = {
 int field_find(const char *name)
 {
     FOR_EACH_FIELD(field)
-        if (strcmp(job_fields[field].name, name) == 0 && !field_is(field, DAEMONS_OWN))
+        if (*job_fields[field].name == *name && strcmp(job_fields[field].name, name) == 0 &&
+            !field_is(field, DAEMONS_OWN))
             return (int)field;
     return -1;
 }

@@ -6,7 +6,7 @@
 #include "store/store.h"
 
 /* The daemon's own descriptors, with those that it needs for a moment, as to start a runner. */
-#define OWN_DESCRIPTORS 56
+#define OWN_DESCRIPTORS 70
 #define RUNNER_STARTS_MAX 4
 
 struct worker_context {

@@ -1,9 +1,12 @@
 """The config on the command line, what systemd is told, and an installed tree."""
 import os
+import re
 import socket
 import subprocess
 
-from harness import ROOT, handler_pool, until
+import pytest
+
+from harness import PATIENCE, ROOT, SANITIZED, handler_pool, until
 
 
 def tpoold(d, *arguments):
@@ -82,3 +85,17 @@ def test_inih_is_used_as_its_author_releases_it(d):
     assert [name for name in symbols if name.startswith("ini_")] == ["ini_parse_stream"]
     handler = "echo " + "a ; b # c " * 5000 + "d"
     assert f"handler = {handler}\n" in d.configure(handler_pool(handler)).shell("tpoold --check -c tpoold.conf")
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer brings libraries of its own")
+def test_tpool_loads_no_library_but_libc(d):
+    assert re.findall(r"NEEDED.*\[(.*)]", d.shell(f"readelf -d {d.build}/tpool")) == ["libc.so.6"]
+
+
+def test_a_socket_that_differs_from_systemds_is_refused(d):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(d.dir / "other"))
+        listener.listen()
+        d.configure().spawn(prefix=["bash", "-c", f'LISTEN_PID=$$ exec "$@" 3<&{listener.fileno()}', "bash"],
+                            pass_fds=[listener.fileno()], env={"LISTEN_FDS": "1"})
+        assert d.process.wait(PATIENCE) != 0 and f"systemd listens on {d.dir}/other" in d.log()

@@ -116,13 +116,14 @@ static void revise(void)
 
     *change = (struct change){.revision.done = revised};
     revisions_underway++;
-    search_jobs(store_borrow(rig.context.store),
+    struct db *db = store_borrow(rig.context.store);
+    search_jobs(db,
                 &(struct filter){.uid = ANY_USER,
                                  .states = kind < 2 ? 0 : STATES_FINISHED,
                                  .after_id = recent_id(),
                                  .limit = 2},
                 &change->matches);
-    store_return(rig.context.store);
+    store_return(rig.context.store, db);
     if (kind == 0)
         spec_set_number(&change->spec, pick(3) ? FIELD_TIMEOUT : FIELD_EXPEDITED, 1);
     else if (pick(2))
@@ -223,9 +224,9 @@ static void check_store_agrees(void)
     struct matches stored = {0};
     size_t open = 0;
 
-    search_jobs(store_borrow(rig.context.store), &(struct filter){.uid = ANY_USER, .states = 7},
-                &stored);
-    store_return(rig.context.store);
+    struct db *db = store_borrow(rig.context.store);
+    search_jobs(db, &(struct filter){.uid = ANY_USER, .states = 7}, &stored);
+    store_return(rig.context.store, db);
     FOR_EACH_JOB(job) {
         const struct match *match = matches_find(&stored, job->task.id);
         assert(match && match->state == phase_state(job->phase));
