@@ -48,7 +48,7 @@ signed integers and doubles, in payloads too. 3.0 is a whole number.
 
 A refusal is {"ok":false,"error":_CODE_,"message":_TEXT_}, and the connection
 stays usable. The codes are *bad_request*, *too_large*, *not_found* (also for
-another user's job), *denied*, *queue_full*, *caller_runs* (run it yourself),
+another user's job; *unknown_id* then names it), *denied*, *queue_full*, *caller_runs* (run it yourself),
 *quota*, *storage*, *timeout*, *wrong_state*, *bad_config*, *stopping* and *not_foreground*.
 
 # JOB FIELDS

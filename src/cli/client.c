@@ -369,14 +369,8 @@ bool reply_has_error(const json_t *reply, const char *code)
 }
 
 /* The daemon denies that another user's job exists, even where `list` shows that job. */
-static void check_owner(const struct client *client, const char *message)
+static void check_owner(const struct client *client, int64_t id)
 {
-    static const char start[] = "there is no job ";
-    int64_t id;
-
-    if (strncmp(message, start, strlen(start)) != 0 ||
-        parse_integer(message + strlen(start), 1, INT64_MAX, &id) < 0)
-        return;
     AUTO_CLIENT struct client second = {client->invocation, xstrdup(client->path), .fd = -1,
                                         .signals = -1};
     client_try_reconnect(&second);
@@ -390,8 +384,8 @@ static void check_owner(const struct client *client, const char *message)
 
 void client_check(const struct client *client, const json_t *reply)
 {
-    if (reply_has_error(reply, "not_found"))
-        check_owner(client, json_get_text(reply, "message"));
+    if (json_get(reply, "unknown_id"))
+        check_owner(client, json_get_integer(reply, "unknown_id"));
     exit_if_refused(client, reply);
 }
 

@@ -1,14 +1,12 @@
-/* What users do to a job that is unfinished, and what they ask about it. */
+/* What users do to a job that is unfinished. */
 #include <inttypes.h>
 #include <signal.h>
 
 #include "base/log.h"
-#include "base/units.h"
 #include "jobs/admission/check.h"
 #include "jobs/graph/gates.h"
 #include "jobs/jobs.h"
 #include "jobs/life.h"
-#include "jobs/stalls.h"
 
 /* Call before the change, so that the record which tells of it says who made it. */
 static void trace(struct jobs *jobs, const struct job *job, const struct caller *caller,
@@ -229,53 +227,4 @@ bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher)
         graph_parents(job, &awaited);
     }
     return unfinished;
-}
-
-/* Labels and paths are for the job's owner and the admin alone. */
-static char *explain_waiting(const struct job *job, const struct caller *viewer)
-{
-    bool is_trusted = viewer->admin || viewer->uid == job_template(job)->user->uid;
-    AUTO_IDS struct ids parents = {0};
-    const char *label = gates_awaited(job, &(int64_t){0});
-
-    graph_parents(job, &parents);
-    if (job->held)
-        return xstrdup(job->held == HELD ? "it is held until it is released"
-                                         : "the admin has held it, until they release it");
-    if (label)
-        return is_trusted ? xasprintf("it waits for the jobs with the label \"%s\"", label)
-                          : xstrdup("it waits for other jobs");
-    if (parents.count > 1)
-        return xasprintf("it waits for job %" PRId64 " and %zu more", parents.items[0],
-                         parents.count - 1);
-    if (parents.count == 1)
-        return xasprintf("it waits for job %" PRId64, parents.items[0]);
-    if (job->lacks_caller)
-        return xstrdup("the `tpool run` that is to start it does not answer, and may be stopped");
-    if (job->stall)
-        return is_trusted ? stall_explain(job->stall) : xstrdup("a file that it needs is missing");
-    if (job->due)
-        return xasprintf("%s is due in %s", job->retried ? "its retry" : "it",
-                         approximate_duration(graph_seconds_until_due(job)).text);
-    return xstrdup("it is about to start");
-}
-
-char *jobs_explain(struct jobs *jobs, int64_t id, const struct caller *viewer, double *expected_at)
-{
-    AUTO_REFUSAL struct refusal refusal = {0};
-
-    dispatch_settle(jobs->dispatch);
-    const struct job *job = registry_find_open(jobs->registry, id);
-    if (job && job_is_pending(job))
-        return xasprintf("it waits in Slurm's queue, as tpool-%" PRId64, id);
-    if (!job || phase_is_running(job->phase))
-        return NULL;
-    if (!may_start(jobs, job, &refusal))
-        return xasprintf("%s, so it will fail when its turn comes", refusal.message);
-    if (job->task.class)
-        return dispatch_explain(jobs->dispatch, job, viewer, expected_at);
-
-    AUTO_FREE char *reason = explain_waiting(job, viewer);
-    AUTO_FREE char *drain = drain_explain(dispatch_drain(jobs->dispatch));
-    return drain ? xasprintf("%s; and %s", reason, drain) : TAKE(reason);
 }

@@ -61,9 +61,6 @@ bool jobs_type(struct jobs *jobs, int64_t id, const struct buffer *keys, struct 
 /* As retention_watch(), and tells the scheduler if a running job waits for this one. */
 bool jobs_watch(struct jobs *jobs, int64_t id, struct watcher *watcher);
 
-/* Why the job is not running yet, or NULL; see dispatch_explain(). */
-char *jobs_explain(struct jobs *jobs, int64_t id, const struct caller *viewer, double *expected_at);
-
 /* The causes for which jobs that the viewer may see cannot start; see stalls.h. */
 json_t *jobs_report_stalls(struct jobs *jobs, const struct caller *viewer);
 /* How many of the user's jobs were lost when the machine went down. It tells of each only once. */

@@ -21,6 +21,8 @@ void refusal_print(struct buffer *out, const struct refusal *refusal, const json
     json_put_bool(out, "ok", false);
     json_put_word(out, "error", error_names[refusal->error]);
     json_put_text(out, "message", refusal->message);
+    if (refusal->unknown_job)
+        json_put_integer(out, "unknown_id", refusal->unknown_job);
     if (tag)
         json_put(out, "tag", tag);
     json_end_line(out);

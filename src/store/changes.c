@@ -127,7 +127,7 @@ void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spe
         parts_remove_labels(db, id);
     buffer_add_text(&sql, "UPDATE jobs SET template = NULL, due_at = ifnull(?2, due_at)");
     if (spec_count(spec, IN_DIGEST) > 0)
-        buffer_add_text(&sql, ", edited = state > 2");
+        buffer_add_text(&sql, ", edited = state" FINISHED);
     FOR_EACH_FIELD(field) {
         enum storage storage = job_fields[field].type->storage;
         if (!is_replaced(spec, field))
@@ -155,7 +155,8 @@ void change_edit(struct db *db, int64_t id, uint32_t uid, const struct spec *spe
     if (!(spec->present & DEPENDENCY_FIELDS))
         return;
     relink(db, id);
-    db_run(db, "UPDATE jobs SET state = 0, queued_at = NULL WHERE id = ? AND state = 1",
+    db_run(db,
+           "UPDATE jobs SET state = " WAITING ", queued_at = NULL WHERE id = ? AND state = " QUEUED,
            SQL_INT(id));
 }
 
@@ -173,9 +174,9 @@ void change_progress(struct db *db, int64_t id, const struct progress *progress)
 {
     db_run(db,
            "UPDATE jobs SET state = ?2, held = ?3, cancelling = ?4, queued_at = ?5,"
-           " started_at = iif(?2 = 2, ifnull(?6, started_at), NULL),"
-           " holding = iif(?2 = 2, ifnull(?7, holding), NULL),"
-           " due_at = iif(?2 = 0, due_at, NULL) WHERE id = ?1 AND state <= 2",
+           " started_at = iif(?2 = " RUNNING ", ifnull(?6, started_at), NULL),"
+           " holding = iif(?2 = " RUNNING ", ifnull(?7, holding), NULL),"
+           " due_at = iif(?2 = " WAITING ", due_at, NULL) WHERE id = ?1 AND state" UNFINISHED,
            SQL_INT(id), SQL_INT(progress->state), SQL_INT(progress->held),
            SQL_INT(progress->interruption), SQL_REAL(progress->queued_at),
            SQL_REAL(progress->started_at), SQL_TEXT(progress->holding));
@@ -201,7 +202,7 @@ static void write_finish(struct buffer *sql)
     if ((value).type)                                                                              \
         buffer_printf(sql, ", " column " = ?%d", ++count);
 #include "store/attempts.def"
-    buffer_add_text(sql, " WHERE id = ?1 AND state <= 2");
+    buffer_add_text(sql, " WHERE id = ?1 AND state" UNFINISHED);
 }
 
 bool change_finish(struct db *db, int64_t id, const struct outcome *o)
@@ -234,7 +235,8 @@ void change_reopen(struct db *db, int64_t id, const struct reopening *how)
     AUTO_BUFFER struct buffer attempt = {0};
     bool ran = record_add_attempt(db, id, &attempt);
     static const char reopen[] =
-        "UPDATE jobs SET state = 0, attempt = attempt + ?2, retried = ?3, due_at = ?4, requeued = ?9, frozen = NULL, edited = NULL,"
+        "UPDATE jobs SET state = " WAITING
+        ", attempt = attempt + ?2, retried = ?3, due_at = ?4, requeued = ?9, frozen = NULL, edited = NULL,"
         " preempted = ifnull(preempted, 0) + ?8, cancelling = 0, queued_at = ?7, started_at = NULL, finished_at = NULL, holding = NULL,"
         " gpu_read_at = NULL, output_deleted = 0, input_size = input_size + ?5, memory_floor = iif(?6 > 0, ?6, memory_floor)"
 #define ATTEMPT(column, unset, json, value) ", " column " = " unset
@@ -287,7 +289,7 @@ void change_queue_gpu_load(struct store *store, int64_t id, double busy, int64_t
         store, WRITE_LAZY,
         "UPDATE jobs SET gpu_busy = round(?2), gpu_memory_used = ?3, gpu_read_at = ?4, gpu_busy_mean = coalesce("
         "  (gpu_busy_mean * (gpu_read_at - started_at) + ?2 * (?4 - gpu_read_at)) / (?4 - started_at), ?2, gpu_busy_mean)"
-        " WHERE id = ?1 AND state = 2",
+        " WHERE id = ?1 AND state = " RUNNING,
         SQL_INT(id), SQL_REAL(busy), SQL_INT_IF(memory >= 0, memory),
         SQL_REAL(clock_seconds(CLOCK_REALTIME)));
 }
@@ -295,7 +297,7 @@ void change_queue_gpu_load(struct store *store, int64_t id, double busy, int64_t
 void change_queue_holding(struct store *store, int64_t id, const char *holding)
 {
     store_run(store, WRITE_LAZY,
-              "UPDATE jobs SET holding = ifnull(holding, ?2) WHERE id = ?1 AND state <= 2",
+              "UPDATE jobs SET holding = ifnull(holding, ?2) WHERE id = ?1 AND state" UNFINISHED,
               SQL_INT(id), SQL_TEXT(holding));
 }
 
@@ -330,11 +332,11 @@ void change_queue_frozen(struct store *store, int64_t id, bool frozen)
 static void save_last_line(struct db *db, const struct directories *directories, int64_t id)
 {
     AUTO_BUFFER struct buffer line = {0};
-    uint32_t attempt =
-        (uint32_t)db_run(db,
-                         "SELECT attempt FROM jobs WHERE id = ? AND state > 2 AND batch IS NOT NULL"
-                         " AND NOT output_deleted AND NOT truncated AND output_size > 0",
-                         SQL_INT(id));
+    uint32_t attempt = (uint32_t)db_run(
+        db,
+        "SELECT attempt FROM jobs WHERE id = ? AND state" FINISHED " AND batch IS NOT NULL"
+        " AND NOT output_deleted AND NOT truncated AND output_size > 0",
+        SQL_INT(id));
 
     if (!attempt || output_is_cut(db, directories->output, id, attempt, STREAM_STDOUT))
         return;
@@ -372,7 +374,8 @@ bool change_delete(struct db *db, const struct directories *directories, int64_t
                    double keep_finished)
 {
     int64_t attempts =
-        db_run(db, "SELECT 1 + iif(output_size, attempt, 0) FROM jobs WHERE id = ? AND state > 2",
+        db_run(db,
+               "SELECT 1 + iif(output_size, attempt, 0) FROM jobs WHERE id = ? AND state" FINISHED,
                SQL_INT(id)) -
         1;
     if (attempts < 0)
@@ -405,11 +408,11 @@ void change_delete_output(struct db *db, const struct directories *directories, 
 {
     save_last_line(db, directories, id);
 
-    int64_t attempts = db_run(
-        db,
-        "UPDATE jobs SET output_size = 0, output_deleted = state > 2, deleted_attempts = attempt - (state <= 2)"
-        " WHERE id = ? RETURNING deleted_attempts",
-        SQL_INT(id));
+    int64_t attempts = db_run(db,
+                              "UPDATE jobs SET output_size = 0, output_deleted = state" FINISHED
+                              ", deleted_attempts = attempt - (state" UNFINISHED ")"
+                              " WHERE id = ? RETURNING deleted_attempts",
+                              SQL_INT(id));
     output_discard(directories, id, (uint32_t)attempts);
 }
 

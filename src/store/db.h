@@ -11,6 +11,14 @@
 #include "base/buffer.h"
 #include "wire/state.h"
 
+/* For SQL: the numbers of states, and two tests to put after one. */
+#define WAITING "0"
+#define QUEUED "1"
+#define RUNNING "2"
+#define SUCCEEDED "3"
+#define UNFINISHED " <= " RUNNING
+#define FINISHED " > " RUNNING
+
 struct db;
 
 /* A value to bind. Text and bytes are borrowed until the statement's last row. */

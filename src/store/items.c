@@ -107,7 +107,8 @@ struct verdict items_judge(struct db *db, uint32_t uid, const struct item *item,
 
     FOR_EACH_ROW(
         job, db,
-        "SELECT id, number, state, attempt, started_at, pool, finished_at, queued_at, cancelling * (state = 2),"
+        "SELECT id, number, state, attempt, started_at, pool, finished_at, queued_at, cancelling * (state = " RUNNING
+        "),"
         " call = ?5, digest = ?4 AND NOT ifnull(edited, 0), (after, after_any, after_failure) IS (?6, ?7, ?8),"
         " after IS NOT ?6 AND json_type(?6, '$[0]') = 'integer' AND EXISTS (SELECT 1 FROM json_each(after)"
         "  WHERE type = 'integer' AND value NOT IN (SELECT value FROM json_each(?6))),"
@@ -199,7 +200,7 @@ static void gather(struct db *db, const struct recollection *recollection)
         row, db,
         "SELECT id, item, last FROM (SELECT id, item, state, name, max(id) OVER (PARTITION BY name) AS last FROM (SELECT id, item, state,"
         " ifnull(item, iif(key GLOB 'resume-*', columns || substr(key, length(rtrim(key, '0123456789'))), NULL)) AS name" CURRENT
-        ")) WHERE name IS NOT NULL AND id < last AND state > 2 ORDER BY id",
+        ")) WHERE name IS NOT NULL AND id < last AND state" FINISHED " ORDER BY id",
         BATCH_VALUES(batch))
         items_replace(db, sqlite3_column_int64(row, 0), db_text(row, 1),
                       sqlite3_column_int64(row, 2));

@@ -51,7 +51,7 @@ static void move_aside(const struct directories *directories, struct db *db)
     FOR_EACH_STRING(name, &outputs) {
         char *attempt;
         int64_t id = strtoll(name, &attempt, 10);
-        if (db_run(db, "SELECT 1 FROM jobs WHERE id = ? AND attempt + (state >= 2) > ?",
+        if (db_run(db, "SELECT 1 FROM jobs WHERE id = ? AND attempt + (state >= " RUNNING ") > ?",
                    SQL_INT(id), SQL_INT(*attempt ? strtol(attempt + 1, NULL, 10) : 0)) ||
             db_failed(db))
             continue;

@@ -168,7 +168,7 @@ static void enter(struct db *db, const struct attempt *attempt)
 
 void ledger_enter(struct db *db, int64_t id)
 {
-    FOR_EACH_ROW(row, db, SELECT_ATTEMPTS " AND id = ? AND state > 2", SQL_INT(id)) {
+    FOR_EACH_ROW(row, db, SELECT_ATTEMPTS " AND id = ? AND state" FINISHED, SQL_INT(id)) {
         struct attempt attempt = read_attempt(row);
         enter(db, &attempt);
     }
@@ -387,7 +387,8 @@ static void read_usage(struct read *read, struct db *db)
     for (struct account account = {.uid = uid};
          next_account(db, &account) && (uid == ANY_USER || uid == account.uid);)
         add_account(query, db, &account);
-    FOR_EACH_ROW(row, db, SELECT_ATTEMPTS " AND state = 2 AND ? IN (uid, -1)", SQL_INT(uid))
+    FOR_EACH_ROW(row, db, SELECT_ATTEMPTS " AND state = " RUNNING " AND ? IN (uid, -1)",
+                 SQL_INT(uid))
         add_running(query, db, row);
 }
 

@@ -368,7 +368,6 @@ static void convert_to_3(struct db *db)
 {
     strip_hook_requests(db);
     fill_in_users(db);
-    ledger_fill(db);
 }
 
 /* Earlier formats stored a batch's shell text as [SHELL, "-c", TEXT, SHELL, PARAMETERS...]. */
@@ -394,7 +393,7 @@ static void unwrap_shell_text(struct spec *spec)
 }
 
 /* Each job that a batch or a key may find has the digest that it would get if it were given now. */
-static void convert_to_4(struct db *db)
+static void fill_in_digests(struct db *db)
 {
     static const enum field fields[] = {FIELD_ARGV,        FIELD_COMMAND,    FIELD_PAYLOAD,
                                         FIELD_CWD,         FIELD_SET_ENV,    FIELD_STDIN,
@@ -421,8 +420,8 @@ static void convert_to_4(struct db *db)
 }
 
 const struct migration migrations[STORE_FORMAT] = {
-    {{format_1, format_1_triggers}, NULL},
-    {{format_2}, NULL},
-    {{format_3, format_3_state, format_3_ledger}, convert_to_3},
-    {{format_4_batches, format_4}, convert_to_4},
+    {.scripts = {format_1, format_1_triggers}},
+    {.scripts = {format_2}},
+    {{format_3, format_3_state, format_3_ledger}, convert_to_3, ledger_fill},
+    {{format_4_batches, format_4}, .derive = fill_in_digests},
 };

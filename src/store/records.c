@@ -18,8 +18,8 @@ static const char attempt_columns[] = SHARED_ATTEMPT_COLUMNS
     "   iif(acted_by = 0, 'root', acted_by || ''))) AS acted_by, ifnull(json_extract(holding, '$.cores'), '[]') AS cores";
 #define SHARED_JOB_COLUMNS                                                                         \
     "json_quote(ifnull((SELECT name FROM usage WHERE usage.uid = jobs.uid), uid || '')) AS user,"  \
-    " iif(held AND state = 0, 'true', 'false') AS hold, submitted_at,"                             \
-    " iif(state = 0, due_at, NULL) AS due_at"
+    " iif(held AND state = " WAITING ", 'true', 'false') AS hold, submitted_at,"                   \
+    " iif(state = " WAITING ", due_at, NULL) AS due_at"
 
 static void write_field(struct buffer *sql, enum field field)
 {
@@ -42,7 +42,8 @@ static void write_record_query(struct buffer *sql)
     buffer_add_text(
         sql, SHARED_JOB_COLUMNS
         ", iif(output_deleted, 'true', 'false') AS output_deleted, deleted_attempts,"
-        " iif(frozen AND state = 2, 'true', 'false') AS frozen, iif(edited, 'true', 'false') AS edited,"
+        " iif(frozen AND state = " RUNNING
+        ", 'true', 'false') AS frozen, iif(edited, 'true', 'false') AS edited,"
         " iif(expired, 'true', 'false') AS expired, ifnull(preempted, 0) AS preempted, number,"
         " (SELECT id_columns FROM batches WHERE batches.uid = jobs.uid AND label = batch) AS id_columns");
     FOR_EACH_FIELD(field)
@@ -209,7 +210,7 @@ int64_t record_add_history(struct db *db, const char *pool, double since, int64_
         "SELECT id, queued_at * 1e6, (started_at - queued_at) * 1e6, (finished_at - started_at) * 1e6,"
         "  (ifnull(cpu_user, 0) + ifnull(cpu_system, 0)) * 1e6, max_rss, uid, priority,"
         " program, timeout * 1e6, json_extract(holding, '$.granted')"
-        " FROM jobs WHERE id > ? AND pool = lower(?) AND queued_at >= ? AND +state > 2"
+        " FROM jobs WHERE id > ? AND pool = lower(?) AND queued_at >= ? AND +state" FINISHED
         " AND started_at IS NOT NULL ORDER BY id LIMIT ?",
         SQL_INT(after_id), SQL_TEXT(pool), SQL_REAL(since), SQL_INT(limit));
     int64_t count = 0;
@@ -240,11 +241,14 @@ bool record_add_batches(struct db *db, int64_t uid, const char *label, size_t ma
         "  WHERE label BETWEEN ifnull(?2, '') AND ifnull(?2, x'ff') AND ?1 IN (uid, -1))"
         " SELECT label, ifnull((SELECT name FROM usage WHERE uid = b.uid), uid),"
         "  (SELECT most FROM limits WHERE uid = b.uid AND label = b.label),"
-        "  iif(min(state) > 2, 0, max(0, sum(count * (state <= 2)) * sum(seconds * (state > 2)) / nullif(sum(runs), 0)"
-        "    - total(seconds * (state = 2))) / max(1, sum(count * (state = 2)))),"
+        "  iif(min(state)" FINISHED ", 0, max(0, sum(count * (state" UNFINISHED
+        ")) * sum(seconds * (state" FINISHED ")) / nullif(sum(runs), 0)"
+        "    - total(seconds * (state = " RUNNING "))) / max(1, sum(count * (state = " RUNNING
+        ")))),"
         "  group_concat(state || ' ' || count || ' ' || expired, ' '), " IS_INCOMPLETE(
             "b.label",
-            "b.uid") ", max(last), iif(min(state) > 2, max(finished_at), NULL) FROM by_state AS b GROUP BY label, uid ORDER BY max(last) DESC",
+            "b.uid") ", max(last), iif(min(state)" FINISHED
+                     ", max(finished_at), NULL) FROM by_state AS b GROUP BY label, uid ORDER BY max(last) DESC",
         SQL_INT(uid), SQL_TEXT(label), SQL_REAL(clock_seconds(CLOCK_REALTIME)));
 
     while (out->size < max_bytes && db_next(db, row)) {

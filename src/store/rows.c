@@ -86,7 +86,7 @@ static void write_select_one(struct buffer *sql)
 static void write_select_unfinished(struct buffer *sql)
 {
     write_select_progress(sql);
-    buffer_add_text(sql, ", template, priority FROM jobs WHERE +state <= 2 ORDER BY id");
+    buffer_add_text(sql, ", template, priority FROM jobs WHERE +state" UNFINISHED " ORDER BY id");
 }
 
 static void read_progress(sqlite3_stmt *row, struct job_row *job)
@@ -163,7 +163,7 @@ static int64_t add_dependencies(struct db *db, int64_t id, int64_t uid, int64_t 
             db,
             "SELECT value, coalesce((SELECT state FROM undone_ends WHERE job = value AND number > ?2 ORDER BY number),"
             " state, (SELECT state FROM deleted_parents d WHERE d.id = value),"
-            " (SELECT state FROM expired WHERE first_id = value), 3),"
+            " (SELECT state FROM expired WHERE first_id = value), " SUCCEEDED "),"
             " coalesce(uid, (SELECT uid FROM expired WHERE first_id = value), -1)"
             " FROM json_each(?1) LEFT JOIN jobs ON jobs.id = value WHERE type != 'object'"
             " UNION ALL SELECT json_extract(value, '$.last_id'), 0, json_extract(value, '$.label') FROM json_each(?1) WHERE type = 'object'",
@@ -280,7 +280,7 @@ bool rows_walk_unfinished(struct db *db, void (*take)(void *data, const struct j
     for (size_t i = 0; i < TEMPLATES_KEPT; i++)
         spec_free(&known[i].job.spec);
     add_stored_dependencies(
-        db, db_query(db, "SELECT " DEPENDENCY_COLUMNS " FROM jobs WHERE state = 0"), rows);
+        db, db_query(db, "SELECT " DEPENDENCY_COLUMNS " FROM jobs WHERE state = " WAITING), rows);
     add_predecessors(db, db_query(db, PREDECESSORS), rows);
     return sound;
 }

@@ -10,20 +10,27 @@
 #define APPLICATION_ID 0x74706f6c /* "tpol" */
 #define INCREMENTAL_VACUUM 2
 
-/* Each format is one transaction, so a daemon that is killed here leaves a whole store. */
+/* It is one transaction, so a daemon that is killed here leaves the store as it was. */
 static int migrate(struct db *db, int64_t format, char **why)
 {
-    for (; format < STORE_FORMAT; format++) {
-        AUTO_FREE char *stamp =
-            xasprintf("PRAGMA application_id = %d; PRAGMA user_version = %" PRId64 "; COMMIT",
-                      APPLICATION_ID, format + 1);
-        db_script(db, "BEGIN IMMEDIATE");
-        for (const char *const *script = migrations[format].scripts; *script; script++)
+    const struct migration *first = migrations + format, *end = migrations + STORE_FORMAT;
+    AUTO_FREE char *stamp =
+        xasprintf("PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT", APPLICATION_ID,
+                  STORE_FORMAT);
+
+    if (first == end)
+        return db_check(db, why);
+    db_script(db, "BEGIN IMMEDIATE");
+    for (const struct migration *step = first; step < end; step++) {
+        for (const char *const *script = step->scripts; *script; script++)
             db_script(db, *script);
-        if (migrations[format].convert)
-            migrations[format].convert(db);
-        db_script(db, stamp);
+        if (step->convert)
+            step->convert(db);
     }
+    for (const struct migration *step = first; step < end; step++)
+        if (step->derive)
+            step->derive(db);
+    db_script(db, stamp);
     return db_check(db, why);
 }
 

@@ -15,7 +15,7 @@ static void add_state_test(const struct filter *filter, bool by_index, struct bu
     bool only_held = (filter->states & STATES_HELD) && !(filter->states & 1U << JOB_WAITING);
 
     if (only_held)
-        buffer_add_text(sql, " AND (held OR +state > 0)");
+        buffer_add_text(sql, " AND (held OR +state > " WAITING ")");
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
         if (filter->states & 1U << state || (only_held && state == JOB_WAITING))
             buffer_printf(&list, "%s%u", list.size ? "," : "", state);
@@ -218,7 +218,8 @@ bool search_leaves_admins_limit(struct db *db, int64_t id, bool is_retried, cons
     return db_run(
         db,
         "SELECT 1 FROM jobs, json_each(labels) CROSS JOIN limits ON limits.uid = jobs.uid AND label = value"
-        " WHERE jobs.id = ?1 AND (?2 OR state <= 2) AND by_admin AND label NOT IN (SELECT value FROM json_each(?3))",
+        " WHERE jobs.id = ?1 AND (?2 OR state" UNFINISHED
+        ") AND by_admin AND label NOT IN (SELECT value FROM json_each(?3))",
         SQL_INT(id), SQL_INT(is_retried), SQL_TEXT(new_labels));
 }
 

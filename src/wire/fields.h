@@ -30,6 +30,17 @@ enum field_flag {
     IN_DIGEST = 1 << 15,      /* it decides the job's result; see digest_of() */
 };
 
+/* How a batch fills in the placeholders of an option. */
+enum fill {
+    FILL_NONE,
+    FILL_TITLE,
+    FILL_VARIABLE,
+    FILL_DIRECTORY,
+    FILL_PATTERN, /* a path in which the daemon reads % */
+    FILL_AMOUNT,
+    FILL_FILE, /* of --reads or --makes */
+};
+
 struct job_field {
     const char *name;
     const struct value_type *type;
@@ -37,6 +48,7 @@ struct job_field {
     struct flag option; /* without a name if there is none */
     const char *column; /* if it is not the name */
     const char *unset;  /* what the record then shows, if not null */
+    enum fill fill;
 };
 
 extern const struct job_field job_fields[FIELD_COUNT];

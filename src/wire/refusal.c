@@ -16,7 +16,7 @@ bool refuse(struct refusal *refusal, enum error error, const char *format, ...)
     char *message = xvasprintf(format, arguments);
     va_end(arguments);
     free(refusal->message);
-    *refusal = (struct refusal){error, message};
+    *refusal = (struct refusal){.error = error, .message = message};
     return false;
 }
 
@@ -33,7 +33,9 @@ bool refuse_as_unstored(struct refusal *refusal, const char *failure)
 
 bool refuse_unknown_job(struct refusal *refusal, int64_t id)
 {
-    return refuse(refusal, ERROR_NOT_FOUND, "there is no job %" PRId64, id);
+    refuse(refusal, ERROR_NOT_FOUND, "there is no job %" PRId64, id);
+    refusal->unknown_job = id;
+    return false;
 }
 
 bool refuse_unknown_pool(struct refusal *refusal, const char *name)

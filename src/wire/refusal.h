@@ -25,6 +25,7 @@ extern const char *const error_names[];
 struct refusal {
     enum error error;
     char *message;
+    int64_t unknown_job; /* or 0 */
 };
 
 #define AUTO_REFUSAL __attribute__((cleanup(refusal_clear)))

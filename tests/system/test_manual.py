@@ -199,3 +199,11 @@ def test_the_machine_for_a_lab(d):
     assert "max_timeout" in d.tpool("submit", "--timeout", "3d", "train", status=1)[1]
     gate.open()
     d.tpool("wait")
+
+
+def test_every_option_that_a_slurm_command_looks_up_is_in_a_table():
+    """They are looked up by name, so a slip of the pen would read as an option that was not given."""
+    source = "".join(path.read_text() for path in (ROOT / "src/slurm").rglob("*.c"))
+    known = set(re.findall(r'(?:WORKS|IGNORED|REFUSED)\(\s*"([^" ]+)', source))
+    looked_up = set(re.findall(r'\b(?:call_option|call_number|option_get|option_set)\([^,()]+,\s*"([^"]+)"', source))
+    assert len(looked_up) > 50 and looked_up - known == set()

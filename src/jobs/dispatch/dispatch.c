@@ -242,14 +242,6 @@ static unsigned find_batch_slot(const struct task *task)
     return slot;
 }
 
-void dispatch_count_wait(struct job *job)
-{
-    if (!job->wait_counted)
-        histogram_add(&job_pool(job)->stats->wait,
-                      clock_seconds(CLOCK_REALTIME) - job->task.queued_at);
-    job->wait_counted = true;
-}
-
 bool dispatch_start(struct job *job)
 {
     struct job_worker *worker = worker_of(job);

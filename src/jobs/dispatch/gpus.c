@@ -170,6 +170,11 @@ bool dispatch_knows_gpus(struct dispatch *dispatch)
     return gpus->from_smi.count > 0 || are_read(gpus, instant_now().steady);
 }
 
+const struct cards *dispatch_cards(const struct dispatch *dispatch)
+{
+    return &dispatch->gpus.cards;
+}
+
 const struct gpu_sizes *dispatch_gpus(const struct dispatch *dispatch)
 {
     return &dispatch->gpus.sizes;

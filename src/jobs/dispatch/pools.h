@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "gpu/cards.h"
 #include "jobs/dispatch/dispatch.h"
 #include "jobs/dispatch/stats.h"
 #include "pool/adaptive.h"
@@ -18,6 +19,11 @@ struct pool_state {
     char *fault;    /* why it cannot start jobs, or NULL */
     char *overload; /* why max_load or min_free_memory lets nothing start, or NULL */
 };
+
+static inline struct instant instant_now(void)
+{
+    return (struct instant){clock_seconds(CLOCK_REALTIME), clock_seconds(CLOCK_MONOTONIC)};
+}
 
 static inline struct pool_state *job_pool(const struct job *job)
 {
@@ -60,6 +66,7 @@ bool dispatch_restart_own(struct dispatch *dispatch, uid_t uid, double program);
 bool dispatch_limit(struct dispatch *dispatch, const struct caller *caller, const char *user,
                     const char *label, size_t most, bool for_batch, struct refusal *refusal);
 
+const struct cards *dispatch_cards(const struct dispatch *dispatch);
 const struct gpu_sizes *dispatch_gpus(const struct dispatch *dispatch);
 /* Whether those have been looked for lately. If not, they are, and the hook `rested` follows. */
 bool dispatch_knows_gpus(struct dispatch *dispatch);
@@ -68,16 +75,11 @@ const struct drain *dispatch_drain(const struct dispatch *dispatch);
 /* Takes the message. It is stored. */
 void dispatch_set_drain(struct dispatch *dispatch, struct drain drain);
 
-/* Why a queued job is not running, and when it should, or INFINITY. The caller frees the texts of
- * all these, and none names a job that the viewer may not see. */
-char *dispatch_explain(struct dispatch *dispatch, const struct job *job,
-                       const struct caller *viewer, double *expected_at);
-/* The same, if that is its pool's state, a drain or a cap; or else NULL. It takes no search. */
-char *dispatch_explain_restraint(struct dispatch *dispatch, const struct job *job);
 /* What users are told of it, or NULL if it is not on. */
 char *drain_explain(const struct drain *drain);
-/* The same for a pool that has a `fault`. */
-char *pool_explain_fault(const struct pool_state *pool);
+/* Whether the viewer may see that user's jobs. */
+bool dispatch_shows(const struct dispatch *dispatch, const struct sched_user *owner,
+                    const struct caller *viewer);
 /* As `own_pools`, `next`, `resources` and `users` in `status`. */
 json_t *dispatch_report_own_pools(const struct dispatch *dispatch, const struct caller *viewer);
 json_t *dispatch_report_next(const struct dispatch *dispatch, const struct caller *viewer);

@@ -1,7 +1,7 @@
 /* Dispatch's own state. Each of its files calls only those that come before it here. */
 #pragma once
 
-#include "gpu/smi.h"
+#include "jobs/dispatch/gpus.h"
 #include "jobs/dispatch/pools.h"
 #include "worker/confine.h"
 
@@ -52,30 +52,6 @@ struct trial {
     char pool[POOL_NAME_MAX + 1];
 };
 
-struct gpus {
-    struct dispatch *dispatch;
-    void (*on_read)(struct dispatch *dispatch);
-    struct cards from_proc, from_smi; /* the last that each has listed */
-    struct cards cards;               /* those of the budget */
-    struct gpu_sizes sizes;
-    char *failure; /* why nvidia-smi does not serve, or NULL */
-    double read_at;
-    bool is_doubted;  /* a job with GPUs has failed since the last reading began */
-    bool reads_doubt; /* that was so for the reading in hand */
-    bool is_asked_about;
-    bool is_reading, is_slow, has_no_smi;
-    struct deferred *timer, *patience;
-
-    struct placement in_use;                   /* by jobs, at any time during this reading */
-    struct gpu_program outsiders[DEVICES_MAX]; /* what has taken the device; its pid is -1 if it has
-                                                  none, else 0 */
-
-    struct thread *thread; /* the rest is this thread's, during a reading */
-    struct chore chore;
-    struct cards proc, known;
-    struct smi smi;
-};
-
 struct dispatch {
     struct registry *registry;
     struct sched *sched;
@@ -105,11 +81,6 @@ struct dispatch {
     double usage_saved_at, limits_swept_at;
 };
 
-static inline struct instant instant_now(void)
-{
-    return (struct instant){clock_seconds(CLOCK_REALTIME), clock_seconds(CLOCK_MONOTONIC)};
-}
-
 static inline struct job_pool *pool_of(const struct sched_pool *pool)
 {
     return pool ? CONTAINER_OF(pool, struct job_pool, state.queue.sched) : NULL;
@@ -123,13 +94,6 @@ static inline struct job_worker *worker_of(const struct job *job)
 static inline struct pool *workers_of(const struct job_pool *pool)
 {
     return pool->state.queue.sched.workers;
-}
-
-static inline bool is_visible(const struct dispatch *dispatch, const struct sched_user *owner,
-                              const struct caller *viewer)
-{
-    return viewer->admin || viewer->uid == owner->usage.uid ||
-           dispatch->config->daemon.show_jobs == SHOW_ALL;
 }
 
 #define FOR_EACH_POOL(pool, dispatch)                                                              \
@@ -152,32 +116,18 @@ json_t *amount_json(const struct resource *resource, int64_t amount);
 /* The worker to whose job or handler the process belongs, or NULL. */
 struct job_worker *worker_of_process(const struct dispatch *dispatch, pid_t pid);
 
-/* gpu_load.c */
-void gpu_load_begin(struct dispatch *dispatch);
-void gpu_load_note_use(const struct job_worker *worker);
-void gpu_load_take(struct dispatch *dispatch);
-/* Whether any that it holds is in use outside the queue, or has gone. */
-bool gpus_are_taken(const struct job_worker *worker);
-
 /* resources.c: between the config, the store and the scheduler's budget. */
 void resources_configure(struct dispatch *dispatch);
 /* For a job of a launcher's pool: the bytes that `--memory auto` stands for, or 0. */
 double resources_auto_memory(const struct task *task);
 void resources_save(struct dispatch *dispatch);
+/* The job's wait is over, and goes into its pool's figures. */
+void dispatch_count_wait(struct job *job);
 
 /* users.c: from [user] sections to the scheduler's caps and weights. */
 void users_configure(struct dispatch *dispatch);
 /* Follows a change in the user's groups. */
 void users_review(struct dispatch *dispatch, struct user *user);
-
-/* gpus.c */
-/* Sets the whole budget, and the users' caps. */
-void gpus_configure(struct dispatch *dispatch);
-int gpus_start(struct dispatch *dispatch, void (*on_read)(struct dispatch *dispatch));
-const char *gpus_source(const struct gpus *gpus);
-/* Whether it may use the GPUs that it holds. If not, `on_read` follows. */
-void gpus_note_failure(struct job_worker *worker);
-bool gpus_cleared(struct job_worker *worker);
 
 /* enforcement.c */
 struct enforcement enforcement_of(const struct dispatch *dispatch);
@@ -203,15 +153,10 @@ void limits_sweep(struct dispatch *dispatch);
 extern const struct pool_hooks job_pool_hooks;
 void workers_start_threads(void *data);
 void workers_warm_idle(struct job_pool *pool);
-
-/* dispatch.c: goes on with the workers that have waited for a reading of their GPUs. */
-void dispatch_review_gpus(struct dispatch *dispatch);
-
-/* workers.c */
 /* Has its handler started, if it can be now. */
 void workers_warm(struct job_worker *worker);
 /* Has it replaced as soon as it has no job. */
 void workers_replace(struct job_worker *worker);
 
-/* The job's wait is over, and goes into its pool's figures. */
-void dispatch_count_wait(struct job *job);
+/* dispatch.c: goes on with the workers that have waited for a reading of their GPUs. */
+void dispatch_review_gpus(struct dispatch *dispatch);

@@ -1,5 +1,6 @@
 /* The budget, and who is next for it, as `status` shows it. */
 #include "jobs/dispatch/private.h"
+#include "sched/backlog.h"
 
 #define ANY_DEVICE SIZE_MAX
 
@@ -11,7 +12,7 @@ static json_t *holders(const struct dispatch *dispatch, const struct resource *r
     const struct sched_worker *worker;
 
     TAILQ_FOREACH(worker, &dispatch->sched->workers, link)
-        if (worker->task && is_visible(dispatch, worker->task->shape->user, viewer) &&
+        if (worker->task && dispatch_shows(dispatch, worker->task->shape->user, viewer) &&
             amount_of(&worker->holding, resource) > 0 &&
             (gpu == ANY_DEVICE || placement_has(&worker->holding.placements[DEVICE_GPU], gpu)))
             json_array_append_new(ids, json_integer(worker->task->id));
@@ -85,7 +86,7 @@ json_t *dispatch_report_next(const struct dispatch *dispatch, const struct calle
     sched_list_next(dispatch->sched, instant_now(), &tasks);
     for (size_t i = 0; i < tasks.size / sizeof(struct task *); i++) {
         const struct job *job = job_of_task(((struct task **)(void *)tasks.data)[i]);
-        if (is_visible(dispatch, job->task.shape->user, viewer))
+        if (dispatch_shows(dispatch, job->task.shape->user, viewer))
             json_array_append_new(list, json_pack("{sIso}", "id", (json_int_t)job->task.id, "user",
                                                   user_name_json(job_template(job)->user)));
     }
@@ -99,7 +100,7 @@ json_t *dispatch_report_own_pools(const struct dispatch *dispatch, const struct 
     FOR_EACH_POOL(pool, dispatch) {
         const struct sched_pool *sched = &pool->state.queue.sched;
         struct pool_counts counts = pool_counts(sched->workers);
-        if (pool->base && is_visible(dispatch, sched->owner, viewer) &&
+        if (pool->base && dispatch_shows(dispatch, sched->owner, viewer) &&
             counts.workers + sched->queued > 0)
             json_array_append_new(
                 list, json_pack("{sssosisisI}", "pool", pool->state.settings->name, "user",
@@ -108,4 +109,16 @@ json_t *dispatch_report_own_pools(const struct dispatch *dispatch, const struct 
                                 (json_int_t)sched->queued));
     }
     return list;
+}
+
+double pool_longest_wait(const struct pool_state *pool)
+{
+    const struct sched_user *user;
+    double now = instant_now().wall, longest = 0;
+
+    SLIST_FOREACH(user, &pool->queue.sched.sched->users, link) {
+        const struct task *oldest = backlog_by_age(user, &pool->queue.sched, false);
+        longest = oldest ? fmax(longest, now - oldest->queued_at) : longest;
+    }
+    return longest;
 }

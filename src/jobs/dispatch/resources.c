@@ -78,6 +78,14 @@ double resources_auto_memory(const struct task *task)
     return fmax(memory, task->memory_floor);
 }
 
+void dispatch_count_wait(struct job *job)
+{
+    if (!job->wait_counted)
+        histogram_add(&job_pool(job)->stats->wait,
+                      clock_seconds(CLOCK_REALTIME) - job->task.queued_at);
+    job->wait_counted = true;
+}
+
 bool dispatch_learn(const struct job *job, const struct outcome *outcome)
 {
     const struct sched_pool *pool = job->task.pool, here = as_if_here(pool);

@@ -1,6 +1,13 @@
 /* From the config's [user] sections to the scheduler's caps and weights, and what is reported. */
 #include "jobs/dispatch/private.h"
 
+bool dispatch_shows(const struct dispatch *dispatch, const struct sched_user *owner,
+                    const struct caller *viewer)
+{
+    return viewer->admin || viewer->uid == owner->usage.uid ||
+           dispatch->config->daemon.show_jobs == SHOW_ALL;
+}
+
 static int64_t in_units(double cap, int64_t scale)
 {
     return isinf(cap) ? NO_CAP : llround(cap * (double)scale);
@@ -63,7 +70,7 @@ json_t *dispatch_report_users(const struct dispatch *dispatch, const struct call
 
     SLIST_FOREACH(known, &dispatch->sched->users, link) {
         const struct user *user = CONTAINER_OF(known, struct user, sched);
-        if (dispatch->config->user_count > 0 && is_visible(dispatch, known, viewer) &&
+        if (dispatch->config->user_count > 0 && dispatch_shows(dispatch, known, viewer) &&
             (user->unfinished > 0 || (user == own && !viewer->admin)))
             json_array_insert_new(
                 list, 0,

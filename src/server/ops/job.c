@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "jobs/callers.h"
+#include "jobs/explain.h"
 #include "server/follow.h"
 #include "server/ops/ops.h"
 

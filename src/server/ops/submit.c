@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "jobs/callers.h"
+#include "jobs/explain.h"
 #include "server/follow.h"
 #include "server/ops/ops.h"
 #include "wire/digest.h"
@@ -43,22 +44,6 @@ static void reply_and_follow(struct submit *submit, uint32_t last_attempt, bool 
                  });
 }
 
-/* Only what a submitter would not expect, such as a drain, a cap or a pool in trouble. */
-static void put_reason(struct buffer *out, struct jobs *jobs, int64_t id)
-{
-    const struct job *job = jobs_find(jobs, id);
-    if (!job)
-        return;
-
-    AUTO_FREE char *reason = job->task.class ? dispatch_explain_restraint(jobs_dispatch(jobs), job)
-                             : !job->task.worker
-                                 ? drain_explain(dispatch_drain(jobs_dispatch(jobs)))
-                             : job_pool(job)->fault ? pool_explain_fault(job_pool(job))
-                                                    : NULL;
-    if (reason)
-        json_put_text(out, "reason", reason);
-}
-
 static void stored(struct submission *submission)
 {
     struct submit *submit = CONTAINER_OF(submission, struct submit, submission);
@@ -75,7 +60,10 @@ static void stored(struct submission *submission)
     }
     if (submission->evicted)
         json_put_integer(out, "discarded", submission->evicted);
-    put_reason(out, submit->request->connection->server->jobs, submission->id);
+    AUTO_FREE char *reason =
+        jobs_explain_briefly(submit->request->connection->server->jobs, submission->id);
+    if (reason)
+        json_put_text(out, "reason", reason);
     reply_and_follow(submit, 1, true);
 }
 

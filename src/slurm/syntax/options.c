@@ -1,6 +1,9 @@
 #include "slurm/syntax/options.h"
 
 #include <errno.h>
+#include <getopt.h>
+
+#define FIRST_LONG 256
 
 #define FOR_EACH_OPTION(option, known)                                                             \
     for (const struct slurm_option *const *list = (known)->lists; *list; list++)                   \
@@ -21,31 +24,6 @@ void option_set(json_t *values, const char *name, const char *text)
     json_object_set_new(values, name, json_string_nocheck(text));
 }
 
-static bool are_one(const struct slurm_option *a, const struct slurm_option *b)
-{
-    return name_size(a->names) == name_size(b->names) &&
-           strncmp(a->names, b->names, (size_t)name_size(a->names)) == 0;
-}
-
-/* A whole name wins. Otherwise `rival` is a second option that starts in the same way. */
-static const struct slurm_option *find_long(const struct option_lists *known, const char *typed,
-                                            size_t size, const struct slurm_option **rival)
-{
-    const struct slurm_option *found = NULL;
-
-    FOR_EACH_OPTION(option, known)
-        for (const char *name = option->names; *name; name += name_size(name), name += !!*name) {
-            if (size == 0 || size > (size_t)name_size(name) || strncmp(name, typed, size) != 0)
-                continue;
-            if (size == (size_t)name_size(name))
-                return *rival = NULL, option;
-            if (found && !are_one(found, option))
-                *rival = option;
-            found = found ? found : option;
-        }
-    return found;
-}
-
 static const struct slurm_option *find_letter(const struct option_lists *known, char letter)
 {
     FOR_EACH_OPTION(option, known)
@@ -56,82 +34,102 @@ static const struct slurm_option *find_letter(const struct option_lists *known, 
 
 const struct slurm_option *options_find(const struct option_lists *known, const char *name)
 {
-    const struct slurm_option *rival;
-    return find_long(known, name, strlen(name), &rival);
+    FOR_EACH_OPTION(option, known)
+        if ((size_t)name_size(option->names) == strlen(name) &&
+            strncmp(option->names, name, strlen(name)) == 0)
+            return option;
+    return NULL;
 }
 
-/* `joined` is the rest of the option's own word, or NULL. */
-static int take(const struct slurm_option *option, const char *joined, char *const **argv,
-                json_t *values, char **why)
+/* The options as getopt_long() takes them. It gives FIRST_LONG plus the index in `options`. */
+struct getopt_table {
+    const struct slurm_option **options;
+    struct option *longs;
+    size_t count, long_count;
+    struct buffer letters;
+};
+
+static void table_free(struct getopt_table *table)
+{
+    for (size_t i = 0; i < table->long_count; i++)
+        free((char *)table->longs[i].name);
+    free(table->longs);
+    free(table->options);
+    buffer_free(&table->letters);
+}
+
+static void table_add(struct getopt_table *table, const struct option_lists *known,
+                      const struct slurm_option *option)
+{
+    int argument = option->value == NO_VALUE      ? no_argument
+                   : option->value == MAYBE_VALUE ? optional_argument
+                                                  : required_argument;
+    AUTO_FREE char *first = xstrndup(option->names, (size_t)name_size(option->names));
+
+    if (option->letter && find_letter(known, option->letter) == option)
+        buffer_printf(&table->letters, "%c%.*s", option->letter, argument, "::");
+    if (options_find(known, first) != option)
+        return;
+    for (const char *name = option->names; *name; name += name_size(name), name += !!*name)
+        *APPEND(table->longs, table->long_count) =
+            (struct option){xstrndup(name, (size_t)name_size(name)), argument, NULL,
+                            FIRST_LONG + (int)table->count};
+    *APPEND(table->options, table->count) = option;
+}
+
+static int take(const struct slurm_option *option, const char *value, json_t *values, char **why)
 {
     AUTO_FREE char *name = xstrndup(option->names, (size_t)name_size(option->names));
     const char *earlier = option->value == LIST_VALUE ? option_get(values, name) : NULL;
+    AUTO_FREE char *text = earlier ? xasprintf("%s,%s", earlier, value) : xstrdup(value);
 
     if (option->kind == OPTION_REFUSED)
         return explain(why, -EINVAL, "--%s cannot be honoured: %s", name, option->text);
-    if (joined && option->value == NO_VALUE)
-        return explain(why, -EINVAL, "--%s takes no value", name);
-    if (!joined && option->value != NO_VALUE && option->value != MAYBE_VALUE) {
-        if (!(*argv)[1])
-            return explain(why, -EINVAL, "--%s needs a value", name);
-        joined = *++*argv;
-    }
-    AUTO_FREE char *text =
-        earlier ? xasprintf("%s,%s", earlier, joined) : xstrdup(joined ? joined : "");
     option_set(values, name, text);
     return 0;
 }
 
-static int take_long(const struct option_lists *known, char *const **argv, json_t *values,
-                     char **why)
+/* getopt_long() only prints its complaints, which are those of Slurm's commands too. */
+static int next_option(const struct getopt_table *table, int argc, char **argv, char **why)
 {
-    const char *typed = **argv + 2;
-    int size = (int)strcspn(typed, "=");
-    const struct slurm_option *rival = NULL,
-                              *option = find_long(known, typed, (size_t)size, &rival);
+    AUTO_FREE char *complaint = NULL;
+    FILE *real = stderr;
+    size_t size = 0;
 
-    if (!option)
-        return explain(why, -EINVAL, "unrecognized option '--%.*s'; --help lists them", size,
-                       typed);
-    if (rival)
-        return explain(why, -EINVAL, "option '--%.*s' is ambiguous: it may be --%.*s or --%.*s",
-                       size, typed, name_size(option->names), option->names,
-                       name_size(rival->names), rival->names);
-    return take(option, typed[size] ? typed + size + 1 : NULL, argv, values, why);
-}
-
-static int take_letters(const struct option_lists *known, char *const **argv, json_t *values,
-                        char **why)
-{
-    int r = 0;
-
-    for (const char *at = **argv + 1; *at && r == 0; at++) {
-        const struct slurm_option *option = find_letter(known, *at);
-        if (!option)
-            return explain(why, -EINVAL, "unrecognized option '-%c'; --help lists them", *at);
-        if (option->value != NO_VALUE)
-            return take(option, at[1] ? at + 1 : NULL, argv, values, why);
-        r = take(option, NULL, argv, values, why);
-    }
-    return r;
+    if (!(stderr = open_memstream(&complaint, &size)))
+        out_of_memory();
+    int found = getopt_long(argc, argv, table->letters.data, table->longs, NULL);
+    fclose(stderr);
+    stderr = real;
+    if (size > 0)
+        explain(why, 0, "%.*s; --help lists the options", (int)(size - strlen(": \n")),
+                complaint + strlen(": "));
+    return size > 0 ? -EINVAL : MAX(found, 0);
 }
 
 int options_parse(const struct option_lists *known, char *const *argv, bool stops, json_t *values,
                   struct buffer *words, char **why)
 {
-    int r = 0;
+    __attribute__((cleanup(table_free))) struct getopt_table table = {0};
+    AUTO_FREE char **all = NULL;
+    size_t count = 0;
+    int r;
 
-    for (bool ended = false; *argv && r == 0; argv++) {
-        const char *word = *argv;
-        if (ended || word[0] != '-' || !word[1]) {
-            buffer_add_string(words, word);
-            ended = ended || stops;
-        } else if (strcmp(word, "--") == 0) {
-            ended = true;
-        } else {
-            r = (word[1] == '-' ? take_long : take_letters)(known, &argv, values, why);
-        }
-    }
+    buffer_add_text(&table.letters, stops ? "+" : "-");
+    FOR_EACH_OPTION(option, known)
+        table_add(&table, known, option);
+    *APPEND(table.longs, table.long_count) = (struct option){0};
+    for (*APPEND(all, count) = (char *)""; *argv; argv++)
+        *APPEND(all, count) = *argv;
+
+    for (optind = 0; (r = next_option(&table, (int)count, all, why)) > 0;)
+        if (r == 1)
+            buffer_add_string(words, optarg);
+        else if (take(r >= FIRST_LONG ? table.options[r - FIRST_LONG] : find_letter(known, (char)r),
+                      optarg ? optarg : "", values, why) < 0)
+            return -EINVAL;
+    for (size_t i = (size_t)optind; r == 0 && i < count; i++)
+        buffer_add_string(words, all[i]);
     return r;
 }
 

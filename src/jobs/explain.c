@@ -1,8 +1,12 @@
-/* Why a queued job is not running. */
+#include "jobs/explain.h"
+
 #include <inttypes.h>
 
 #include "base/units.h"
-#include "jobs/dispatch/private.h"
+#include "jobs/admission/check.h"
+#include "jobs/graph/gates.h"
+#include "jobs/life.h"
+#include "jobs/stalls.h"
 #include "sched/backlog.h"
 
 #define HOLDERS_NAMED 3
@@ -23,19 +27,19 @@ static bool has_large_gpu(const struct sched_worker *worker, int64_t memory)
     return false;
 }
 
-static void add_holders(const struct dispatch *dispatch, const struct resource *resource,
+static void add_holders(const struct jobs *jobs, const struct resource *resource,
                         int64_t gpu_memory, const struct caller *viewer, struct buffer *out)
 {
     const struct sched_worker *worker;
     size_t visible = 0, hidden = 0, handlers = 0;
 
-    TAILQ_FOREACH(worker, &dispatch->sched->workers, link) {
+    TAILQ_FOREACH(worker, &jobs->sched.workers, link) {
         if (amount_of(&worker->holding, resource) == 0 ||
             (gpu_memory > 0 && !has_large_gpu(worker, gpu_memory)))
             continue;
         if (worker->lasting)
             handlers++;
-        else if (!is_visible(dispatch, worker->task->shape->user, viewer))
+        else if (!dispatch_shows(jobs->dispatch, worker->task->shape->user, viewer))
             hidden++;
         else if (visible++ < HOLDERS_NAMED)
             buffer_printf(out, "%sjob %" PRId64, visible == 1 ? ", held by " : ", ",
@@ -51,25 +55,25 @@ static void add_holders(const struct dispatch *dispatch, const struct resource *
                       handlers, handlers == 1 ? "" : "s");
 }
 
-static void add_gpu_notes(const struct dispatch *dispatch, const struct amounts *request,
+static void add_gpu_notes(const struct jobs *jobs, const struct amounts *request,
                           struct buffer *out)
 {
-    const struct devices *gpus = &dispatch->sched->budget.devices[DEVICE_GPU];
+    const struct devices *gpus = &jobs->sched.budget.devices[DEVICE_GPU];
     static const char *const causes[] = {"; a program outside the queue is computing on GPU ",
                                          "; there is no answer from GPU "};
 
     for (size_t is_lost = 0, count = 0; is_lost < 2; is_lost++, count = 0)
         for (const struct device *gpu = gpus->items; gpu && gpu < gpus->items + gpus->count;
              gpu++) {
-            const struct card *card = cards_find(&dispatch->gpus.cards, gpu->name);
+            const struct card *card = cards_find(dispatch_cards(jobs->dispatch), gpu->name);
             if (card && gpu->taken && card->is_lost == is_lost &&
                 gpu->memory >= request->gpu_memory.size)
                 buffer_printf(out, "%s%s", count++ ? ", " : causes[is_lost], gpu->name);
         }
 }
 
-static char *explain_resources(const struct job *job, const struct outlook *outlook,
-                               const struct caller *viewer)
+static char *explain_resources(const struct jobs *jobs, const struct job *job,
+                               const struct outlook *outlook, const struct caller *viewer)
 {
     const struct sched *sched = job->task.pool->sched;
     const char *subject = job_has(job, PAYLOAD) ? "a handler for it" : "it";
@@ -94,9 +98,9 @@ static char *explain_resources(const struct job *job, const struct outlook *outl
         if (gpu_memory > 0)
             buffer_printf(&text, " with %s of free memory",
                           approximate_size((double)gpu_memory).text);
-        add_holders(pool_of(job->task.pool)->dispatch, demand->resource, gpu_memory, viewer, &text);
+        add_holders(jobs, demand->resource, gpu_memory, viewer, &text);
         if (is_gpu)
-            add_gpu_notes(pool_of(job->task.pool)->dispatch, outlook->request, &text);
+            add_gpu_notes(jobs, outlook->request, &text);
     }
     if (job->task.shape->preemptible)
         buffer_add_text(&text, "; it is preemptible, and gets only what is idle");
@@ -113,7 +117,7 @@ static char *explain_resources(const struct job *job, const struct outlook *outl
     return text.data;
 }
 
-char *pool_explain_fault(const struct pool_state *pool)
+static char *explain_fault(const struct pool_state *pool)
 {
     return xasprintf("pool %s is in trouble: %s", pool->settings->name, pool->fault);
 }
@@ -125,7 +129,7 @@ static char *explain_pool(const struct pool_state *pool)
     if (pool->paused)
         return xasprintf("pool %s is paused", name);
     if (pool->fault)
-        return pool_explain_fault(pool);
+        return explain_fault(pool);
     return pool->overload ? xasprintf("pool %s starts nothing while %s", name, pool->overload)
                           : NULL;
 }
@@ -187,20 +191,21 @@ static char *explain_cap(const struct job *job, const struct outlook *outlook)
                            wanted, resource->name, cap, held);
 }
 
-char *dispatch_explain_restraint(struct dispatch *dispatch, const struct job *job)
+/* Its pool's state, a drain or a cap; or else NULL. It takes no search. */
+static char *explain_restraint(const struct jobs *jobs, const struct job *job)
 {
     struct outlook outlook = sched_restraints(&job->task, instant_now().wall);
-    char *reason = outlook.drained      ? drain_explain(&dispatch->drain)
-                   : dispatch->stopping ? xstrdup("the daemon is stopping")
-                                        : explain_pool(job_pool(job));
+    char *reason = outlook.drained  ? drain_explain(dispatch_drain(jobs->dispatch))
+                   : jobs->stopping ? xstrdup("the daemon is stopping")
+                                    : explain_pool(job_pool(job));
 
     return reason || outlook.cap == CAP_COUNT ? reason : explain_cap(job, &outlook);
 }
 
-char *dispatch_explain(struct dispatch *dispatch, const struct job *job,
-                       const struct caller *viewer, double *expected_at)
+static char *explain_queued(const struct jobs *jobs, const struct job *job,
+                            const struct caller *viewer, double *expected_at)
 {
-    char *reason = dispatch_explain_restraint(dispatch, job);
+    char *reason = explain_restraint(jobs, job);
     if (reason)
         return reason;
 
@@ -209,25 +214,74 @@ char *dispatch_explain(struct dispatch *dispatch, const struct job *job,
         return explain_limit(job, outlook.limit, viewer);
     *expected_at = outlook.expected_at;
     if (!outlook.fits && (outlook.has_worker || !job_has(job, PAYLOAD)))
-        return explain_resources(job, &outlook, viewer);
+        return explain_resources(jobs, job, &outlook, viewer);
     if (outlook.has_worker && !outlook.yields_to && outlook.preempting)
         return xstrdup("it waits for preempted jobs to end");
     if (!outlook.has_worker || !outlook.yields_to)
         return explain_worker(job_pool(job));
-    return is_visible(dispatch, outlook.yields_to->shape->user, viewer)
+    return dispatch_shows(jobs->dispatch, outlook.yields_to->shape->user, viewer)
                ? xasprintf("what it needs is being kept for job %" PRId64 ", which goes before it",
                            outlook.yields_to->id)
                : xstrdup("what it needs is being kept for a job that goes before it");
 }
 
-double pool_longest_wait(const struct pool_state *pool)
+/* Labels and paths are for the job's owner and the admin alone. */
+static char *explain_waiting(const struct job *job, const struct caller *viewer)
 {
-    const struct sched_user *user;
-    double now = instant_now().wall, longest = 0;
+    bool is_trusted = viewer->admin || viewer->uid == job_template(job)->user->uid;
+    AUTO_IDS struct ids parents = {0};
+    const char *label = gates_awaited(job, &(int64_t){0});
 
-    SLIST_FOREACH(user, &pool->queue.sched.sched->users, link) {
-        const struct task *oldest = backlog_by_age(user, &pool->queue.sched, false);
-        longest = oldest ? fmax(longest, now - oldest->queued_at) : longest;
-    }
-    return longest;
+    graph_parents(job, &parents);
+    if (job->held)
+        return xstrdup(job->held == HELD ? "it is held until it is released"
+                                         : "the admin has held it, until they release it");
+    if (label)
+        return is_trusted ? xasprintf("it waits for the jobs with the label \"%s\"", label)
+                          : xstrdup("it waits for other jobs");
+    if (parents.count > 1)
+        return xasprintf("it waits for job %" PRId64 " and %zu more", parents.items[0],
+                         parents.count - 1);
+    if (parents.count == 1)
+        return xasprintf("it waits for job %" PRId64, parents.items[0]);
+    if (job->lacks_caller)
+        return xstrdup("the `tpool run` that is to start it does not answer, and may be stopped");
+    if (job->stall)
+        return is_trusted ? stall_explain(job->stall) : xstrdup("a file that it needs is missing");
+    if (job->due)
+        return xasprintf("%s is due in %s", job->retried ? "its retry" : "it",
+                         approximate_duration(graph_seconds_until_due(job)).text);
+    return xstrdup("it is about to start");
+}
+
+char *jobs_explain(struct jobs *jobs, int64_t id, const struct caller *viewer, double *expected_at)
+{
+    AUTO_REFUSAL struct refusal refusal = {0};
+
+    dispatch_settle(jobs->dispatch);
+    const struct job *job = registry_find_open(jobs->registry, id);
+    if (job && job_is_pending(job))
+        return xasprintf("it waits in Slurm's queue, as tpool-%" PRId64, id);
+    if (!job || phase_is_running(job->phase))
+        return NULL;
+    if (!admission_check_start(dispatch_config(jobs->dispatch), job, pool_named(job_pool(job)),
+                               &refusal))
+        return xasprintf("%s, so it will fail when its turn comes", refusal.message);
+    if (job->task.class)
+        return explain_queued(jobs, job, viewer, expected_at);
+
+    AUTO_FREE char *reason = explain_waiting(job, viewer);
+    AUTO_FREE char *drain = drain_explain(dispatch_drain(jobs->dispatch));
+    return drain ? xasprintf("%s; and %s", reason, drain) : TAKE(reason);
+}
+
+char *jobs_explain_briefly(const struct jobs *jobs, int64_t id)
+{
+    const struct job *job = registry_find_open(jobs->registry, id);
+
+    if (!job || job->task.class)
+        return job ? explain_restraint(jobs, job) : NULL;
+    if (!job->task.worker)
+        return drain_explain(dispatch_drain(jobs->dispatch));
+    return job_pool(job)->fault ? explain_fault(job_pool(job)) : NULL;
 }
