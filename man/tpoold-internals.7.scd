@@ -58,8 +58,8 @@ jobs/life.c moves a job on, by way of five modules:
 
 The scheduler has no clock, lock or I/O. Its host reports events, and calls
 sched_next() until that gives nothing. Only that call commits anything: a plan reads
-the scheduler through a view, and tries things on copies of the load. *tpoold-resources*(7)
-has the rules.
+the scheduler through a view, and tries things on copies of the load. The next
+section has the rules.
 
 ```
 backlog     sorts queued jobs into classes of like ones
@@ -80,6 +80,63 @@ outlook     why a job waits
 dispatch/gpus.c decides when the cards are read, on a thread of its own, and puts
 them in the budget. A worker that was given cards waits for a fresh reading before
 its job starts.
+
+# THE SCHEDULER'S RULES
+
+One scheduler picks every start. Users take turns at a pool's workers, among the
+jobs that the budget lets start; past use costs no turn. Priority, and then the
+id, orders a user's own jobs. The budget decides so:
+
+. An expedited job goes first. Then comes the user who has lately used least.
+  Usage is a job's largest share of any resource, times seconds. It halves in 7
+  days, and is divided by the user's *share*.
+. A job is overdue once it has waited two days in which none of its like ran, or has
+  had a promise and been passed 8 times. The user with the oldest overdue job gets every second turn, whatever
+  their share.
+. If the first job does not fit, it is promised the earliest time at which it
+  will have all that it needs, a worker too. Up to four jobs that lack different
+  resources each get such a promise.
+. Another job may start now if it keeps the promises: it uses only what they do
+  not need, or it should end in time. The shortest is tried first.
+. A job should take the geometric mean of the last two like it, or else of its
+  user's last two, and never more than its timeout. With none of these, it is
+  expected never to end. A job that has outrun its estimate is expected to take
+  four times as long as it has so far.
+. Only timeouts are trusted once the jobs that passed a promise have made it late,
+  or its job has been overdue for two days, or is expedited.
+
+Since a timeout lets a job pass a promise, only the admin can lengthen a running job's timeout if that would delay a promised
+job. Usage and run times are stored, and outlive a restart.
+
+The turns that overdue jobs give back keep a newcomer from waiting behind an old
+backlog. Counting the passes under a cap keeps a user's small jobs from starving their large one.
+A test fails without either.
+
+## What always holds
+
+A seeded simulation checks these rules on the scheduler's own code:
+
+. No budget, *max*, limit, cap or drain is passed, and no device is given out
+  past whole, but by a loan.
+. A job that fits and has a worker waits only if it would delay a promised job.
+. A promise never holds back a job that a running job waits for, if the promise
+  itself waits for that running job.
+. No stream of other jobs puts off a promised job again and again.
+. A job that lacks only a worker is passed by at most one start of each other
+  user.
+. However old a backlog is, a user who has used less gets one of the next two
+  turns.
+. A pool grows by the same rules for every job. A job that can start at once is
+  never refused because of jobs that cannot.
+. An idle handler above *min* gives up what another job waits for.
+. A start costs about the logarithm of the number of jobs, users, labels and
+  kinds of job.
+. The reason that *tpool show* gives is the one that holds.
+. A job is preempted only if another can start for that.
+. An expedited job goes before like jobs.
+. A user with *share* = 2 gets about twice as much, while no job is overdue.
+. No question, such as *show* or *status*, changes the schedule.
+. Jobs that wait for jobs, four deep, all end.
 
 # WHO OWNS WHAT
 
@@ -111,8 +168,13 @@ the command. The runner confines the command, notes it in the journal, and only 
 it start. A client that does not take its turn within 2 s is passed over until it asks
 again. wire/turn.h has the exchange, and cli/keeper.h says why there is a keeper.
 
+A cluster's job is started by an *agent*, a child of the runner with the job's rights. It runs
+*srun*, and passes signals on with *scancel*. A shell on the node reports the job's start and
+end in its standard error. Until that start the job's phase is running, since it has a worker,
+but the store and its users have it as queued.
+
 Five things have locks: the loop's inbox, each thread's chores, the check of
-cgroups, the database connection that workers share, and the part of a worker's
+cgroups, the database connection that the workers on one core share, and the part of a worker's
 attempt that carries a cancel, a signal, a timeout or keys to its runner, and usage
 back. A config never changes, and is counted by reference. The daemon exits when
 memory runs out, because every promise has to hold across a sudden death anyway. A
@@ -214,7 +276,8 @@ job:
   socket in the state directory.
 - With a _started_ note and a dead runner, its processes are killed and it is
   lost. A pid from disk is checked against its start time and signalled through
-  its /proc directory, so a reused one is safe.
+  its /proc directory, so a reused one is safe. Linux before 5.1 cannot do that in one
+  step, which leaves a few microseconds.
 - With no note it never started, and is queued. But if a journal is damaged or
   the machine has rebooted, notes may be missing, and a job that the store calls
   running is lost.
@@ -282,8 +345,8 @@ place, so that the daemon gets errors as for any other write.
 # STORED FORMATS
 
 The store's format is in SQLite's user_version, and is now 4. store/migrations.c has the steps
-from each format to the next, and each is one transaction. A released step never
-changes. A new daemon also talks to old runners, so the notes in wire/journal.h
+from each format to the next, and all that a store needs are one transaction. A released
+step never changes, so what today's code works out, such as the ledger, is filled in after the last. A new daemon also talks to old runners, so the notes in wire/journal.h
 and the header in wire/order.h are stored formats too, as is
 wire/redirection.h. Each carries a version, and a flag in a runner's notes says
 what it can do. tests/system/test_upgrade.py builds the releases and upgrades from
@@ -318,6 +381,9 @@ the longer runs:
 
 *TPOOLD_KILLS*, *TPOOLD_SEED*
 	How often the crash test kills the daemon (50), and its seed.
+
+*TPOOLD_PRELOAD*
+	A library for the programs under test, such as tests/old_kernel.c.
 
 *TPOOLD_SEEDS*
 	How many random histories are compared with and without restarts (2).

@@ -189,31 +189,22 @@ tpoold.service, with the weaker means.
 
 # WHICH JOB GOES NEXT
 
-One scheduler picks every start. Users take turns at a pool's workers, among the
-jobs that the budget lets start; past use costs no turn. Priority, and then the
-id, orders a user's own jobs. The budget decides so:
+. *People take turns.* For CPUs, memory and GPUs, whoever has used least lately goes
+  first. Your own jobs go by priority, and then in the order in which you gave them.
+. *A large job keeps its turn.* If it does not fit yet, what it needs is kept for it as
+  that comes free.
+. *Small jobs fill the gaps*, if they do not delay it. A *--timeout* shows that yours
+  will not, and so gets it started sooner.
+. *Nobody waits for ever.* After two days, a job gets every second turn, however much
+  its user has used.
 
-. An expedited job goes first. Then comes the user who has lately used least.
-  Usage is a job's largest share of any resource, times seconds. It halves in 7
-  days, and is divided by the user's *share*.
-. A job is overdue once it has waited two days in which none of its like ran, or has
-  had a promise and been passed 8 times. The user with the oldest overdue job gets every second turn, whatever
-  their share.
-. If the first job does not fit, it is promised the earliest time at which it
-  will have all that it needs, a worker too. Up to four jobs that lack different
-  resources each get such a promise.
-. Another job may start now if it keeps the promises: it uses only what they do
-  not need, or it should end in time. The shortest is tried first.
-. A job should take the geometric mean of the last two like it, or else of its
-  user's last two, and never more than its timeout. With none of these, it is
-  expected never to end. A job that has outrun its estimate is expected to take
-  four times as long as it has so far.
-. Only timeouts are trusted once the jobs that passed a promise have made it late,
-  or its job has been overdue for two days, or is expedited.
+Say that Ann has had all four GPUs this week, and has 50 jobs queued. Ben asks for two.
+He gets the next two that come free. While the first of them waits for the second, only a job that
+will end in time may use it.
 
-So a *--timeout* helps a short job to pass a wide one. For the same reason, only
-the admin can lengthen a running job's timeout if that would delay a promised
-job. Usage and run times are stored, and outlive a restart.
+Past use counts half after a week. The admin can give someone a larger *share*, or put a job
+first with *tpool expedite*. *tpool show* says why a job waits, and
+*tpoold-internals*(7) has the exact rules.
 
 # CAPS
 
@@ -276,32 +267,6 @@ After *tpool drain --by* _TIME_, only jobs whose timeouts end by then start, in
 any pool. Without a time, none does. Hooks still run, and so does a job that a running one waits for. With *--requeue*, the jobs
 that still run at that time are stopped as preempted ones are, and keep their
 place. A drain lasts until *tpool undrain*, also across restarts.
-
-# WHAT ALWAYS HOLDS
-
-A seeded simulation checks these rules on the scheduler's own code:
-
-. No budget, *max*, limit, cap or drain is passed, and no device is given out
-  past whole, but by a loan.
-. A job that fits and has a worker waits only if it would delay a promised job.
-. A promise never holds back a job that a running job waits for, if the promise
-  itself waits for that running job.
-. No stream of other jobs puts off a promised job again and again.
-. A job that lacks only a worker is passed by at most one start of each other
-  user.
-. However old a backlog is, a user who has used less gets one of the next two
-  turns.
-. A pool grows by the same rules for every job. A job that can start at once is
-  never refused because of jobs that cannot.
-. An idle handler above *min* gives up what another job waits for.
-. A start costs about the logarithm of the number of jobs, users, labels and
-  kinds of job.
-. The reason that *tpool show* gives is the one that holds.
-. A job is preempted only if another can start for that.
-. An expedited job goes before like jobs.
-. A user with *share* = 2 gets about twice as much, while no job is overdue.
-. No question, such as *show* or *status*, changes the schedule.
-. Jobs that wait for jobs, four deep, all end.
 
 # HANDLERS AND LAUNCHERS
 

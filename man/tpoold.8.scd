@@ -184,13 +184,32 @@ These keep one user from using up the daemon:
 *tpoold.conf*(5) has the limits on jobs and disk
 space, and *tpoold-protocol*(7) those on a request.
 
+# WITHOUT ROOT
+
+*./dev dist* in the source makes an archive that needs only Linux 4.18 and glibc 2.28,
+with its locale C.UTF-8. It may be unpacked anywhere. Users and groups come from the
+system, and share/doc/tpoold/notices covers the libraries that it holds.
+
+```
+export PATH=$PWD/tpoold/bin:$PATH          # tpool, and these pages for man
+export PYTHONPATH=$PWD/tpoold/lib/python   # import tpool
+export PATH=$(tpool slurm):$PATH           # sbatch, if you have no Slurm
+```
+
+To upgrade, unpack the new one in the same place, and give *tpool stop*. Running jobs go
+on, and the next *submit* or *run* starts the new daemon.
+
+*./dev test-dist* runs it as an ordinary user, in a root that has only a shell and the real
+glibc 2.28 of RHEL 8's kin. The old kernel is only imitated: newer system calls fail with
+ENOSYS, and /proc lists no children. It has not met a real Linux 4.18.
+
 # REQUIREMENTS
 
 These are the oldest versions that work. Ubuntu 22.04 and Debian 12 have them all.
 
-- Linux 5.9, with /proc/_PID_/task/_TID_/children, as distributions build it.
-  Killing by cgroup needs 5.14.
-- glibc 2.34, SQLite 3.37 with its JSON functions, libevent 2.1, Jansson 2.13 and
+- Linux 4.18. Killing by cgroup needs 5.14. Without /proc/_PID_/task/_TID_/children, as
+  in some sandboxes, each look at a job's processes reads all of /proc.
+- glibc 2.28, SQLite 3.37 with its JSON functions, libevent 2.1, Jansson 2.13 and
   inih 53, with or without Debian's patch.
 - libsystemd, libcsv, libsmartcols and ncurses. systemd need not be running.
 - For the kernel to enforce limits: systemd with cgroup v2 alone, the unified
@@ -200,7 +219,8 @@ These are the oldest versions that work. Ubuntu 22.04 and Debian 12 have them al
   static builds of Jansson and libresolv, *tpool* takes those and starts sooner, unless
   Meson is given -Dstatic_client_libraries=false.
 
-*./dev test-oldest* in the source runs the tests with that SQLite and that Ninja.
+*./dev test-oldest* in the source runs the tests with that SQLite and that Ninja, on the
+imitated kernel.
 
 Where time_t has 32 bits, *--at* takes no time from 2038 on.
 

@@ -3,6 +3,7 @@ import os
 import pathlib
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -110,3 +111,9 @@ def test_top_finds_the_systems_terminals(top):
                          env={"PATH": f"{top}/bin:/usr/bin", "TERM": "xterm-256color", "TPOOL_SOCKET": str(top / "sock")}, timeout=120,
                          cwd=top, capture_output=True)
     assert out.returncode == 0 and b"\x1b[?1049h" in out.stdout, out
+
+
+def test_the_archive_can_be_replaced_under_running_jobs(bare, top):
+    shutil.copy(ARCHIVE, top.parent / "tmp/new.tar.gz")
+    assert bare(f"""tpool submit -c 'until [ -e go ]; do sleep 0.05; done; echo old' >&2; until tpool list | grep -q running; do :; done
+        tar -C '{PLACE}' -xzf /tmp/new.tar.gz; tpool stop >&2; tpool run echo new; touch go; tpool wait 1 >&2; tpool log 1""") == "new\nold\n"
