@@ -1,7 +1,7 @@
 /*
  * One look at the backlog, which answers two questions. Which tasks may start? The budget says, by
  * fair share, promises and backfill. Who gets a free worker? Users take turns among those tasks.
- * tpoold-resources(7) has the rules. Pure.
+ * tpoold-internals(7) has the rules. Pure.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * The rules of tpoold-resources(7), under WHAT ALWAYS HOLDS. They go by what the jobs asked for and
- * by the workers that exist, and never by the scheduler's own sums.
+ * The rules of tpoold-internals(7), under "What always holds". They go by what the jobs asked for
+ * and by the workers that exist, and never by the scheduler's own sums.
  */
 #include <stdio.h>
 
