@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/process.h"
@@ -69,7 +70,7 @@ struct ulimits ulimits_own(void)
 }
 
 /* Editors raise the limit on descriptors to more than a service may have, with no need of it. */
-char ulimits_out_of_reach(const struct ulimits *wanted)
+char ulimits_out_of_reach(const char *text)
 {
     static const struct {
         unsigned resource;
@@ -78,11 +79,12 @@ char ulimits_out_of_reach(const struct ulimits *wanted)
     } limits[] = {{RLIMIT_STACK, 's', RLIM_INFINITY}, {RLIMIT_AS, 'v', RLIM_INFINITY},
                   {RLIMIT_DATA, 'd', RLIM_INFINITY},  {RLIMIT_FSIZE, 'f', RLIM_INFINITY},
                   {RLIMIT_CPU, 't', RLIM_INFINITY},   {RLIMIT_NOFILE, 'n', 65536}};
+    struct ulimits wanted = ulimits_parse(geteuid() == 0 ? NULL : text);
     struct rlimit own;
 
-    for (size_t i = 0; i < ARRAY_SIZE(limits) && wanted->count > 0; i++)
+    for (size_t i = 0; i < ARRAY_SIZE(limits) && wanted.count > 0; i++)
         if (getrlimit(limits[i].resource, &own) == 0 &&
-            own.rlim_max < MIN(wanted->limits[limits[i].resource].rlim_cur, limits[i].enough))
+            own.rlim_max < MIN(wanted.limits[limits[i].resource].rlim_cur, limits[i].enough))
             return limits[i].letter;
     return 0;
 }

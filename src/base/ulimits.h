@@ -21,4 +21,4 @@ void ulimits_apply(const struct ulimits *wanted, const struct ulimits *own);
 
 /* The letter, as for `ulimit`, of a limit that work often depends on and that this process could
  * not give; or 0. */
-char ulimits_out_of_reach(const struct ulimits *wanted);
+char ulimits_out_of_reach(const char *text);

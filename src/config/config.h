@@ -45,7 +45,8 @@ struct caller {
     gid_t gid;
     gid_t *groups;
     size_t group_count;
-    bool admin; /* root, or the daemon's own user */
+    bool admin;               /* root, or the daemon's own user */
+    char ulimit_out_of_reach; /* the letter of one that the daemon cannot give a job, or 0 */
 };
 
 /* What was written for a key, and where. Line 0 is not in the file. */

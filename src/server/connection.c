@@ -117,8 +117,10 @@ const struct spec *connection_process(struct connection *c)
 {
     AUTO_FREE char *ulimits = c->knows_process ? NULL : ulimits_of_process(c->pid, c->caller.uid);
 
-    if (ulimits)
+    if (ulimits) {
         spec_set_text(&c->process, FIELD_ULIMITS, ulimits);
+        c->caller.ulimit_out_of_reach = ulimits_out_of_reach(ulimits);
+    }
     c->knows_process = true;
     return &c->process;
 }

@@ -19,6 +19,7 @@ struct db {
     char *error;
     int error_code;
     uint64_t generation;
+    struct buffer gathered;
 };
 
 static void note_error(struct db *db)
@@ -59,6 +60,7 @@ void db_close(struct db *db)
         return;
     tdestroy(db->statements, free_prepared);
     sqlite3_close(db->handle);
+    buffer_free(&db->gathered);
     free(db->error);
     free(db);
 }
@@ -229,4 +231,9 @@ uint64_t db_generation(const struct db *db)
 void db_next_generation(struct db *db)
 {
     db->generation++;
+}
+
+struct buffer *db_gathered(struct db *db)
+{
+    return &db->gathered;
 }

@@ -79,3 +79,6 @@ enum job_state db_state(sqlite3_stmt *statement, int column);
 /* Changes whenever a row id that was remembered may have stopped being valid. */
 uint64_t db_generation(const struct db *db);
 void db_next_generation(struct db *db);
+
+/* What the ledger has yet to write in this transaction. Empty it at a rollback. */
+struct buffer *db_gathered(struct db *db);

@@ -139,14 +139,13 @@ static void write_add(struct buffer *sql)
                                " AND EXISTS (SELECT 1 FROM ledger" OF_ACCOUNT " AND hour = ?3)");
 }
 
-/* Adds the attempt's totals at the end of `hour` to the rows from there to `through`. */
-static void add_totals(struct db *db, const struct attempt *attempt, int64_t hour, int64_t through)
+/* To the rows from `hour` to `through`. */
+static void add_totals(struct db *db, const struct account *account, int64_t hour, int64_t through,
+                       const double totals[SUM_COUNT])
 {
-    struct bound values[4 + SUM_COUNT + 1] = {ACCOUNT_VALUES(&attempt->account), SQL_INT(hour),
+    struct bound values[4 + SUM_COUNT + 1] = {ACCOUNT_VALUES(account), SQL_INT(hour),
                                               SQL_INT(through)};
-    double totals[SUM_COUNT];
 
-    attempt_totals(attempt, hour + 1, totals);
     for (enum ledger_sum sum = 0; sum < SUM_COUNT; sum++)
         values[4 + sum] = SQL_REAL(totals[sum]);
     db_finish(db, db_prepare_written(db, write_add, values));
@@ -156,14 +155,51 @@ static void add_totals(struct db *db, const struct attempt *attempt, int64_t hou
     db_finish(db, db_prepare_written(db, write_add, values));
 }
 
+/* The attempts of a commit mostly have one account and one hour, and are then added as one. */
+struct gathered {
+    struct account account;
+    int64_t hour;
+    double totals[SUM_COUNT];
+};
+
+void ledger_flush(struct db *db)
+{
+    struct buffer *kept = db_gathered(db);
+    const struct gathered *sums = (void *)kept->data;
+
+    if (kept->size > 0)
+        add_totals(db, &sums->account, sums->hour, LAST_HOUR, sums->totals);
+    buffer_resize(kept, 0);
+}
+
+static void gather(struct db *db, const struct attempt *attempt, int64_t hour)
+{
+    struct buffer *kept = db_gathered(db);
+    struct gathered *sums = (void *)kept->data, own = {attempt->account, hour, {0}};
+
+    attempt_totals(attempt, hour + 1, own.totals);
+    if (kept->size == 0 || memcmp(sums, &own, offsetof(struct gathered, totals)) != 0) {
+        ledger_flush(db);
+        buffer_add(kept, &own, sizeof(own));
+        return;
+    }
+    for (enum ledger_sum sum = 0; sum < SUM_COUNT; sum++)
+        sums->totals[sum] += own.totals[sum];
+}
+
 /* The latest hour goes first, so that a new row is never copied from one that has the attempt. */
 static void enter(struct db *db, const struct attempt *attempt)
 {
     int64_t last = hour_of(fmax(attempt->started_at, attempt->finished_at));
     int64_t first = MAX(hour_of(attempt->started_at), last - SPREAD_HOURS_MAX);
+    double totals[SUM_COUNT];
 
-    for (int64_t hour = last; hour >= first; hour--)
-        add_totals(db, attempt, hour, hour == last ? LAST_HOUR : hour);
+    gather(db, attempt, last);
+    for (int64_t hour = last - 1; hour >= first; hour--) {
+        ledger_flush(db);
+        attempt_totals(attempt, hour + 1, totals);
+        add_totals(db, &attempt->account, hour, hour, totals);
+    }
 }
 
 void ledger_enter(struct db *db, int64_t id)
@@ -211,6 +247,7 @@ void ledger_fill(struct db *db)
             enter_record(db, read_account(job), db_text(row, 0));
         ledger_enter(db, id);
     }
+    ledger_flush(db);
 }
 
 /* Gives the number of rows that it deleted. */

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "store/internal.h"
 #include "store/last_id.h"
+#include "store/ledger.h"
 #include "wire/output.h"
 
 #define LAZY_DELAY 0.02
@@ -20,6 +21,7 @@
 static void roll_back(struct db *db)
 {
     db_next_generation(db);
+    buffer_resize(db_gathered(db), 0);
     db_script(db, sqlite3_get_autocommit(db_handle(db)) ? "" : "ROLLBACK");
 }
 
@@ -47,6 +49,7 @@ static bool apply_batch(struct writer *writer)
             return false;
         }
     }
+    ledger_flush(db);
     if (begun)
         db_run(db, "COMMIT");
     return true;

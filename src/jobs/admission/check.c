@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/ulimits.h"
 #include "base/units.h"
 
 #define NEEDS                                                                                      \
@@ -157,8 +156,8 @@ static bool check_gpu_variable(const struct config *config, struct candidate *jo
 static bool check_group(const struct config *config UNUSED, struct candidate *job,
                         struct refusal *refusal)
 {
-    return geteuid() == 0 || job->owner->gid == getegid() || needs_pools_handler(job->spec) ||
-           is_foreground(job) ||
+    return job->db || job->owner->gid == getegid() || geteuid() == 0 ||
+           needs_pools_handler(job->spec) || is_foreground(job) ||
            refuse(
                refusal, ERROR_DENIED,
                "your group is %u, but a daemon without root can give a job only its own, %u; submit with that group, or run `tpool stop` and start the daemon with this one",
@@ -168,12 +167,9 @@ static bool check_group(const struct config *config UNUSED, struct candidate *jo
 static bool check_ulimits(const struct config *config UNUSED, struct candidate *job,
                           struct refusal *refusal)
 {
-    if (geteuid() == 0 || job->db || is_foreground(job))
-        return true;
+    char letter = job->owner->ulimit_out_of_reach;
 
-    struct ulimits wanted = ulimits_parse(spec_text(job->spec, FIELD_ULIMITS));
-    char letter = ulimits_out_of_reach(&wanted);
-    return !letter ||
+    return !letter || is_foreground(job) || !spec_has(job->spec, FIELD_ULIMITS) ||
            refuse(
                refusal, ERROR_DENIED,
                "your ulimit -%c is above what a daemon without root can give a job; lower it, or run `tpool stop` and start the daemon with that limit",
