@@ -19,7 +19,7 @@ struct db {
     char *error;
     int error_code;
     uint64_t generation;
-    struct buffer gathered;
+    struct postponed postponed;
 };
 
 static void note_error(struct db *db)
@@ -60,7 +60,7 @@ void db_close(struct db *db)
         return;
     tdestroy(db->statements, free_prepared);
     sqlite3_close(db->handle);
-    buffer_free(&db->gathered);
+    buffer_free(&db->postponed.data);
     free(db->error);
     free(db);
 }
@@ -233,7 +233,14 @@ void db_next_generation(struct db *db)
     db->generation++;
 }
 
-struct buffer *db_gathered(struct db *db)
+struct postponed *db_postponed(struct db *db)
 {
-    return &db->gathered;
+    return &db->postponed;
+}
+
+void db_catch_up(struct db *db)
+{
+    if (db->postponed.data.size > 0)
+        db->postponed.write(db, db->postponed.data.data);
+    buffer_resize(&db->postponed.data, 0);
 }

@@ -80,5 +80,12 @@ enum job_state db_state(sqlite3_stmt *statement, int column);
 uint64_t db_generation(const struct db *db);
 void db_next_generation(struct db *db);
 
-/* What the ledger has yet to write in this transaction. Empty it at a rollback. */
-struct buffer *db_gathered(struct db *db);
+/* A write that later ones of its transaction may add to. It has no data while there is none. */
+struct postponed {
+    void (*write)(struct db *db, const void *data);
+    struct buffer data;
+};
+
+struct postponed *db_postponed(struct db *db);
+/* Makes that write. Call it before a commit. */
+void db_catch_up(struct db *db);

@@ -162,24 +162,21 @@ struct gathered {
     double totals[SUM_COUNT];
 };
 
-void ledger_flush(struct db *db)
+static void add_gathered(struct db *db, const void *data)
 {
-    struct buffer *kept = db_gathered(db);
-    const struct gathered *sums = (void *)kept->data;
-
-    if (kept->size > 0)
-        add_totals(db, &sums->account, sums->hour, LAST_HOUR, sums->totals);
-    buffer_resize(kept, 0);
+    const struct gathered *sums = data;
+    add_totals(db, &sums->account, sums->hour, LAST_HOUR, sums->totals);
 }
 
 static void gather(struct db *db, const struct attempt *attempt, int64_t hour)
 {
-    struct buffer *kept = db_gathered(db);
+    struct buffer *kept = &db_postponed(db)->data;
     struct gathered *sums = (void *)kept->data, own = {attempt->account, hour, {0}};
 
     attempt_totals(attempt, hour + 1, own.totals);
     if (kept->size == 0 || memcmp(sums, &own, offsetof(struct gathered, totals)) != 0) {
-        ledger_flush(db);
+        db_catch_up(db);
+        db_postponed(db)->write = add_gathered;
         buffer_add(kept, &own, sizeof(own));
         return;
     }
@@ -196,7 +193,7 @@ static void enter(struct db *db, const struct attempt *attempt)
 
     gather(db, attempt, last);
     for (int64_t hour = last - 1; hour >= first; hour--) {
-        ledger_flush(db);
+        db_catch_up(db);
         attempt_totals(attempt, hour + 1, totals);
         add_totals(db, &attempt->account, hour, hour, totals);
     }
@@ -247,7 +244,6 @@ void ledger_fill(struct db *db)
             enter_record(db, read_account(job), db_text(row, 0));
         ledger_enter(db, id);
     }
-    ledger_flush(db);
 }
 
 /* Gives the number of rows that it deleted. */

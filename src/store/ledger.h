@@ -34,8 +34,6 @@ extern const char *const ledger_sum_names[SUM_COUNT];
  * second every ended attempt that the store has. */
 void ledger_enter(struct db *db, int64_t id);
 void ledger_fill(struct db *db);
-/* Follows the last ledger_enter() of a transaction. */
-void ledger_flush(struct db *db);
 
 /* Start from {0}. */
 struct ledger_trim {

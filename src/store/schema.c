@@ -30,6 +30,7 @@ static int migrate(struct db *db, int64_t format, char **why)
     for (const struct migration *step = first; step < end; step++)
         if (step->derive)
             step->derive(db);
+    db_catch_up(db);
     db_script(db, stamp);
     return db_check(db, why);
 }

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "store/internal.h"
 #include "store/last_id.h"
-#include "store/ledger.h"
 #include "wire/output.h"
 
 #define LAZY_DELAY 0.02
@@ -21,7 +20,7 @@
 static void roll_back(struct db *db)
 {
     db_next_generation(db);
-    buffer_resize(db_gathered(db), 0);
+    buffer_resize(&db_postponed(db)->data, 0);
     db_script(db, sqlite3_get_autocommit(db_handle(db)) ? "" : "ROLLBACK");
 }
 
@@ -49,7 +48,7 @@ static bool apply_batch(struct writer *writer)
             return false;
         }
     }
-    ledger_flush(db);
+    db_catch_up(db);
     if (begun)
         db_run(db, "COMMIT");
     return true;
