@@ -35,6 +35,8 @@ mkdir -p "$top/lib/tpoold" "$top/lib/python" "$notices"
 for name in cap.so.2 csv.so.3 event_core-2.1.so.7 inih.so.1 jansson.so.4 ncursesw.so.6 smartcols.so.1 \
     sqlite3.so.0 systemd.so.0 tinfow.so.6; do
     "$compiler-strip" -o "$top/lib/tpoold/lib$name" "$libraries/lib/lib$name"
+    # Paths that lead to this build, such as that of ncurses' terminals, are made to lead to /usr.
+    FROM=$libraries perl -0777 -pi -e 's|\Q$ENV{FROM}\E([^\0]*)|pack "a" . length $&, "/usr$1"|ge' "$top/lib/tpoold/lib$name"
 done
 # Unlike a RUNPATH, an RPATH wins over the LD_LIBRARY_PATH of a user's modules.
 # shellcheck disable=SC2016 # the loader expands $ORIGIN
@@ -48,8 +50,9 @@ cp README.md "$top"
 
 for record in "$libraries"/conda-meta/*.json; do
     name=$(jq -r .name "$record")
-    # SQLite is in the public domain, and has no notice.
-    [ "$name" = libsqlite ] || cp -r "$(jq -r .extracted_package_dir "$record")/info/licenses" "$notices/$name"
+    # SQLite is in the public domain. The notice of util-linux is for its programs; Debian's follows.
+    [ "$name" = libsqlite ] || [ "$name" = util-linux ] ||
+        cp -r "$(jq -r .extracted_package_dir "$record")/info/licenses" "$notices/$name"
     jq -r '"\(.name) \(.version), build \(.build) of conda-forge: \(.license)"' "$record"
 done >"$notices/README"
 for name in libbsd-dev libcsv3 libinih1; do
@@ -57,10 +60,16 @@ for name in libbsd-dev libcsv3 libinih1; do
     cp "/usr/share/doc/$name/copyright" "$notices/$name"
     dpkg-query -Wf '${Package} ${Version} of Debian\n' $name
 done >>"$notices/README"
+install -Dm644 /usr/share/doc/libsmartcols1/copyright "$notices/util-linux/copyright"
 cp /usr/share/common-licenses/LGPL-2.1 "$notices"
 cat >>"$notices/README" <<'END'
 
-Those distributors have the source of each. The libraries are in lib/tpoold, where you may replace
-them. Of util-linux only libsmartcols is here, and of libbsd only the macros for lists and trees.
+Of util-linux only libsmartcols is here, and of libbsd only the macros for lists and trees.
+The libraries are in lib/tpoold, where you may replace them. These are under the LGPL, and
+whoever passes this archive on must offer their source, at the versions above:
+
+  libsmartcols  https://www.kernel.org/pub/linux/utils/util-linux/
+  libsystemd    https://github.com/systemd/systemd
+  libcsv        https://sourceforge.net/projects/libcsv/
 END
 tar -C build/dist/archive --owner 0 --group 0 -cf - tpoold | gzip -9n >"build/tpoold-linux-$arch.tar.gz"

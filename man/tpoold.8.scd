@@ -192,7 +192,7 @@ system, and share/doc/tpoold/notices covers the libraries that it holds.
 
 ```
 export PATH=$PWD/tpoold/bin:$PATH          # tpool, and these pages for man
-export PYTHONPATH=$PWD/tpoold/lib/python   # import tpool
+export PYTHONPATH=$PWD/tpoold/lib/python   # import tpool, in Python 3.9 or later
 export PATH=$(tpool slurm):$PATH           # sbatch, if you have no Slurm
 ```
 

@@ -252,7 +252,8 @@ share = 2
 	*max* 100. See *SLURM*.
 
 *cluster_options*
-	More options for *srun*, such as _--partition gpu_. They win over the job's.
+	More options for *srun*, such as _--partition gpu_. They win over the job's, but
+	cannot move its streams or its directory.
 
 *launcher*
 	A command that each job's words are appended to. Its first program is found
@@ -428,7 +429,8 @@ cluster = slurm
 ```
 
 Each job gets an allocation of its own, named tpool-_ID_, with its CPUs, memory, GPUs and
-timeout. Fractions are rounded up. The daemon needs *srun* in its PATH. The nodes need the
+timeout. Fractions are rounded up, and *--gpu-memory* asks for a card of any size. The daemon
+needs Slurm's commands in its PATH. The nodes need the
 same users, programs and directories, but nothing of tpoold's.
 
 A job is queued until Slurm starts it, and its timeout counts from then. It outlives a

@@ -1,6 +1,7 @@
 /*
  * Preloaded by the tests, to make the kernel look like Linux 4.18 in a sandbox. Newer system calls
- * fail with ENOSYS, in this process and all that descend from it. /proc lists no children.
+ * fail with ENOSYS, in this process and all that descend from it. /proc lists no children. With
+ * REFUSE_WITH_EPERM they fail as under an old Docker.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -16,18 +17,23 @@
 
 /* That is pidfd_send_signal, on every architecture. */
 #define FIRST_NEWER_CALL 424
+/* glibc makes no thread if this one fails in another way. */
+#define CLONE3 435
 
 static __attribute__((constructor)) void refuse_newer_calls(void)
 {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_NEWER_CALL, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CLONE3, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_NEWER_CALL, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K,
+                 SECCOMP_RET_ERRNO | (getenv("REFUSE_WITH_EPERM") ? EPERM : ENOSYS)),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof(steps) / sizeof(steps[0]), steps};
 
-    if (syscall(FIRST_NEWER_CALL, -1, 0, NULL, 0) < 0 && errno == ENOSYS)
+    if (syscall(FIRST_NEWER_CALL, -1, 0, NULL, 0) < 0 && errno != EBADF)
         return;
     if ((geteuid() != 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0) ||
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0)

@@ -8,6 +8,7 @@
 
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/account.h"
@@ -101,6 +102,11 @@ bool is_same_file(const char *path, const char *other)
     struct stat a, b;
     return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
            a.st_ino == b.st_ino;
+}
+
+bool may_access(int directory, const char *name, int mode)
+{
+    return syscall(SYS_faccessat, directory, name, mode) == 0;
 }
 
 static int list_some(int directory, size_t most, struct buffer *names)

@@ -39,3 +39,7 @@ void other_socket_paths(struct buffer *paths);
 int socket_address(const char *path, struct sockaddr_un *address);
 /* A connected stream socket, or a negative errno. `flags` are those of socket(2). */
 int socket_connect(const char *path, int flags);
+
+/* As faccessat() without flags. glibc's own tries a newer call first, which some sandboxes refuse
+ * with EPERM. */
+bool may_access(int directory, const char *name, int mode);

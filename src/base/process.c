@@ -106,16 +106,12 @@ bool process_is_named(int directory, const char *name)
  */
 bool process_signal(int directory, int signal)
 {
-    if (syscall(SYS_pidfd_send_signal, directory, signal, NULL, 0) == 0)
-        return true;
-    if (errno == ESRCH)
-        return false;
+    /* Some sandboxes refuse a call that they do not know with EPERM, as if of this process. */
+    if (syscall(SYS_pidfd_send_signal, -1, 0, NULL, 0) < 0 && errno == EBADF)
+        return syscall(SYS_pidfd_send_signal, directory, signal, NULL, 0) == 0;
 
-    /* Sandboxes refuse a call that they do not know with EPERM, which kill() then confirms or not.
-     */
-    int error = errno;
     double pid = read_number(directory, "status", "\nPid:");
-    errno = error;
+    errno = ESRCH;
     return pid > 0 && kill((pid_t)pid, signal) == 0;
 }
 
@@ -151,10 +147,10 @@ struct memory process_memory(int directory, bool shared_once)
     if (shared_once)
         buffer_read_file(&shares, directory, "smaps_rollup", MIB);
 
-    int64_t held = bytes_after(&status, "\nRssAnon:") + bytes_after(&status, "\nRssShmem:"),
+    int64_t cached = bytes_after(&status, "\nRssFile:"),
+            held = bytes_after(&status, "\nVmRSS:") - cached,
             share = bytes_after(&shares, "\nPss:") - bytes_after(&shares, "\nPss_File:");
-    return (struct memory){shares.size ? MIN(share, held) : held,
-                           bytes_after(&status, "\nRssFile:")};
+    return (struct memory){shares.size ? MIN(share, held) : held, cached};
 }
 
 /* Adds the path of `file` in the directory of each of its threads, as strings. */

@@ -136,6 +136,11 @@ static void resolve_cluster(struct draft *draft, struct pool_config *pool)
     else if (options->text && *options->text != '-')
         draft_error(draft, options->line,
                     "cluster_options takes options of srun, such as --partition gpu");
+    else if (options->text &&
+             (strstr(options->text, "--clusters") || strncmp(options->text, "-M", 2) == 0 ||
+              strstr(options->text, " -M")))
+        draft_error(draft, options->line,
+                    "only srun would go to that cluster; write instead: env = SLURM_CLUSTERS=NAME");
     if (pool->cluster && (pool->launcher || pool->cancel_command || pool->handler))
         draft_error(draft, setting(pool, "cluster")->line,
                     "cluster cannot go with launcher, cancel_command or handler");

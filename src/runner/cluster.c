@@ -23,23 +23,26 @@
 #define EPILOG_PAUSE_MAX 32
 
 /*
- * Slurm signals every process of a job, so the shell ignores what it may. It can tell a signal from
- * an exit code only in that it complains of one, so that goes into its last message too. By the
- * time that `cat` has ended, so has all that the job left writing to its standard error. An empty
- * message tells of a SIGTERM, which may have been Slurm's.
+ * Its parameters are the job's directory, for which Slurm would take /tmp if it is missing, and
+ * then the job's words. Slurm signals every process of a job, so the shell ignores what it may. It
+ * can tell a signal from an exit code only in that it complains of one, so that goes into its last
+ * message too. By the time that `cat` has ended, so has all that the job left writing to its
+ * standard error. An empty message tells of a SIGTERM, which may have been Slurm's.
  */
 static const char node_script[] = NODE_SCRIPT
     "=unset " NODE_SCRIPT "; exec 3>&1; trap : " SIGNALS "\n"
     "tell() { printf '" OPENING "%s" CLOSING "\\n' \"$1\"; }; trap 'tell >&2' TERM\n"
     "[ \"$TPOOL_TIMEOUT\" ] && TPOOL_DEADLINE=$(($(date +%s) + TPOOL_TIMEOUT))\n"
     "(trap '' " SIGNALS "; { {\n"
-    "  (trap - " SIGNALS "; tell $SLURM_JOB_ID; exec \"$@\" 2>&1 >&3 3>&- 4>&-)\n"
+    "  (trap - " SIGNALS "; tell $SLURM_JOB_ID; exec 2>&1 >&3 3>&- 4>&-\n"
+    "   [ . -ef \"$1\" ] || { echo \"the node $SLURMD_NODENAME has no directory $1\" >&2; exit 126; }\n"
+    "   shift; exec \"$@\")\n"
     "  set -- $?; read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/self/stat\n"
     "  echo \"=$1 $user $system\" >&2\n"
     "} 2>&4 | /bin/cat >&2; } 4>&1 | tell \"$(/bin/cat)\" >&2); exit 0";
 
 struct agent {
-    const char *programs; /* the directory of Slurm's */
+    const char *programs; /* a PATH for Slurm's */
     struct cluster_report *report;
     pid_t srun;
     long long job; /* Slurm's id, or 0 */
@@ -49,12 +52,10 @@ struct agent {
     struct buffer complaint; /* what srun has said before the job's start */
 };
 
-/* The job's id follows the words. Variables such as SCANCEL_PARTITION are kept from the command. */
+/* The job's id follows the words. */
 static int ask_slurm(const struct agent *agent, const char *words, struct buffer *answer)
 {
-    AUTO_FREE char *text = xasprintf(
-        "exec /usr/bin/env -i ${SLURM_CONF:+\"SLURM_CONF=$SLURM_CONF\"} ${SLURM_CONF_SERVER:+\"SLURM_CONF_SERVER=$SLURM_CONF_SERVER\"} ${LD_LIBRARY_PATH:+\"LD_LIBRARY_PATH=$LD_LIBRARY_PATH\"} \"$0\"/%s %.0lld 2>/dev/null",
-        words, agent->job);
+    AUTO_FREE char *text = xasprintf("PATH=$0 exec %s %.0lld 2>/dev/null", words, agent->job);
 
     return process_output((const char *const[]){"/bin/sh", "-c", text, agent->programs, NULL},
                           answer);
@@ -134,8 +135,9 @@ static void sift_errors(struct agent *agent)
 /* By default Slurm accepts a job that its partition can never run, and keeps it queued for ever. */
 static void check_queued(struct agent *agent)
 {
-    static const char *const for_ever[] = {"PartitionConfig", "PartitionNodeLimit",
-                                           "PartitionTimeLimit", "PerJob", "BadConstraints"};
+    static const char *const for_ever[] = {"PartitionConfig", "PartitionTimeLimit", "PerJob",
+                                           "PerNode",         "MaxMemPerLimit",     "QOSMin",
+                                           "NotAllowed",      "BadConstraints"};
     const char *notice = strstr(buffer_text(&agent->complaint), "srun: job ");
     AUTO_BUFFER struct buffer reason = {0};
 
@@ -146,8 +148,7 @@ static void check_queued(struct agent *agent)
     for (size_t i = 0; i < ARRAY_SIZE(for_ever); i++)
         if (strstr(buffer_text(&reason), for_ever[i])) {
             snprintf(agent->report->failure, NOTE_TEXT_SIZE,
-                     "Slurm would never start it, as it asks for too much: %s",
-                     strtok(reason.data, "\n"));
+                     "Slurm would never start it, for the reason %s", strtok(reason.data, "\n"));
             pass_on(agent, SIGKILL);
         }
 }
@@ -180,16 +181,18 @@ static void explain_end(struct agent *agent)
             break;
     }
 
-    const char *record = buffer_text(&answer), *state = strstr(record, "JobState=");
-    int size = state ? (int)strcspn(state += strlen("JobState="), " ") : 0;
-    if (strstr(record, "=OUT_OF_MEMORY") || strstr(record, "Reason=OutOfMemory"))
+    /* The rest of the record may quote the job's own words. */
+    char state[32] = "unknown", reason[32] = "";
+    const char *line = strstr(buffer_text(&answer), "JobState=");
+    sscanf(line ? line : "", "JobState=%31s Reason=%31s", state, reason);
+    if (strcmp(state, "OUT_OF_MEMORY") == 0 || strcmp(reason, "OutOfMemory") == 0)
         report->exceeded_memory =
             getenv("TPOOL_MEMORY") ? strtoll(getenv("TPOOL_MEMORY"), NULL, 10) : -1;
-    else if (strstr(record, "JobState=TIMEOUT") || strstr(record, "Reason=TimeLimit"))
+    else if (strcmp(state, "TIMEOUT") == 0 || strcmp(reason, "TimeLimit") == 0)
         report->timed_out = true;
-    else if (!agent->has_ended || !strstr(record, "JobState=COMPLETED"))
-        snprintf(report->failure, sizeof(report->failure), "Slurm has ended it, as job %lld%s%.*s",
-                 agent->job, state ? " in the state " : "", size, state ? state : "");
+    else if (!agent->has_ended || strcmp(state, "COMPLETED") != 0)
+        snprintf(report->failure, sizeof(report->failure),
+                 "Slurm has ended it, as job %lld in the state %s", agent->job, state);
 }
 
 static void conclude(struct agent *agent, int status)
@@ -197,7 +200,8 @@ static void conclude(struct agent *agent, int status)
     struct cluster_report *report = agent->report;
 
     if (!agent->has_ended) {
-        report->status = report->began_at > 0 ? W_EXITCODE(0, SIGKILL) : -1;
+        report->status =
+            report->began_at > 0 && agent->was_told_to_kill ? W_EXITCODE(0, SIGKILL) : -1;
         report->cpu_user = report->cpu_system = NAN;
     }
     if (!agent->was_told_to_kill && (status != 0 || !agent->has_ended || agent->was_terminated))
@@ -220,6 +224,17 @@ static pid_t start_srun(char **argv, int errors)
     _exit(EXIT_FAILURE);
 }
 
+/* Variables such as SCANCEL_PARTITION would keep a command from finding the job. */
+static void drop_selections(void)
+{
+    char **kept = environ;
+
+    for (char **variable = environ; *variable; variable++)
+        if (strncmp(*variable, "SCANCEL_", 8) != 0 && strncmp(*variable, "SQUEUE_", 7) != 0)
+            *kept++ = *variable;
+    *kept = NULL;
+}
+
 void cluster_be_agent(const struct order *order, char **argv, char **env,
                       struct cluster_report *report)
 {
@@ -239,6 +254,7 @@ void cluster_be_agent(const struct order *order, char **argv, char **env,
         (agent.srun = start_srun(argv, errors[1])) < 0)
         return;
     close(errors[1]);
+    drop_selections();
     for (bool is_open = true; is_open;) {
         struct pollfd fds[] = {{.fd = errors[0], .events = POLLIN},
                                {.fd = signals, .events = POLLIN}};

@@ -19,10 +19,10 @@
 
 static int limit_memory(int cgroup, const struct order_options *options)
 {
-    /* A kernel that does not count swap has no such file. */
+    /* A kernel that does not count swap lacks the first file, and Linux 4.18 the second. */
     write_file(cgroup, "memory.swap.max", "0");
-    int r = write_file(cgroup, "memory.oom.group", "%d", !options->oom_kills_one);
-    return r < 0 ? r : write_file(cgroup, "memory.max", "%" PRId64, options->memory_limit);
+    write_file(cgroup, "memory.oom.group", "%d", !options->oom_kills_one);
+    return write_file(cgroup, "memory.max", "%" PRId64, options->memory_limit);
 }
 
 static int limit_cores(int cgroup, const cpu_set_t *cores)

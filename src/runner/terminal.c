@@ -32,7 +32,7 @@ int terminal_open(struct terminal *terminal, const struct order *order)
     tty_modes_parse(order_text(order, TEXT_TTY_MODES), &modes);
     tcsetattr(terminal->master, TCSANOW, &modes);
     resize(terminal, window.rows ? window : (struct window){24, 80});
-    return ioctl(terminal->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    return open(ptsname(terminal->master), O_RDWR | O_NOCTTY | O_CLOEXEC);
 }
 
 /*

@@ -40,7 +40,8 @@ static int identify(int fd, struct caller *caller, pid_t *pid)
     *pid = peer.pid;
 
     size = 0;
-    if (caller->admin || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0)
+    if (caller->admin || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 ||
+        errno == ENOPROTOOPT)
         return 0;
     caller->groups = xmalloc(size);
     caller->group_count = size / sizeof(gid_t);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/paths.h"
 #include "store/internal.h"
 #include "store/last_id.h"
 #include "wire/output.h"
@@ -290,7 +291,7 @@ const char *store_refusal(struct store *store)
     writer->room_checked = true;
 
     char *before = TAKE(writer->refusal);
-    if (faccessat(store->directories.state, ".", W_OK, AT_EACCESS) < 0)
+    if (!may_access(store->directories.state, ".", W_OK))
         writer->refusal = xasprintf("the state directory is not writable: %s", strerror(errno));
     else if (output_room(store->directories.state) <= 0)
         writer->refusal = xstrdup("the disk that holds the state directory is nearly full");

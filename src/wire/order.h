@@ -85,7 +85,7 @@ struct order_options {
 enum order_text {
     TEXT_TTY_MODES,
     TEXT_CANCEL_COMMAND,
-    TEXT_SLURM_PROGRAMS, /* their directory, if the job goes to a cluster */
+    TEXT_SLURM_PROGRAMS, /* a PATH for them, if the job goes to a cluster */
 };
 
 /* The variable in which a cluster's launcher finds the script that is to run on the node. */

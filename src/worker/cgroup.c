@@ -11,6 +11,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/paths.h"
 #include "base/process.h"
 #include "loop/thread.h"
 
@@ -93,7 +94,7 @@ static unsigned find_features(const struct cgroups *cgroups)
 {
     AUTO_CLOSE int unit =
         is_delegated(cgroups->jobs) ? open(cgroups->jobs, O_DIRECTORY | O_CLOEXEC) : -1;
-    if (unit < 0 || faccessat(unit, "../cgroup.procs", W_OK, 0) < 0)
+    if (unit < 0 || !may_access(unit, "../cgroup.procs", W_OK))
         return 0;
 
     unsigned offered = read_controllers(unit, "cgroup.controllers");

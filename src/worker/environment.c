@@ -115,9 +115,11 @@ static void add_own(const struct composer *composer, const struct spec *job,
     double memory = memory_of(assignment, needs, holding);
     double timeout = spec_number_or(job, FIELD_TIMEOUT, assignment->pool->timeout);
     double granted_gpus = json_get_number(json_get(holding, "granted"), "gpus");
-    double gpus = granted_gpus > 0 ? granted_gpus : needs->gpus;
     /* Slurm gives out no fractions. */
     bool whole = launcher_is_srun(assignment->pool->launcher);
+    double gpus = granted_gpus > 0                 ? granted_gpus
+                  : whole && needs->gpu_memory > 0 ? fmax(needs->gpus, 1)
+                                                   : needs->gpus;
 
     buffer_printf_string(env, "TPOOL_POOL=%s", assignment->pool->name);
     buffer_printf_string(env, "TPOOL_SOCKET=%s", composer->context->socket);

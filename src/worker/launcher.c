@@ -40,11 +40,14 @@ static char *find_program(const char *name, char **why)
 
 int launcher_find_slurm(struct buffer *out, char **why)
 {
-    AUTO_FREE char *srun = find_program("srun", why);
-
-    if (srun)
-        buffer_printf_string(out, "%.*s", (int)(strrchr(srun, '/') - srun), srun);
-    return srun ? 0 : -ENOENT;
+    for (const char *const *name = (const char *const[]){"scancel", "scontrol", "squeue", NULL};
+         *name; name++) {
+        AUTO_FREE char *file = find_program(*name, why);
+        if (!file)
+            return -ENOENT;
+        buffer_printf(out, "%.*s%s", (int)(strrchr(file, '/') - file), file, name[1] ? ":" : "");
+    }
+    return 0;
 }
 
 int launcher_resolve(const char *text, struct buffer *out, char **why)
@@ -82,15 +85,20 @@ static void add_without_colons(struct buffer *argv, const struct buffer *words)
         buffer_add(argv, words->data, words->size);
 }
 
-/* The pool's own options come last, and so win. runner/cluster.c has the script. */
+/*
+ * Later options win, and all of them over variables. The time has no margin, since a timeout is
+ * often the most that the partition allows. runner/cluster.c has the script.
+ */
 static void add_srun_options(const struct pool_config *pool, struct buffer *script)
 {
     buffer_printf(script,
-                  " --ntasks=1 --export=ALL --job-name=tpool-$TPOOL_JOB_ID"
-                  " ${TPOOL_CPUS:+--cpus-per-task=$TPOOL_CPUS} ${TPOOL_GPUS:+--gpus=$TPOOL_GPUS}"
+                  " --job-name=tpool-$TPOOL_JOB_ID"
+                  " ${TPOOL_CPUS:+--cpus-per-task=$TPOOL_CPUS}"
+                  " $([ ${TPOOL_GPUS:-0} = 0 ] || echo --gpus=$TPOOL_GPUS)"
                   " ${TPOOL_MEMORY:+--mem=$(((TPOOL_MEMORY + 1023) / 1024))K}"
                   " ${TPOOL_TIMEOUT:+--time=$(((TPOOL_TIMEOUT + 59) / 60))} %s"
-                  " \"${BASH:-/bin/sh}\" ${BASH:+--norc -p} -c \"$" NODE_SCRIPT "\" job",
+                  " --ntasks=1 --export=ALL --input=all --output=all --error=all"
+                  " \"${BASH:-/bin/sh}\" ${BASH:+--norc -p} -c \"$" NODE_SCRIPT "\" job \"$PWD\"",
                   pool->cluster_options ? pool->cluster_options : "");
 }
 

@@ -7,7 +7,7 @@
 int launcher_resolve(const char *text, struct buffer *out, char **why);
 /* `argv` holds strings. Fails in the same way. */
 int launcher_wrap(const struct pool_config *pool, struct buffer *argv, char **why);
-/* Adds the directory of the real srun, as a string. Fails in the same way. */
+/* Adds a PATH for the commands of Slurm that an agent needs. Fails in the same way. */
 int launcher_find_slurm(struct buffer *out, char **why);
 bool launcher_is_srun(const char *launcher);
 /* Whether the launcher runs as the pool's user, and so must not have a submitter's environment. */

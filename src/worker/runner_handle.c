@@ -145,8 +145,7 @@ int runner_list(const struct worker_context *context, struct runner_handle **run
         snprintf(runner.name, sizeof(runner.name), "%.*s", (int)strcspn(name, "."), name);
         if (strcmp(name, file_name(&runner, JOURNAL).text) == 0)
             *APPEND(*runners_left, *count) = runner;
-        else if (faccessat(runners, file_name(&runner, JOURNAL).text, F_OK, 0) < 0 &&
-                 errno == ENOENT)
+        else if (!may_access(runners, file_name(&runner, JOURNAL).text, F_OK) && errno == ENOENT)
             unlinkat(runners, name, 0);
     }
     return r;

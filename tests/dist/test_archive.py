@@ -59,6 +59,10 @@ def test_it_is_small_and_has_a_notice_for_each_library(top):
         assert {"ncursesw": "ncurses", "tinfow": "ncurses"}.get(name, name) in notices
 
 
+def test_it_names_no_path_of_its_build(top):
+    assert [path for path in top.rglob("*") if path.is_file() and bytes(ROOT / "build") in path.read_bytes()] == []
+
+
 def test_a_job_runs_at_once(bare):
     assert bare(f"'{PLACE}/tpoold/bin/tpool' run uname; seq 3 | tpool run sort -r") == "Linux\n3\n2\n1\n"
 

@@ -264,8 +264,8 @@ int view_top(struct invocation *invocation)
 
     setlocale(LC_CTYPE, "");
     top.unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
-    /* The archive's ncurses knows only the place where it was built. */
-    setenv("TERMINFO_DIRS", ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo", false);
+    /* The archive's ncurses knows only /usr/share/terminfo. */
+    setenv("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo", false);
     initscr();
     cbreak();
     noecho();

@@ -62,7 +62,7 @@ static void sweep(void)
     glob(pattern, GLOB_NOSORT, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         AUTO_CLOSE int fd = open_own(found.gl_pathv[i]);
-        if (fd >= 0 && faccessat(fd, JOB_STEPS, F_OK, 0) == 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+        if (fd >= 0 && may_access(fd, JOB_STEPS, F_OK) && flock(fd, LOCK_EX | LOCK_NB) == 0)
             remove_job(found.gl_pathv[i]);
     }
     globfree(&found);
