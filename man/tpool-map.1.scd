@@ -50,7 +50,8 @@ a placeholder in *--env* passes it to the job.
 ```
 
 In a sweep, {} is all of a job's values, and {2} or {lr} is one column. They
-take the same endings, as in {2/.}. A name in braces that is no column is refused.
+take the same endings, as in {2/.}. A name in braces that is no column is refused,
+unless columns have no names and the command has a real placeholder, as in jq '{id}' {}.
 For braces of your own write \\{name}. ${lr} and awk's {print $1} are left alone.
 
 An empty value is refused where it is part of a path or a longer word, as in
@@ -147,8 +148,7 @@ and one of *tpool*'s among the values is refused.
 	one job may run at once, each is submitted when the one before it has finished.
 
 *--after-each* _LABEL_
-	Each job waits for its partners: your jobs under _LABEL_ that have the same item. In
-	a table, those of their id columns count that this batch has too. So one failure skips
+	Each job waits for its partners: your jobs under _LABEL_ that have the same item. In a table, rows are matched on the id columns that both batches have. So one failure skips
 	only its own next step. If an item has no partner, no job is made.
 	See *tpool-recipes*(7).
 
@@ -164,7 +164,7 @@ and one of *tpool*'s among the values is refused.
 
 *--resume* _LABEL_
 	Give the batch this label, and keep the jobs that it has already. See below. A job that
-	is kept prints its old output. If more of that has expired than its last line, *tpool*
+	is kept prints its old output. If that output has expired, and was more than one line, *tpool*
 	exits 1, unless the job has *--output* or the batch *--detach*.
 
 *--id* _COLUMNS_
@@ -193,7 +193,7 @@ until it starts, the inherited environment never, and files only under *--reads*
 Any other item gets a new job, with this call's options alone. Its old job is cancelled
 first, moves to _LABEL_.replaced, and never comes back.
 
-Items that you leave out keep their jobs, until you *clean* them. An item keeps a {#} that it uses.
+Items that you leave out keep their jobs, until you *clean* them. If the command uses {#}, each item keeps its first number.
 A line that comes twice is two items, and a group of *-n*, *-X* or *--pipe* is one.
 
 A batch belongs to its directory; if that has moved, leave a symbolic link.

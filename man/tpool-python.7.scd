@@ -7,7 +7,7 @@ tpool-python - run Python functions and commands as jobs of tpoold
 # DESCRIPTION
 
 The package *tpool* needs Python 3.9 and cloudpickle. Install python3-tpool, or give
-pip the source's directory or git URL. It uses TPOOL_SOCKET if that is set; or else
+pip the source's directory or git URL, or put the archive's lib/python in PYTHONPATH. It uses TPOOL_SOCKET if that is set; or else
 it finds or starts a daemon as *tpool*(1) does. It waits 2 minutes for a daemon that
 restarts, and then loses and repeats nothing.
 

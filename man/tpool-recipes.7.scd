@@ -20,7 +20,7 @@ has failed or changed, and what follows from that.
 
 # A JOB THAT SAVES ITS WORK AND GOES ON
 
-Save this as long-job. When it is warned, it ends its step and joins the queue again.
+Save this as long-job, and make it executable. When it is warned, it ends its step and joins the queue again.
 
 ```
 #!/bin/sh
@@ -76,17 +76,22 @@ sudo systemctl start tpoold
 sudo adduser ann tpool
 ```
 
-Put this in /etc/tpoold.conf. Everyone sees who holds the four GPUs, nobody gets more
-than two, and no job runs for more than two days.
+Put this in /etc/tpoold.conf. Everyone sees who holds the GPUs, nobody gets more
+than two, and no job runs for more than two days. CPUs and workers are so many that no GPU job
+waits for one; the two caps of 16 should be half of your cores.
 
 ```
 [daemon]
 show_jobs = all
 [machine]
-gpus = 0,1,2,3
+cpus = 512
 [pool]
+max = 512
+gpus = 0
 max_timeout = 2d
 [user]
+max_running = 16
+max_cpus = 16
 max_gpus = 2
 ```
 
@@ -95,7 +100,7 @@ sudo tpool reload
 tpool submit --gpus 1 train
 tpool submit --gpus 1 --preemptible train    # beyond the cap, while a GPU is idle
 id=$(tpool submit --gpus 2 --timeout 4h train)
-sudo tpool expedite "$id"                    # for a deadline
+sudo tpool expedite "$id"                    # if it has to wait, and is urgent
 tpool status
 sudo tpool drain --by friday --requeue --message 'new disks, back at noon'
 sudo tpool undrain
@@ -136,7 +141,7 @@ unfinished then, so it gets its own id back, and no new job is made.
 # FROM AN APPLICATION
 
 A pool keeps the application's workers warm, and *tpool-python*(7) has both ends. With
-this in tpoold.conf:
+this in tpoold.conf, and PYTHONPATH in *env* if the package is the archive's:
 
 ```
 [pool web]

@@ -16,7 +16,8 @@ for one with *-c*. *tpoold*(8) lists the variables that it gets, such as *TPOOL_
 
 The socket is *--socket* _PATH_, else *$TPOOL_SOCKET*, else your own daemon's,
 else the system's. If no socket was named and no daemon answers, *submit*, *run*,
-*map* and *sweep* start your own, and say how to stop it. They do not if systemd
+*map*, *sweep* and *socket* start your own, and say how to stop it. Once you have stored jobs, so does
+any command but *status*, *top*, *metrics*, *reload* and *stop*. None does if systemd
 runs here with tpoold.service installed, or if *TPOOL_AUTOSTART* is 0. In a service
 of your own systemd, they start the user unit, so that the daemon outlives that service.
 In any other service, *submit* and *--detach* start none unless *TPOOL_AUTOSTART* is 1.
@@ -100,7 +101,7 @@ These four, *edit* and *retry* take the following options.
 
 *--cpus* _N_, *--memory* _SIZE_|auto, *--gpus* _N_, *--gpu-memory* _SIZE_, *--use* _NAME_=_N_
 	Start only when these are free, and hold them until the job ends. Memory is a
-	limit too. A size needs a unit, as in 8G, unless it is millions of bytes. *--use*
+	limit too. Give a size a unit, as in 8G; a bare number is bytes, and is refused below 4M. *--use*
 	may be repeated. See *tpoold-resources*(7).
 
 *--preemptible*
@@ -120,7 +121,7 @@ These four, *edit* and *retry* take the following options.
 *--after* _IDS_|_LABEL_, *--after-any* _IDS_|_LABEL_, *--after-failure* _IDS_|_LABEL_
 	Start once these jobs have succeeded, have finished in any way, or have failed.
 	If one ends otherwise, the job is *skipped*. A job that was cancelled counts as
-	failed, and so does one that was skipped, unless a success made it needless. A label stands for all your jobs
+	failed, and so does one that was skipped, unless it was an *--after-failure* job, skipped because nothing failed. A label stands for all your jobs
 	that have it now; it is an error if there are none, or if their batch is incomplete.
 	*--after-failure* needs each of its jobs to fail, and takes no label that several
 	have. To act when any job of a batch fails, give the batch *--on-failure*.
@@ -295,7 +296,7 @@ A label may stand wherever an id may, as in *tpool wait nightly*. Select jobs by
 or with *--pool* (*-p*), *--label*, *--state* _STATES_, *--where* _COLUMN_=_VALUE_, *--user*
 _NAME_, *--since* _TIME_ and *--all* (*-a*). *--since* goes by the time of submission, and
 takes 2h, 9:00, yesterday, monday or 2027-03-01. Users change only their own jobs.
-So does the admin, without ids or *--user*; *--user all* is everyone.
+The admin too reaches only their own, unless they give ids or *--user*; *--user all* is everyone.
 
 The states are *waiting* (for a time, a job or a release), *held* (waiting for a
 release), *queued* and *running*; and the final *succeeded*, *failed*, *timed_out*, *cancelled*, *discarded*

@@ -19,15 +19,15 @@ it asked for:
 
 ```
 echo '{"op":"submit","argv":["uname"],"follow":true}' |
-    socat -t 60 - UNIX-CONNECT:"${TPOOL_SOCKET:-/run/tpoold.sock}"
+    socat -t 60 - UNIX-CONNECT:"$(tpool socket)"
 ```
 
 The same in Python:
 
 ```
-import json, os, socket, sys
+import json, socket, subprocess, sys
 with socket.socket(socket.AF_UNIX) as daemon:
-    daemon.connect(os.environ.get("TPOOL_SOCKET", "/run/tpoold.sock"))
+    daemon.connect(subprocess.check_output(["tpool", "socket"])[:-1])
     request = {"op": "submit", "argv": sys.argv[1:], "follow": True}
     daemon.sendall(json.dumps(request).encode() + b"\\n")
     for line in map(json.loads, daemon.makefile("rb")):

@@ -193,14 +193,14 @@ tpoold.service, with the weaker means.
   first. Your own jobs go by priority, and then in the order in which you gave them.
 . *A large job keeps its turn.* If it does not fit yet, what it needs is kept for it as
   that comes free.
-. *Small jobs fill the gaps*, if they do not delay it. A *--timeout* shows that yours
-  will not, and so gets it started sooner.
-. *Nobody waits for ever.* After two days, a job gets every second turn, however much
-  its user has used.
+. *Small jobs fill the gaps*, if their *--timeout* or their earlier runs say that they
+  will end in time. If such a guess makes the large job late, only timeouts count.
+. *Nobody waits for ever.* Once a job has waited two days in which none like it ran, its
+  user gets every second turn, however much they have used.
 
-Say that Ann has had all four GPUs this week, and has 50 jobs queued. Ben asks for two.
-He gets the next two that come free. While the first of them waits for the second, only a job that
-will end in time may use it.
+Say that Ann has had all four GPUs this week, and has 50 jobs queued. Ben submits one job
+that needs two. The first GPU to come free is kept for him until a second is, and meanwhile
+only a short job may use it. No running job is stopped, unless it is *--preemptible*.
 
 Past use counts half after a week. The admin can give someone a larger *share*, or put a job
 first with *tpool expedite*. *tpool show* says why a job waits, and
@@ -236,14 +236,14 @@ share, and all other jobs are scheduled as if it were not there. When one of
 those needs its resources or its worker, it is requeued: it keeps its id and its
 place in line, and starts again from its beginning. So it should save its work.
 
-The largest jobs are preempted first, and last the one that has run least of those that
-are then enough. None is if all would not be enough. A job with *--warn* gets its
+The largest jobs are preempted first. Once any one of several would free enough, the one
+that has run least is taken. None is if all would not be enough. A job with *--warn* gets its
 signal first. It gets SIGTERM *kill_grace* later, and SIGKILL after as long again.
 
 Preemptible jobs take turns by user. They never preempt each other, and nor does a job
-that one of them has submitted. They get no promise, so a wide one may wait for long. A job that a
+that one of them has submitted. No turn is kept for them, so a wide one may wait for long. A job that a
 preemptible job submits is preemptible too. They do count toward a label's limit, and
-are not preempted for it, so one leaves the last place to a job that has a promise.
+are not preempted for it, so one leaves the last place to a job whose turn is being kept.
 
 *./dev month* in the source runs 20 made-up months of five users on four GPUs.
 Each user runs a single job a day, and a sweep of 24 jobs about every ten days.

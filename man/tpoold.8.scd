@@ -49,6 +49,8 @@ socket  /run/tpoold.sock   $XDG_RUNTIME_DIR/tpoold.sock
 state   /var/lib/tpoold    $XDG_STATE_HOME/tpoold
 ```
 
+Without those variables, the config is in ~/.config and the state in ~/.local/state.
+
 A logout empties XDG_RUNTIME_DIR. So unless systemd holds the socket, it is in the
 state directory, where *tpool* looks first, and the path above is a link to it.
 
@@ -99,7 +101,7 @@ its end is missing, *log* fails.
 
 *If a job's directory is missing*, or its mount does not answer, the job waits, and
 so do the others that need it. One is tried every few seconds, which uses up no
-retry. A job that has no retries, and is the only one of its user's to wait so, fails after 60 ticks.
+retry. A job that has no retries, and is the only one of its user's to wait so, fails after 60 ticks, a minute by default.
 
 *Every attempt* is entered in the ledger of *tpool usage* once, in the commit that
 ends it. A lost one counts to within a minute of when it last ran, and a handler only during
@@ -196,10 +198,17 @@ export PYTHONPATH=$PWD/tpoold/lib/python   # import tpool, in Python 3.9 or late
 export PATH=$(tpool slurm):$PATH           # sbatch, if you have no Slurm
 ```
 
-To upgrade, unpack the new one in the same place, and give *tpool stop*. Running jobs go
-on, and the next *submit* or *run* starts the new daemon.
+To upgrade, unpack the new one in the same place, and run *tpool stop; tpool socket*. Running
+jobs go on. Do not move it while jobs of *sbatch* are queued, since those name its programs.
 
-*./dev test-dist* runs it as an ordinary user, in a root that has only a shell and the real
+To build from a clone instead, install what *REQUIREMENTS* lists, as *./dev deps* does. Then:
+
+```
+meson setup build --prefix ~/.local && meson install -C build
+~/.local/bin/tpool run uname
+```
+
+*./dev test-dist* runs the archive as an ordinary user, in a root that has only a shell and the real
 glibc 2.28 of RHEL 8's kin. The old kernel is only imitated: newer system calls fail with
 ENOSYS, and /proc lists no children. It has not met a real Linux 4.18.
 

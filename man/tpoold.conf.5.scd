@@ -31,8 +31,7 @@ Letter case, indentation, CRLF, a BOM, quotes around a value, and ; or #
 comments after one make no difference. *handler*, *launcher*, *cancel_command* and
 the hooks are shell text, and keep their quotes, ; and #. An unknown key, or one
 that is set twice, is an error. So is the name of a user or group that does not
-exist: take it out before you delete the account, or the daemon will not start
-again. The file may be 1 MiB long, and a line 64 KiB.
+exist, except at a start, where it stands for nobody. The file may be 1 MiB long, and a line 64 KiB.
 
 Durations are 250ms, 10s, 5m, 1h30m, 7d, 1.5 h, 48:00:00, 2-00:00:00 or bare
 seconds. Sizes are 64K, 10M or 1G, in powers of 1024. A bare number is bytes, and
@@ -375,7 +374,7 @@ A job with *--handler* brings its own, which runs as that user, in the job's dir
 environment. Jobs that agree in those and in what they reserve share a pool that nobody else
 can send to. It has the *max*, the timeouts and the other settings of the pool that they name,
 which cannot have a *user*, a *launcher* or a *handler*. Each handler holds what one job
-reserves, and goes after 30 idle seconds or ticks, whichever is less. One that cannot start fails its job.
+reserves, and goes after 30 idle seconds, or 30 ticks if *tick* is under 1s. One that cannot start fails its job.
 A user may have unfinished jobs in 16 such pools.
 
 Busy handlers give way to another user at once, as far as that evens out what the two hold.

@@ -50,10 +50,19 @@ static bool dies_with_service(const struct invocation *invocation)
            (strcmp(invocation->command->name, "submit") == 0 || invocation->options.detach);
 }
 
+/* After a reboot, a user's results are not out of reach until their next job. */
+static bool is_needed(const struct command *command)
+{
+    AUTO_FREE char *state = default_state_dir();
+
+    return command->starts_daemon || (!command->is_about_daemon && access(state, W_OK) == 0);
+}
+
 char *autostart(const struct invocation *invocation)
 {
     const char *setting = getenv("TPOOL_AUTOSTART");
-    if ((setting && strcmp(setting, "0") == 0) || is_systemds_to_start())
+    if (!is_needed(invocation->command) || (setting && strcmp(setting, "0") == 0) ||
+        is_systemds_to_start())
         return NULL;
     bool tells = !invocation->command->is_terse || isatty(STDERR_FILENO);
     char *unit_socket = start_user_unit(tells);
@@ -70,12 +79,16 @@ char *autostart(const struct invocation *invocation)
     int r = process_output((const char *const[]){program, "--detach", NULL}, &answer);
     if (answer.size == 0)
         fail(invocation, EXIT_NO_DAEMON, "no daemon answers, and %s did not start%s%s", program,
-             r < 0 ? ": " : "", r < 0 ? strerror(-r) : "");
+             r < 0 ? ": " : "",
+             r == -ENOENT ? "it is missing; link to tpool, and do not copy it"
+             : r < 0      ? strerror(-r)
+                          : "");
 
     char *rest = answer.data;
     const char *socket = strsep(&rest, "\n"), *pid = strsep(&rest, "\n"),
                *log = strsep(&rest, "\n");
     if (log && tells)
-        say("started tpoold for you, with its log in %s; stop it with: kill %s", log, pid);
+        say("started tpoold for you, as process %s with its log in %s; stop it with: tpool stop",
+            pid, log);
     return xstrdup(socket);
 }

@@ -73,9 +73,7 @@ struct client client_open(const struct invocation *invocation)
     if (client_try_open(&client, invocation) ||
         (invocation->command->starts_daemon && await_own_daemon(&client)))
         return client;
-    AUTO_FREE char *started = invocation->command->starts_daemon && !named_socket(invocation)
-                                  ? autostart(invocation)
-                                  : NULL;
+    AUTO_FREE char *started = named_socket(invocation) ? NULL : autostart(invocation);
     if (started && connect_to(&client, started))
         return client;
     say("cannot reach a daemon at %s: %s", client.path, strerror(-client.fd));
@@ -89,7 +87,7 @@ struct client client_open(const struct invocation *invocation)
             "%s names that socket: start the daemon whose config has it, or leave that out to use the one that systemctl starts",
             invocation->options.socket ? "--socket" : "TPOOL_SOCKET");
     fail(invocation, EXIT_NO_DAEMON,
-         "start one with: systemctl %sstart tpoold (or without systemd: tpoold --detach)",
+         "start one with: systemctl %sstart tpoold (or without systemd: tpool socket)",
          geteuid() == 0 ? "" : "--user ");
 }
 

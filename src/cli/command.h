@@ -34,7 +34,9 @@ struct command {
     /* If not 0, it has the option of each job field that has none of these flags. */
     unsigned job_options;
     bool starts_daemon;
-    bool selects; /* as well, so --pool and --label are among its own flags */
+    bool is_about_daemon; /* and not about jobs, so it starts none even where there are stored jobs
+                           */
+    bool selects;         /* as well, so --pool and --label are among its own flags */
     /* Tells which options are only noted, in `deferred`; or NULL. */
     bool (*defers)(const struct flag *flag);
     bool is_terse; /* it tells of starting the daemon only at a terminal */

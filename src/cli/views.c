@@ -12,9 +12,13 @@ const struct command command_list = {
 };
 
 const struct command command_status = {
-    "status",    "Show each pool's workers and queue",
-    "[OPTIONS]", "  tpool status\n",
-    {json_flag}, .run = view_status,
+    "status",
+    "Show each pool's workers and queue",
+    "[OPTIONS]",
+    "  tpool status\n",
+    {json_flag},
+    .run = view_status,
+    .is_about_daemon = true,
 };
 
 static const struct flag top_flags[] = {
@@ -23,9 +27,13 @@ static const struct flag top_flags[] = {
 };
 
 const struct command command_top = {
-    "top",       "Watch the pools and the running jobs",
-    "[OPTIONS]", "  tpool top -d 250ms\n",
-    {top_flags}, .run = view_top,
+    "top",
+    "Watch the pools and the running jobs",
+    "[OPTIONS]",
+    "  tpool top -d 250ms\n",
+    {top_flags},
+    .run = view_top,
+    .is_about_daemon = true,
 };
 
 static const struct flag tune_flags[] = {

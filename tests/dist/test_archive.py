@@ -121,3 +121,8 @@ def test_the_archive_can_be_replaced_under_running_jobs(bare, top):
     shutil.copy(ARCHIVE, top.parent / "tmp/new.tar.gz")
     assert bare(f"""tpool submit -c 'until [ -e go ]; do sleep 0.05; done; echo old' >&2; until tpool list | grep -q running; do :; done
         tar -C '{PLACE}' -xzf /tmp/new.tar.gz; tpool stop >&2; tpool run echo new; touch go; tpool wait 1 >&2; tpool log 1""") == "new\nold\n"
+
+
+def test_results_are_there_once_the_daemon_has_stopped(bare):
+    out = bare("""tpool submit --follow echo kept; tpool submit --hold true; tpool stop 2>&1; tpool status 2>/dev/null || echo $?; tpool log 1""")
+    assert out.splitlines() == ["kept", "2", "tpool: some jobs have not started; they wait for the next daemon, which `tpool socket` starts", "69", "kept"]

@@ -1,4 +1,4 @@
-"""The README's way to install from a clone, for an ordinary user."""
+"""The manual's way to install from a clone, for an ordinary user."""
 import os
 import pathlib
 import re
@@ -9,7 +9,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[2]
 
 
 def test_a_clone_by_url_installs_and_runs_a_job():
-    steps = re.search(r"```\n(meson setup[^`]*)```", (ROOT / "README.md").read_text())[1]
+    steps = re.search(r"```\n(meson setup[^`]*)```", (ROOT / "man/tpoold.8.scd").read_text())[1]
     with tempfile.TemporaryDirectory(prefix="tpoold-test-") as home:
         subprocess.run(["git", "clone", "-q", ROOT.as_uri(), f"{home}/tpoold"], check=True)
         subprocess.run(["chown", "-R", "41001:41000", home], check=True)

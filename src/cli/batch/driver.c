@@ -427,7 +427,8 @@ static void tell_of_kept(const struct batch *batch)
     if (batch->kept + batch->replaced > 0)
         say("%" PRId64 " kept, %" PRId64 " new, %" PRId64 " run again%s%s%s", batch->kept,
             batch->made - batch->replaced, batch->replaced,
-            batch->replaced ? ", the first as " : "", batch->replaced ? batch->first_cause : "",
+            batch->replaced ? ", the first because " : "",
+            batch->replaced ? batch->first_cause : "",
             batch->kept ? "; --force runs the kept ones too" : "");
     if (batch->outdated > 0)
         say("%s has changed since %" PRId64

@@ -30,8 +30,9 @@ static char *hint_for(const struct template *template, const char *word)
         if (names.size < SHOWN_BYTES_MAX)
             buffer_printf(&names, "%s{%s}", names.size ? ", " : "", name);
     }
-    return nearest.best ? xasprintf("did you mean {%s}?", nearest.best)
-                        : xasprintf("the columns are %s", names.data);
+    return nearest.best
+               ? xasprintf("did you mean {%s}?", nearest.best)
+               : xasprintf("the columns are %s, and --names gives them other names", names.data);
 }
 
 void guards_check_braces(const struct guards *guards, const char *text)

@@ -35,6 +35,8 @@ void items_init(struct items *items, struct invocation *invocation, bool is_swee
     };
     if (is_sweep)
         sources_init(&items->sources, invocation);
+    else if (isatty(STDIN_FILENO))
+        say("reading items from the terminal, until Ctrl-D; to give them as words, use: tpool sweep COMMAND ::: ITEM...");
 }
 
 void items_free(struct items *items)

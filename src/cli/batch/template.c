@@ -112,7 +112,8 @@ static bool has_names(const struct template *template)
 }
 
 /* GNU parallel has {%} and {1}. What follows one of the marks is the shell's, curl's, git's or a
- * pattern's. Where no column has a name, a name is in doubt only in a path. */
+ * pattern's. Where no column has a name, a name is in doubt only in a path, or in a command that
+ * has no placeholder. */
 size_t template_doubt(const struct template *template, const char *text, const char *at)
 {
     if (template->marker || *at != '{' || (at > text && strchr("$%@{])", at[-1])) ||
@@ -124,10 +125,10 @@ size_t template_doubt(const struct template *template, const char *text, const c
     bool is_word = at == text || at[-1] == ' ';
     bool is_in_path = *word && ((at > text && at[-1] == '/' && word[1]) || at[size] == '/' ||
                                 (at[size] == '.' && isalpha((unsigned char)at[size + 1])));
-    bool is_meant =
-        strcmp(word, "%") == 0 || (*word && is_near_a_name(template, word)) ||
-        (looks_like_name(word) && (has_names(template) || is_in_path ||
-                                   (isdigit((unsigned char)*word) && (is_word || *word == '1'))));
+    bool is_meant = strcmp(word, "%") == 0 || (*word && is_near_a_name(template, word)) ||
+                    (looks_like_name(word) &&
+                     (has_names(template) || is_in_path || template->lacks_placeholder ||
+                      (isdigit((unsigned char)*word) && (is_word || *word == '1'))));
     return is_meant ? size : 0;
 }
 

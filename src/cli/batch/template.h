@@ -32,6 +32,7 @@ struct template
     bool grouped;               /* a job has any number of values */
     bool repeats_words;         /* a word with a placeholder is repeated for each value */
     const char *marker;         /* with -I, the only placeholder */
+    bool lacks_placeholder;     /* the command does, so a name in braces was meant as one */
     bool doubles_percent;       /* in values */
 };
 

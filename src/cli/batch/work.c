@@ -80,6 +80,7 @@ static void place_values(struct work *work, const char *text)
                          options_have(&work->options, FILL_VARIABLE);
     work->appends = work->appends && !work->by_variables;
     work->uses_all = !placed && !work->by_variables;
+    work->template.lacks_placeholder = work->uses_all && work->appends;
 }
 
 bool work_uses(const struct work *work, size_t column)

@@ -163,15 +163,20 @@ const struct command command_set = {
     .run = set,
 };
 const struct command command_reload = {
-    "reload",     "Have the daemon read tpoold.conf again",
-    "[OPTIONS]",  "  tpool reload\n",
-    {force_flag}, .run = ask_plainly,
+    "reload",
+    "Have the daemon read tpoold.conf again",
+    "[OPTIONS]",
+    "  tpool reload\n",
+    {force_flag},
+    .run = ask_plainly,
+    .is_about_daemon = true,
 };
 const struct command command_metrics = {
     "metrics",
     "Print metrics in Prometheus's text format",
     "",
     "  tpool metrics > tpoold.prom\n",
+    .is_about_daemon = true,
     .run = ask_plainly,
 };
 

@@ -33,12 +33,6 @@ static struct ucred find_daemon(const struct client *client)
     return sender;
 }
 
-static bool is_alive(int directory)
-{
-    struct process process;
-    return process_inspect(directory, &process) && (process.state != 'Z' || process.threads > 1);
-}
-
 static int stop(struct invocation *invocation)
 {
     AUTO_CLIENT struct client client;
@@ -54,13 +48,17 @@ static int stop(struct invocation *invocation)
     if (daemon.pid == 0)
         fail(invocation, EXIT_REFUSED, "the daemon at %s runs outside this container", client.path);
 
+    AUTO_JSON json_t *left = client_try_call(
+        &client, json_pack("{sss[ss]si}", "op", "list", "state", "waiting", "queued", "limit", 1));
     AUTO_CLOSE int directory = process_open(daemon.pid);
     if (directory < 0 || !process_signal(directory, SIGTERM))
         fail(invocation, EXIT_REFUSED, "cannot signal the daemon, process %d: %s", daemon.pid,
              strerror(errno));
     close_fd(&client.fd);
-    while (is_alive(directory))
+    while (process_is_alive(directory))
         poll(NULL, 0, CHECK_INTERVAL_MS);
+    if (json_array_size(json_get(left, "jobs")) > 0)
+        say("some jobs have not started; they wait for the next daemon, which `tpool socket` starts");
     return EXIT_SUCCESS;
 }
 
