@@ -9,7 +9,7 @@ import statistics
 import time
 
 from rig import OK, ROUNDS, SUBMIT, cpu_seconds, daemon, kibibytes, latencies, load, probed, succeeded, timed, verdict
-from test_users import as_user
+from accounts import as_user  # rig has put tests/system on the path.
 
 STARTS = 2000
 STRANGER = 50000

@@ -7,7 +7,10 @@ import tempfile
 
 import pytest
 
-from harness import Daemon
+from accounts import People
+from harness import ME, Daemon, until
+
+pytest.register_assert_rewrite("ledger")
 
 # A shell has what it starts in the background ignore these, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -47,3 +50,35 @@ def lease():
     before = signal.signal(signal.SIGIO, signal.SIG_IGN)
     yield take
     signal.signal(signal.SIGIO, before)
+
+
+@pytest.fixture
+def people(d):
+    if ME != 0 or subprocess.run(["unshare", "-m", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    return People(d)
+
+
+@pytest.fixture
+def terminal(d):
+    class Terminal:
+        def tmux(self, *arguments):
+            return subprocess.check_output(["tmux", "-u", "-f", "/dev/null", "-S", d.dir / "tmux", *arguments],
+                                           env={**d.env, "LANG": "C.UTF-8", "SHELL": "/bin/sh"}, cwd=d.dir, text=True)
+
+        def open(self, shell="bash --norc"):
+            self.tmux("new-session", "-d", "-x", "70", "-y", "24", shell)
+            until(lambda: self.screen().strip())
+
+        def type(self, *keys):
+            self.tmux("send-keys", "--", *keys)
+
+        def screen(self):
+            return self.tmux("capture-pane", "-p")
+
+        def shows(self, text):
+            until(lambda: text in self.screen(), text)
+
+    terminal = Terminal()
+    yield terminal
+    terminal.tmux("kill-server")

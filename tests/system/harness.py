@@ -91,6 +91,18 @@ def handler_pool(command, name="h", **keys):
     return "\n".join(lines + [f"{key} = {value}" for key, value in keys.items()]) + "\n"
 
 
+def read(d, name):
+    return (d.dir / name).read_text()
+
+
+def column(d, name, **filters):
+    return [job[name] for job in d.jobs(**filters)]
+
+
+def submit_all(d, gate, count, **fields):
+    return d.pipeline([{"op": "submit", "argv": gate.argv, **fields}] * count)
+
+
 class Connection:
     def __init__(self, path):
         self.socket = socket.socket(socket.AF_UNIX)

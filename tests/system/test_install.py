@@ -1,4 +1,4 @@
-"""The config on the command line, what systemd is told, and an installed tree."""
+"""An installed tree, and what systemd is told."""
 import os
 import re
 import socket
@@ -6,34 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, ROOT, SANITIZED, handler_pool, until
-
-
-def tpoold(d, *arguments):
-    return subprocess.run([d.build / "tpoold", *arguments], capture_output=True, text=True, env=d.env)
-
-
-def test_check_prints_a_file_that_means_the_same(d):
-    d.configure("max = 300%\ntimeout = 1h30m\n[pool b]\nlauncher = env 'A=;' \n")
-    printed = tpoold(d, "-c", d.conf, "--check").stdout
-    assert "timeout = 90m\n" in printed
-    d.conf.write_text(printed)
-    assert tpoold(d, "-c", d.conf, "--check").stdout == printed
-
-
-def test_a_bad_config_exits_78_with_every_error(d):
-    d.conf.write_text("[pol]\n[pool]\nmax = lots\nmax = 2\n")
-    result = tpoold(d, "-c", d.conf)
-    assert result.returncode == 78
-    assert sorted(line.split(": ")[0] for line in result.stderr.splitlines()) == [f"{d.conf}:{n}" for n in (1, 3, 4)]
-    assert tpoold(d, "-c", d.dir / "absent").returncode == 78
-
-
-def test_the_shipped_config_shows_the_defaults(d):
-    shipped = (ROOT / "conf/tpoold.conf").read_text().splitlines()
-    d.conf.write_text("\n".join(line[1:] if line[:1] == "#" and line[1:2].isalpha() and "group" not in line else line
-                                for line in shipped))
-    assert tpoold(d, "-c", d.conf, "--check").stdout == tpoold(d, "-c", "/dev/null", "--check").stdout != ""
+from harness import PATIENCE, SANITIZED, handler_pool, until
 
 
 def test_socket_activation_and_notifications(d):

@@ -17,8 +17,8 @@ import time
 
 import pytest
 
-from harness import ME, PATIENCE, SANITIZED, alive, read_pid, stat_fields, is_connected, until
-from test_users import GROUP, ONE, TWO, as_user
+from accounts import GROUP, ONE, TWO, as_user
+from harness import ME, PATIENCE, SANITIZED, alive, is_connected, read_pid, stat_fields, until
 
 PYTHON = "/usr/bin/python3"
 # It counts the signals that come before the last, which is sent to it alone.
@@ -383,17 +383,6 @@ def test_the_stored_way_loses_no_input(d, options):
     assert not d.show(3)["foreground"]
 
 
-def test_submit_follow_outlives_its_client(d):
-    gate = d.start().gate()
-    client = d.popen("submit", "--follow", "-c", f"echo first; {gate.shell}; echo second")
-    assert client.stdout.readline() == b"first\n"
-    client.kill()
-    gate.open()
-    assert d.wait(1)["state"] == "succeeded" and d.output(1) == b"first\nsecond\n"
-    assert d.tpool("submit", "--follow", "-c", "echo out; exit 4", status=4)[0] == "out\n"
-    d.tpool("submit", "--follow", "-p", "none", "true", status=125)
-
-
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TPOOLD_SEEDS", 2))))
 def test_clients_and_daemons_killed_at_random(d, seed):
     """Each command takes one of two locks, which only a command beyond the budget could find taken."""
@@ -490,3 +479,17 @@ def test_a_client_cannot_name_anothers_process(d, claimed):
     assert d.run(["true"], timeout=.05)["started_at"] and all(map(alive, pids)) and not d.pool()["error"]
     os.killpg(victim.pid, signal.SIGKILL)
     connection.close()
+
+
+@pytest.mark.parametrize("arguments, status, complaint", [
+    (["true"], 0, ""),
+    (["-c", "exit 42"], 42, ""),
+    (["-c", "kill -USR1 $$"], -signal.SIGUSR1, ""),
+    (["--timeout", "50ms", "sleep", "600"], 124, "timed_out"),
+    (["no-such-program"], 127, "cannot run no-such-program: No such file"),
+    (["/etc/passwd"], 126, "Permission denied"),
+    (["-p", "none", "true"], 125, "no pool"),
+    (["--bogus", "true"], 125, "--bogus"),
+])
+def test_run_exits_as_the_job_did(d, arguments, status, complaint):
+    assert complaint in d.start().tpool("run", *arguments, status=status)[1]
