@@ -349,7 +349,7 @@ from each format to the next, and all that a store needs are one transaction. A 
 step never changes, so what today's code works out, such as the ledger, is filled in after the last. A new daemon also talks to old runners, so the notes in wire/journal.h
 and the header in wire/order.h are stored formats too, as is
 wire/redirection.h. Each carries a version, and a flag in a runner's notes says
-what it can do. tests/system/test_upgrade.py builds the releases and upgrades from
+what it can do. tests/system/test_daemon_upgrade.py builds the releases and upgrades from
 them.
 
 # TO ADD SOMETHING
@@ -360,7 +360,7 @@ them.
 
 *An op*
 	Add a row to server/ops/table.c and its function beside that. Say in
-	tests/system/test_users.py whether it can make a job runnable.
+	tests/system/test_daemon_users.py whether it can make a job runnable.
 
 *A config key*
 	Add a member to config/config.h and a row to config/keys.c.

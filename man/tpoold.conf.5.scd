@@ -436,14 +436,20 @@ A job is queued until Slurm starts it, and its timeout counts from then. It outl
 restart of the daemon like any other. Its input, output, exit code, signal and CPU time
 come through, and so does running out of memory where Slurm enforces that with cgroups.
 A job that Slurm refuses, or could never start, fails with Slurm's words. While the controller is down,
-jobs wait.
+jobs wait, and so does a cancel, for up to an hour.
+
+A job stays in the pool that took it, so a large batch may wait for the cluster while this
+machine idles. To prevent that, give the cluster's pool *queue* = 0, and a *max* that Slurm will
+run at once. Each item then goes wherever there is room first, and a *submit* that finds none is refused.
 
 These things differ from a job that runs here:
 
-- Once Slurm has it, it can be cancelled, but not held or given another timeout.
+- Once Slurm has it, it can be cancelled, but not held or given another timeout. A
+  pause or a drain does not keep it from starting.
 - Every signal, also that of *--warn*, reaches all of its processes.
 - It ends when its standard error is closed, as a command of *ssh* does. Slurm then
   kills what is left.
+- Its output comes line by line, and the two streams may change places.
 - Exit codes 130 and 141 show as SIGINT and SIGPIPE.
 - It has no terminal, and no peak of memory is recorded.
 

@@ -51,7 +51,7 @@ bool job_cancel(struct jobs *jobs, struct job *job, const struct caller *caller,
 
 static bool is_in_reach(const struct jobs *jobs, const struct job *job, struct refusal *refusal)
 {
-    return phase_is_running(job->phase) && !job_is_pending(job) &&
+    return phase_is_running(job->phase) &&
            (!jobs->leaving || refuse(refusal, ERROR_STOPPING,
                                      "the daemon is stopping, and has left its running jobs"));
 }
@@ -161,7 +161,7 @@ bool job_release(struct jobs *jobs, struct job *job, const struct caller *caller
 bool job_signal(struct jobs *jobs, struct job *job, const struct caller *caller, int signal,
                 struct refusal *refusal)
 {
-    if (!is_in_reach(jobs, job, refusal))
+    if (!is_in_reach(jobs, job, refusal) || job_is_pending(job))
         return false;
     trace(jobs, job, caller, "signalled");
     if (signal == SIGSTOP || signal == SIGCONT)

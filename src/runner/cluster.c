@@ -21,19 +21,22 @@
 #define TICKS_A_SECOND 100.0
 /* Slurm hides a job's state while its epilog runs. */
 #define EPILOG_PAUSE_MAX 32
+#define RETRY_PAUSE 5
 
 /*
  * Its parameters are the job's directory, for which Slurm would take /tmp if it is missing, and
  * then the job's words. Slurm signals every process of a job, so the shell ignores what it may. It
  * can tell a signal from an exit code only in that it complains of one, so that goes into its last
  * message too. By the time that `cat` has ended, so has all that the job left writing to its
- * standard error. An empty message tells of a SIGTERM, which may have been Slurm's.
+ * standard error. An empty message tells of a SIGTERM, which may have been Slurm's. Without
+ * SLURM_OVERLAP, an srun in the job would wait for the job's own CPUs.
  */
 static const char node_script[] = NODE_SCRIPT
-    "=unset " NODE_SCRIPT "; exec 3>&1; trap : " SIGNALS "\n"
-    "tell() { printf '" OPENING "%s" CLOSING "\\n' \"$1\"; }; trap 'tell >&2' TERM\n"
+    "=unset " NODE_SCRIPT "; export SLURM_OVERLAP=1; exec 3>&1 5>&2 2>/dev/null; trap : " SIGNALS
+    "\n"
+    "tell() { printf '" OPENING "%s" CLOSING "\\n' \"$1\"; }; trap 'tell >&5' TERM\n"
     "[ \"$TPOOL_TIMEOUT\" ] && TPOOL_DEADLINE=$(($(date +%s) + TPOOL_TIMEOUT))\n"
-    "(trap '' " SIGNALS "; { {\n"
+    "(trap '' " SIGNALS "; exec 2>&5 5>&-; { {\n"
     "  (trap - " SIGNALS "; tell $SLURM_JOB_ID; exec 2>&1 >&3 3>&- 4>&-\n"
     "   [ . -ef \"$1\" ] || { echo \"the node $SLURMD_NODENAME has no directory $1\" >&2; exit 126; }\n"
     "   shift; exec \"$@\")\n"
@@ -46,7 +49,7 @@ struct agent {
     struct cluster_report *report;
     pid_t srun;
     long long job; /* Slurm's id, or 0 */
-    bool has_ended, was_terminated;
+    bool has_ended, was_terminated, has_late_errors;
     bool has_sent_term, was_told_to_kill;
     struct buffer errors;    /* of srun's standard error, what may be the start of a message */
     struct buffer complaint; /* what srun has said before the job's start */
@@ -99,6 +102,7 @@ static void take_message(struct agent *agent, const char *message)
 
 static void pass_errors(struct agent *agent, size_t size)
 {
+    agent->has_late_errors |= agent->has_ended && size > 0;
     if (agent->report->began_at > 0)
         write_all(STDERR_FILENO, agent->errors.data, size);
     else
@@ -153,19 +157,35 @@ static void check_queued(struct agent *agent)
         }
 }
 
+static bool cluster_answers(const struct agent *agent)
+{
+    AUTO_BUFFER struct buffer unused = {0};
+
+    return ask_slurm(&(struct agent){.programs = agent->programs}, "scontrol show partition",
+                     &unused) == 0;
+}
+
+/* An srun that could not reach the controller has left the job or its allocation behind. */
+static void free_allocation(const struct agent *agent)
+{
+    AUTO_BUFFER struct buffer unused = {0};
+
+    while (!cluster_answers(agent))
+        sleep(RETRY_PAUSE);
+    ask_slurm(agent, "scancel", &unused);
+}
+
 /* srun's last line, such as "srun: error: Unable to allocate resources: ...". */
 static void explain_refusal(struct agent *agent)
 {
     struct cluster_report *report = agent->report;
-    AUTO_BUFFER struct buffer unused = {0};
     const char *last = "srun has failed";
 
     write_all(STDERR_FILENO, agent->complaint.data, agent->complaint.size);
-    agent->job = 0;
     for (char *rest = agent->complaint.data, *line; rest && (line = strtok_r(rest, "\n", &rest));)
         last = line;
     snprintf(report->failure, sizeof(report->failure), "Slurm did not start it: %s", last);
-    report->is_unreachable = ask_slurm(agent, "scontrol show partition", &unused) != 0;
+    report->is_unreachable = !cluster_answers(agent);
 }
 
 /* The node's shell always exits with 0. So does a job that saves its work when Slurm ends it. */
@@ -206,6 +226,8 @@ static void conclude(struct agent *agent, int status)
     }
     if (!agent->was_told_to_kill && (status != 0 || !agent->has_ended || agent->was_terminated))
         (report->began_at > 0 ? explain_end : explain_refusal)(agent);
+    if (agent->job && (status != 0 || agent->was_told_to_kill || agent->has_late_errors))
+        free_allocation(agent);
     report->is_complete = true;
 }
 
@@ -220,6 +242,7 @@ static pid_t start_srun(char **argv, int errors)
     sigprocmask(SIG_SETMASK, &none, NULL);
     dup2(errors, STDERR_FILENO);
     putenv(xstrdup(node_script));
+    unsetenv("SLURM_LABELIO");
     execv(argv[0], argv);
     _exit(EXIT_FAILURE);
 }
@@ -243,7 +266,8 @@ void cluster_be_agent(const struct order *order, char **argv, char **env,
     sigset_t set;
 
     environ = env;
-    prctl(PR_SET_NAME, "tpoold-agent");
+    prctl(PR_SET_NAME, AGENT_NAME);
+    prctl(PR_SET_PDEATHSIG, AGENT_SIGNAL);
     sigfillset(&set);
     sigprocmask(SIG_SETMASK, &set, NULL);
     sigemptyset(&set);
@@ -259,12 +283,14 @@ void cluster_be_agent(const struct order *order, char **argv, char **env,
         struct pollfd fds[] = {{.fd = errors[0], .events = POLLIN},
                                {.fd = signals, .events = POLLIN}};
         struct signalfd_siginfo came;
-        poll(fds, ARRAY_SIZE(fds), -1);
+        if (poll(fds, ARRAY_SIZE(fds),
+                 agent.was_told_to_kill && agent.job ? RETRY_PAUSE * 1000 : -1) == 0)
+            free_allocation(&agent);
         is_open = !fds[0].revents || buffer_read(&agent.errors, errors[0], 64 * KIB) > 0;
         sift_errors(&agent);
         check_queued(&agent);
         if (fds[1].revents && read(signals, &came, sizeof(came)) > 0)
-            pass_on(&agent, came.ssi_int);
+            pass_on(&agent, came.ssi_code == SI_QUEUE ? came.ssi_int : SIGKILL);
     }
     pass_errors(&agent, agent.errors.size);
     waitpid(agent.srun, &status, 0);

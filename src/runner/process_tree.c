@@ -16,8 +16,8 @@
 
 /* A process that forks while the tree is being listed is caught by the next round. */
 #define KILL_INTERVAL 0.05
-/* An agent has so long to kill its job and free the allocation, before it is killed itself. */
-#define AGENT_PATIENCE 60.0
+/* An agent has so long to kill its job, for which a cluster that is down has to come back. */
+#define AGENT_PATIENCE 3600.0
 /* A process that computes or writes at this rate may go on for any time. */
 #define BUSY_CPU_SHARE 0.05
 #define BUSY_BYTES_A_SECOND (64.0 * KIB)

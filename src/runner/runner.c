@@ -360,8 +360,9 @@ void runner_begin(struct runner *runner, const struct order *order)
 
     runner->note = (struct note){
         .kind = NOTE_STARTED,
-        .flags = (order_is_for_cluster(order) ? NOTE_PENDING : NOTE_TIMEOUT_MOVES) |
-                 (order_is_redirected(order) ? NOTE_REDIRECTED : 0),
+        .flags =
+            (order_is_for_cluster(order) ? NOTE_PENDING | NOTE_HAS_AGENT : NOTE_TIMEOUT_MOVES) |
+            (order_is_redirected(order) ? NOTE_REDIRECTED : 0),
         .boot = runner->boot,
         .sequence = header->sequence,
         .id = header->id,

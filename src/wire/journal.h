@@ -37,7 +37,8 @@ enum note_flag {
     NOTE_FINAL = 64,         /* the handler has said that a retry is of no use */
     NOTE_PLACE_AWAY = 128,   /* with NOTE_UNSTARTED: the cause is this job's, and not its pool's */
     NOTE_HANDLER_STAYS = 256,
-    NOTE_PENDING = 512, /* the job is in a cluster's queue, and `started_at` is still to move */
+    NOTE_PENDING = 512,    /* the job is in a cluster's queue, and `started_at` is still to move */
+    NOTE_HAS_AGENT = 1024, /* `pid` is one, and frees its allocation when the runner dies */
 };
 
 struct boot_id {

@@ -90,6 +90,7 @@ enum order_text {
 
 /* The variable in which a cluster's launcher finds the script that is to run on the node. */
 #define NODE_SCRIPT "TPOOL_NODE_SCRIPT"
+#define AGENT_NAME "tpoold-agent"
 
 struct order_process {
     uint32_t change_user;

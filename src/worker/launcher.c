@@ -9,6 +9,9 @@
 #include "wire/order.h"
 #include "worker/identity.h"
 
+/* The default of its KillWait. */
+#define SLURMS_GRACE 30.0
+
 bool launcher_is_srun(const char *launcher)
 {
     for (const char *at = launcher; at && (at = strstr(at, "srun")); at++)
@@ -86,8 +89,9 @@ static void add_without_colons(struct buffer *argv, const struct buffer *words)
 }
 
 /*
- * Later options win, and all of them over variables. The time has no margin, since a timeout is
- * often the most that the partition allows. runner/cluster.c has the script.
+ * Later options win, and all of them over variables. The time has only the margin that kill_grace
+ * needs, since a timeout is often the most that the partition allows. runner/cluster.c has the
+ * script.
  */
 static void add_srun_options(const struct pool_config *pool, struct buffer *script)
 {
@@ -96,9 +100,10 @@ static void add_srun_options(const struct pool_config *pool, struct buffer *scri
                   " ${TPOOL_CPUS:+--cpus-per-task=$TPOOL_CPUS}"
                   " $([ ${TPOOL_GPUS:-0} = 0 ] || echo --gpus=$TPOOL_GPUS)"
                   " ${TPOOL_MEMORY:+--mem=$(((TPOOL_MEMORY + 1023) / 1024))K}"
-                  " ${TPOOL_TIMEOUT:+--time=$(((TPOOL_TIMEOUT + 59) / 60))} %s"
+                  " ${TPOOL_TIMEOUT:+--time=$(((TPOOL_TIMEOUT + %.0f + 59) / 60))} %s"
                   " --ntasks=1 --export=ALL --input=all --output=all --error=all"
                   " \"${BASH:-/bin/sh}\" ${BASH:+--norc -p} -c \"$" NODE_SCRIPT "\" job \"$PWD\"",
+                  MAX(pool->kill_grace - SLURMS_GRACE, 0),
                   pool->cluster_options ? pool->cluster_options : "");
 }
 

@@ -9,6 +9,7 @@
 #include "base/paths.h"
 #include "base/process.h"
 #include "store/files.h"
+#include "wire/order.h"
 
 #define PATIENCE 10.0
 #define PAUSE_US 5000
@@ -62,6 +63,16 @@ void orphans_kill(const struct note *started, bool just_now)
     /* Without a leader the session may be a stranger's, and members must prove they are ours. */
     double until = clock_seconds(CLOCK_MONOTONIC) + PATIENCE;
     while (kill_members(proc, started, has_leader || just_now) &&
+           clock_seconds(CLOCK_MONOTONIC) < until)
+        usleep(PAUSE_US);
+}
+
+void orphans_await_agent(const struct note *started)
+{
+    AUTO_CLOSE int agent = started->flags & NOTE_HAS_AGENT ? process_open(started->pid) : -1;
+    double until = clock_seconds(CLOCK_MONOTONIC) + PATIENCE;
+
+    while (process_is_named(agent, AGENT_NAME) && process_is_alive(agent) &&
            clock_seconds(CLOCK_MONOTONIC) < until)
         usleep(PAUSE_US);
 }

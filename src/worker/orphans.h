@@ -8,3 +8,6 @@
  * runner was seen alive a moment ago, so that the session's number cannot have been reused.
  */
 void orphans_kill(const struct note *started, bool just_now);
+
+/* Gives a cluster's agent some time to end its job, which no signal from here would reach. */
+void orphans_await_agent(const struct note *started);

@@ -248,6 +248,7 @@ double runner_last_alive(const struct worker_context *context, const struct runn
 void runner_clear_orphans(const struct worker_context *context, const struct runner_handle *runner,
                           const struct note *started, bool just_now)
 {
+    orphans_await_agent(started);
     cgroup_destroy(context->cgroups, runner->name);
     orphans_kill(started, just_now);
 }

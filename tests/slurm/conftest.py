@@ -12,7 +12,7 @@ from harness import Daemon, until
 def slurm_conf():
     """A cluster of two nodes."""
     with cluster(dict.fromkeys("ab", "CPUs=2 RealMemory=1000"),
-                 "SelectTypeParameters=CR_CPU\nPartitionName=all Nodes=a,b Default=YES State=UP\n") as conf:
+                 "SelectTypeParameters=CR_CPU\nPartitionName=all Nodes=a,b Default=YES State=UP\nPartitionName=short Nodes=a,b MaxTime=60\n") as conf:
         os.environ["SLURM_CONF"] = str(conf)
         yield conf
 

@@ -1,12 +1,14 @@
 """The manual's recipe, on a real cluster. Each test ends with a check that no allocation is left."""
 import csv
+import os
 import re
+import signal
 import subprocess
 import time
 
 import pytest
 
-from harness import ME, PATIENCE, ROOT, until
+from harness import ME, PATIENCE, ROOT, stat_fields, until
 
 RECIPE = re.search(r"```\n\[pool\]\n([^`]*cluster = slurm[^`]*)```", (ROOT / "man/tpoold.conf.5.scd").read_text())[1]
 
@@ -165,3 +167,37 @@ def test_in_a_pool_with_a_user_the_job_has_its_own_variables_and_slurms(d):
     env = {**d.env, "GIVEN": "x 'y'\n", "SLURM_PARTITION": "none", "SLURMD_NODENAME": "stale"}
     out = d.tpool("run", "-p", "cluster", "sh", "-c", 'echo "$GIVEN$SLURMD_NODENAME $0"', ":", env=env)[0]
     assert out in ("x 'y'\na :\n", "x 'y'\nb :\n")
+
+
+def test_a_directory_that_the_node_lacks_is_not_replaced_by_tmp(d):
+    gate = d.start(RECIPE).gate()
+    for _ in "ab":
+        d.tpool("submit", "-p", "cluster", "--cpus", "2", *gate.argv)
+    until(lambda: d.states() == ["running"] * 2)
+    (d.dir / "here").mkdir()
+    d.tpool("submit", "-p", "cluster", "--cwd", "here", "pwd")
+    until(lambda: subprocess.getoutput("squeue -h -n tpool-3 -o %t") == "PD")
+    (d.dir / "here").rename(d.dir / "gone")
+    gate.open()
+    assert (d.wait(3)["exit_code"], d.output(3)) == (126, b"") and b"has no directory" in d.output(3, "stderr")
+
+
+def test_a_killed_runner_leaves_no_allocation(d):
+    id = start_on_cluster(d.start(RECIPE), "sleep 1000")
+    os.kill(int(stat_fields(d.show(id)["pid"])[1]), signal.SIGKILL)
+    assert d.wait(id)["state"] == "lost"
+
+
+def test_srun_works_within_a_job(d):
+    assert d.start(RECIPE).tpool("run", "-p", "cluster", "--cpus", "2", "srun", "-n2", "-c1", "echo", "step")[0] == "step\n" * 2
+
+
+def test_a_timeout_may_be_the_most_that_the_partition_allows(d):
+    d.start(RECIPE + "cluster_options = --partition short")
+    assert d.tpool("run", "-p", "cluster", "--timeout", "1h", "-c", "squeue -h -j $SLURM_JOB_ID -o %P")[0] == "short\n"
+    assert "would never start it" in d.tpool("run", "-p", "cluster", "--timeout", "2h", "true", status=125)[1]
+
+
+def test_without_queues_a_batch_goes_wherever_there_is_room(d):
+    out = d.start(RECIPE + "max = 4\nqueue = 0").tpool("map", "-c", "sleep 0.2; echo ${SLURMD_NODENAME:-here} # {}", input="x\n" * 30)[0].split()
+    assert len(out) == 30 and out.count("here") > 2 and {"a", "b"} <= set(out)

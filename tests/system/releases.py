@@ -1,6 +1,9 @@
 """The earlier releases, built from the project's history."""
 import fcntl
+import os
 import subprocess
+
+import pytest
 
 from harness import ROOT
 
@@ -9,6 +12,8 @@ RELEASES = {1: "f35406d", 2: "3ba50d6", 3: "0415e9e"}
 
 def release(commit):
     """The directory that holds the release's programs. It needs the project's history."""
+    if "TPOOLD_PRELOAD" in os.environ:
+        pytest.skip("earlier releases need Linux 5.9")
     source = ROOT / "build" / f"release-{commit}"
     source.mkdir(parents=True, exist_ok=True)
     with open(source / "lock", "w") as lock:

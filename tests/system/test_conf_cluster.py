@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import until
+from harness import alive, read_pid, stat_fields, until
 
 SRUN = """echo "$*" > asked
 [ -e refusal ] && { cat refusal >&2; exit 1; }
@@ -19,9 +19,9 @@ SLURM_JOB_ID=$$ exec setsid "$@"
 @pytest.fixture
 def c(d):
     d.program("srun", "").write_text("#!/bin/bash\n" + SRUN)
-    d.program("scancel", 'kill -$2 -$3')
-    d.program("scontrol", f"cat {d.dir}/record && ! [ -e {d.dir}/down ]")
-    d.program("squeue", f"[ $4 = 7 ] && cat {d.dir}/queue")
+    d.program("scancel", 'echo "$*" >> scancels; [ $# = 1 ] || kill -$2 -$3')
+    d.program("scontrol", f"/bin/cat {d.dir}/record && ! [ -e {d.dir}/down ]")
+    d.program("squeue", f"[ $4 = 7 ] && /bin/cat {d.dir}/queue")
     (d.dir / "record").touch()
     d.env["PATH"] = f"{d.dir}:{d.env['PATH']}"
     return d.start("cluster = slurm\ncluster_options = --partition=gpu\nkill_grace = 1h")
@@ -33,7 +33,7 @@ def submit(d, *words):
 
 def test_a_request_reaches_srun_in_its_units(c):
     c.tpool("run", "--cpus", "1.5", "--memory", "1T", "--gpus", "0.5", "--timeout", "61s", "true")
-    assert "--job-name=tpool-1 --cpus-per-task=2 --gpus=1 --mem=1073741824K --time=2 --partition=gpu " in (c.dir / "asked").read_text()
+    assert "--job-name=tpool-1 --cpus-per-task=2 --gpus=1 --mem=1073741824K --time=61 --partition=gpu " in (c.dir / "asked").read_text()
 
 
 @pytest.mark.parametrize("shell", ["bash", "dash"])
@@ -66,6 +66,7 @@ def test_time_in_the_queue_is_waiting_also_across_a_restart(c):
     c.kill()
     c.start()
     assert "Slurm's queue" in c.show(1)["reason"] and (c.show(1)["state"], c.show(1)["started_at"]) == ("queued", None)
+    assert c.pool()["queued"] == 1
     for words in (["hold", 1], ["edit", 1, "--timeout", "1h"]):
         assert "Slurm's queue" in c.tpool(*words, status=1)[1]
     until(lambda: time.time() > c.show(1)["submitted_at"] + 2.5)
@@ -111,9 +112,43 @@ def test_a_job_that_exits_with_0_at_a_sigterm_has_succeeded_only_if_slurm_says_s
     assert c.wait(submit(c, "-c", "trap 'exit 0' TERM; kill 0"))["state"] == state
 
 
+@pytest.mark.parametrize("options, asked", [("--gpu-memory 4G", ["--gpus=1"]), ("--gpus 0", [])])
+def test_a_job_asks_for_a_card_only_if_it_needs_one(c, options, asked):
+    c.tpool("run", *options.split(), "true")
+    assert [word for word in (c.dir / "asked").read_text().split() if word.startswith("--gpus")] == asked
+
+
+def test_a_job_runs_in_no_directory_but_its_own(c):
+    (c.dir / "srun").write_text("#!/bin/bash\ncd /\n" + SRUN.partition("\n")[2])
+    assert f"has no directory {c.dir}\n" in c.tpool("run", "pwd", status=126)[1]
+
+
+def test_a_cancel_waits_for_a_controller_that_is_down(c):
+    c.reload("cluster = slurm\nkill_grace = 0")
+    c.program("scancel", 'echo "$*" >> scancels; [ -e down ] || kill -KILL -$1')
+    c.program("scontrol", "echo >> asked_again; ! [ -e down ]")
+    (c.dir / "down").touch()
+    submit(c, "-c", "echo $$ > pid; exec sleep 600")
+    until(lambda: c.show(1)["state"] == "running")
+    c.tpool("cancel", 1)
+    until((c.dir / "asked_again").exists)
+    assert c.show(1)["state"] == "running"
+    (c.dir / "down").unlink()
+    assert c.wait(1)["state"] == "cancelled" and not alive(read_pid(c.dir / "pid"))
+
+
+def test_the_agent_of_a_runner_that_is_killed_frees_the_allocation(c):
+    c.program("scancel", 'echo "$*" >> scancels; kill -KILL -$1')
+    submit(c, "-c", "echo $SLURM_JOB_ID > id; exec sleep 600")
+    agent = until(lambda: c.show(1)["state"] == "running" and c.show(1)["pid"])
+    os.kill(int(stat_fields(agent)[1]), signal.SIGKILL)
+    assert c.wait(1)["state"] == "lost" and until((c.dir / "scancels").exists)
+    until(lambda: not alive(read_pid(c.dir / "id")))
+
+
 def test_a_job_that_slurm_would_keep_queued_for_ever_fails(c):
     (c.dir / "queue").write_text("PartitionTimeLimit\n")
-    assert c.wait(submit(c, "true"))["error"] == "Slurm would never start it, as it asks for too much: PartitionTimeLimit"
+    assert c.wait(submit(c, "true"))["error"] == "Slurm would never start it, for the reason PartitionTimeLimit"
 
 
 def test_a_refused_job_fails_but_one_waits_for_a_controller_that_is_down(c):
@@ -128,7 +163,7 @@ def test_a_refused_job_fails_but_one_waits_for_a_controller_that_is_down(c):
 
 @pytest.mark.parametrize("keys, message", [
     ("cluster_options = -p gpu", "needs cluster = slurm"), ("cluster = slurm\ncluster_options = gpu", "options of srun"),
-    ("cluster = slurm\nlauncher = env", "cannot go with")])
+    ("cluster = slurm\nlauncher = env", "cannot go with"), ("cluster = slurm\ncluster_options = -M far", "SLURM_CLUSTERS")])
 def test_a_config_that_cannot_work_is_refused(d, keys, message):
     assert message in d.configure(keys).shell("tpoold --check -c tpoold.conf 2>&1", status=78)
 

@@ -43,7 +43,7 @@ def test_twenty_first_commands_start_one_daemon(d):
     with open(d.dir / "callers-file", "w") as file:
         callers = [d.popen("sweep", "echo", ":::", n, pass_fds=[file.fileno()], **options) for n in range(20)]
     outputs, errors = zip(*(caller.communicate() for caller in callers))
-    [pid] = map(int, re.findall(rb"stop it with: kill (\d+)", b"".join(errors)))
+    [pid] = map(int, re.findall(rb"as process (\d+)", b"".join(errors)))
     try:
         assert outputs == tuple(b"%d\n" % n for n in range(20))
         assert os.readlink(f"/proc/{pid}/cwd") == "/" and os.getsid(pid) == pid

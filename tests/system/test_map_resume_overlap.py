@@ -89,7 +89,7 @@ def test_a_job_that_has_not_started_gets_the_options_of_the_last_call(d, option)
     d.start().tpool("pause", "default")
     give(d, "t", *option, "true", ":::", 1)
     assert "1 kept" in give(d, "t", *option, "true", ":::", 1)
-    assert "1 run again, the first as it has not started" in give(d, "t", "true", ":::", 1)
+    assert "1 run again, the first because it has not started" in give(d, "t", "true", ":::", 1)
     d.tpool("resume", "default")
     assert d.wait(2)["state"] == "succeeded" and d.show(1)["state"] == "cancelled"
 

@@ -109,7 +109,7 @@ def test_snakemake_itself(d, end, status):
 def test_the_machine_for_a_lab(d):
     gate = d.start().gate()
     provide(d, "train", gate.shell)
-    d.conf.write_text(recipe("max_gpus").replace("[daemon]\n", f"[daemon]\nsocket = {d.socket}\nstate_dir = {d.state}\ntick = 20ms\n"))
+    d.conf.write_text(recipe("max_gpus").replace("[machine]", "[machine]\ngpus = 0,1,2,3").replace("[daemon]\n", f"[daemon]\nsocket = {d.socket}\nstate_dir = {d.state}\ntick = 20ms\n"))
     out = d.shell("set -e; sudo() { \"$@\"; }\n" + recipe("expedite"))
     assert "1 job expedited" in out and re.search(r"^USER +RUNNING .*\n.* of 2 ", out, re.M) and re.search(r"^USER +JOBS", out, re.M)
     assert d.states() == ["running", "running", "queued"]

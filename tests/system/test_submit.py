@@ -189,3 +189,8 @@ def test_cwd_warn_and_durations(d):
     d.tpool("submit", "--after", maker, "--cwd", "later", "true")
     gate.open()
     d.tpool("wait")
+
+
+def test_follow_refuses_input_that_the_job_would_not_get(d):
+    assert "--stdin -" in d.start().shell("tpool submit --follow sort <<< b 2>&1", status=125) and d.jobs() == []
+    assert d.shell("tpool submit --follow --stdin - sort <<< b") == "b\n"

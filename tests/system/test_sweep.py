@@ -131,3 +131,8 @@ def test_doubtful_rows_and_options_are_refused(d):
     assert "16G" in d.tpool("submit", "--gpu-memory", 16, "true", status=2)[1] and d.jobs() == []
     for command in (["-c", "echo $S"], ["printenv", "S"]):
         assert d.tpool("sweep", "--csv", "-", "--env", "S={s}", *command, input="s,n\na,1\n") == ["a\n", ""]
+
+
+@pytest.mark.parametrize("line", ["sweep echo --lr {lr} ::: 1", "sweep -c 'echo --lr={lr}' ::: 1", "map echo {file}"])
+def test_a_name_in_braces_is_refused_in_a_command_that_has_no_placeholder(d, line):
+    assert "names no column" in d.start().shell(f"echo x | tpool {line} 2>&1", status=2) and d.jobs() == []

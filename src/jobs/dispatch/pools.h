@@ -85,6 +85,8 @@ json_t *dispatch_report_own_pools(const struct dispatch *dispatch, const struct 
 json_t *dispatch_report_next(const struct dispatch *dispatch, const struct caller *viewer);
 json_t *dispatch_report_resources(const struct dispatch *dispatch, const struct caller *viewer);
 json_t *dispatch_report_users(const struct dispatch *dispatch, const struct caller *viewer);
+/* With the jobs that wait in a cluster's queue. */
+size_t pool_queued(const struct pool_state *pool);
 /* For how many seconds its oldest queued job has been queued, or 0. */
 double pool_longest_wait(const struct pool_state *pool);
 

@@ -111,14 +111,28 @@ json_t *dispatch_report_own_pools(const struct dispatch *dispatch, const struct 
     return list;
 }
 
+size_t pool_queued(const struct pool_state *pool)
+{
+    const struct job_worker *worker;
+    size_t count = pool->queue.sched.queued;
+
+    LIST_FOREACH(worker, &pool_of(&pool->queue.sched)->workers, link)
+        count += worker->sched.task && job_is_pending(job_of_task(worker->sched.task));
+    return count;
+}
+
 double pool_longest_wait(const struct pool_state *pool)
 {
     const struct sched_user *user;
+    const struct job_worker *worker;
     double now = instant_now().wall, longest = 0;
 
     SLIST_FOREACH(user, &pool->queue.sched.sched->users, link) {
         const struct task *oldest = backlog_by_age(user, &pool->queue.sched, false);
         longest = oldest ? fmax(longest, now - oldest->queued_at) : longest;
     }
+    LIST_FOREACH(worker, &pool_of(&pool->queue.sched)->workers, link)
+        if (worker->sched.task && job_is_pending(job_of_task(worker->sched.task)))
+            longest = fmax(longest, now - worker->sched.task->queued_at);
     return longest;
 }

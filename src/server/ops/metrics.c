@@ -75,7 +75,7 @@ PLAIN(add_min, pool->settings->policy.min)
 PLAIN(add_max, pool->settings->policy.max)
 PLAIN(add_target, pool->settings->policy.kind == POLICY_ADAPTIVE ? pool->adaptive.target
                                                                  : pool->settings->policy.max)
-PLAIN(add_queued, pool->queue.sched.queued)
+PLAIN(add_queued, pool_queued(pool))
 PLAIN(add_oldest, pool_longest_wait(pool))
 PLAIN(add_waiting, pool->queue.waiting)
 PLAIN(add_paused, pool->paused)
@@ -93,7 +93,7 @@ static const struct {
     {"workers_min", "gauge", "The pool's min.", add_min},
     {"workers_max", "gauge", "The pool's max.", add_max},
     {"workers_target", "gauge", "How many workers may be busy.", add_target},
-    {"jobs_queued", "gauge", "Jobs that are ready but have no worker.", add_queued},
+    {"jobs_queued", "gauge", "Jobs that are ready but have not started.", add_queued},
     {"oldest_queued_job_age_seconds", "gauge", "How long it has been queued, or 0.", add_oldest},
     {"jobs_waiting", "gauge", "Jobs that wait for a time, a job or a release.", add_waiting},
     {"pool_paused", "gauge", "Whether the pool is paused.", add_paused},

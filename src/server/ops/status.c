@@ -47,7 +47,7 @@ static void put_pool(struct buffer *out, const struct pool_state *report)
     json_put_integer(out, "workers", counts.workers);
     json_put_integer(out, "busy", counts.busy);
     json_put_integer(out, "idle", counts.workers - counts.busy);
-    json_put_integer(out, "queued", (int64_t)report->queue.sched.queued);
+    json_put_integer(out, "queued", (int64_t)pool_queued(report));
     json_put_integer(out, "waiting", (int64_t)report->queue.waiting);
     json_put_new(out, "target", adaptive ? json_integer(report->adaptive.target) : NULL);
     json_put_text(out, "limited_by", adaptive ? limit_names[report->adaptive.limited_by] : NULL);
