@@ -45,10 +45,10 @@ struct job_field {
     const char *name;
     const struct value_type *type;
     unsigned flags;
+    enum fill fill;
     struct flag option; /* without a name if there is none */
     const char *column; /* if it is not the name */
     const char *unset;  /* what the record then shows, if not null */
-    enum fill fill;
 };
 
 extern const struct job_field job_fields[FIELD_COUNT];

@@ -69,7 +69,7 @@ def own(d):
         env = {name: value for name, value in d.env.items() if name != "TPOOL_SOCKET"} | {"HOME": str(home), "TPOOL_AUTOSTART": "1"} | variables
         done = subprocess.run([*prefix, "setpriv", "--reuid=41003", "--regid=41003", "--clear-groups", "tpool", *words], env=env, cwd=home,
                               capture_output=True, text=True, stdin=subprocess.DEVNULL)
-        pids.extend(map(int, re.findall(r"kill (\d+)", done.stderr)))
+        pids.extend(map(int, re.findall(r"as process (\d+)", done.stderr)))
         assert done.returncode == 0, done
         return done.stdout
 
@@ -153,7 +153,7 @@ class TestWithAnotherUser:
         del env["TPOOL_SOCKET"]
         script = f"mount -t tmpfs run /run && setpriv --reuid {nobody.pw_uid} --regid {nobody.pw_gid} --clear-groups tpool run echo ran"
         result = subprocess.run(["unshare", "--mount", "sh", "-c", script], env=env, cwd=home, capture_output=True, text=True)
-        pid = int((home / "unit").read_text().split()[1] if has_unit else re.search(r"kill (\d+)", result.stderr)[1])
+        pid = int((home / "unit").read_text().split()[1] if has_unit else re.search(r"as process (\d+)", result.stderr)[1])
         os.kill(pid, signal.SIGTERM)
         until(lambda: not alive(pid))
         assert (result.stdout, (home / "asked").read_text()) == ("ran\n", "--user start tpoold.service\n")
