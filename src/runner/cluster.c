@@ -203,11 +203,10 @@ static void explain_end(struct agent *agent)
 
     /* The rest of the record may quote the job's own words. */
     char state[32] = "unknown", reason[32] = "";
-    const char *line = strstr(buffer_text(&answer), "JobState=");
+    const char *line = strstr(buffer_text(&answer), "JobState="), *memory = getenv("TPOOL_MEMORY");
     sscanf(line ? line : "", "JobState=%31s Reason=%31s", state, reason);
     if (strcmp(state, "OUT_OF_MEMORY") == 0 || strcmp(reason, "OutOfMemory") == 0)
-        report->exceeded_memory =
-            getenv("TPOOL_MEMORY") ? strtoll(getenv("TPOOL_MEMORY"), NULL, 10) : -1;
+        report->exceeded_memory = memory ? strtoll(memory, NULL, 10) : -1;
     else if (strcmp(state, "TIMEOUT") == 0 || strcmp(reason, "TimeLimit") == 0)
         report->timed_out = true;
     else if (!agent->has_ended || strcmp(state, "COMPLETED") != 0)

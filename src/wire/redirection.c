@@ -94,6 +94,7 @@ char *redirection_old_path(const char *path, uint32_t attempt)
 
 /* Such a link, as behind /dev/stdout, would lead to a descriptor of this process's and not of the
  * submitter's. `links` is how many may still be followed. */
+/* NOLINTNEXTLINE(misc-no-recursion): the path's length and `links` bound it */
 static bool has_link_in_proc(const char *path, int *links)
 {
     AUTO_FREE char *copy = xstrdup(path);

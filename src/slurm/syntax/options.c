@@ -41,11 +41,11 @@ const struct slurm_option *options_find(const struct option_lists *known, const 
     return NULL;
 }
 
-/* The options as getopt_long() takes them. It gives FIRST_LONG plus the index in `options`. */
+/* The options as getopt_long() takes them. It gives FIRST_LONG plus the index of an option's first
+ * name. */
 struct getopt_table {
-    const struct slurm_option **options;
     struct option *longs;
-    size_t count, long_count;
+    size_t long_count;
     struct buffer letters;
 };
 
@@ -54,7 +54,6 @@ static void table_free(struct getopt_table *table)
     for (size_t i = 0; i < table->long_count; i++)
         free((char *)table->longs[i].name);
     free(table->longs);
-    free(table->options);
     buffer_free(&table->letters);
 }
 
@@ -64,6 +63,7 @@ static void table_add(struct getopt_table *table, const struct option_lists *kno
     int argument = option->value == NO_VALUE      ? no_argument
                    : option->value == MAYBE_VALUE ? optional_argument
                                                   : required_argument;
+    int code = FIRST_LONG + (int)table->long_count;
     AUTO_FREE char *first = xstrndup(option->names, (size_t)name_size(option->names));
 
     if (option->letter && find_letter(known, option->letter) == option)
@@ -72,9 +72,7 @@ static void table_add(struct getopt_table *table, const struct option_lists *kno
         return;
     for (const char *name = option->names; *name; name += name_size(name), name += !!*name)
         *APPEND(table->longs, table->long_count) =
-            (struct option){xstrndup(name, (size_t)name_size(name)), argument, NULL,
-                            FIRST_LONG + (int)table->count};
-    *APPEND(table->options, table->count) = option;
+            (struct option){xstrndup(name, (size_t)name_size(name)), argument, NULL, code};
 }
 
 static int take(const struct slurm_option *option, const char *value, json_t *values, char **why)
@@ -125,7 +123,8 @@ int options_parse(const struct option_lists *known, char *const *argv, bool stop
     for (optind = 0; (r = next_option(&table, (int)count, all, why)) > 0;)
         if (r == 1)
             buffer_add_string(words, optarg);
-        else if (take(r >= FIRST_LONG ? table.options[r - FIRST_LONG] : find_letter(known, (char)r),
+        else if (take(r >= FIRST_LONG ? options_find(known, table.longs[r - FIRST_LONG].name)
+                                      : find_letter(known, (char)r),
                       optarg ? optarg : "", values, why) < 0)
             return -EINVAL;
     for (size_t i = (size_t)optind; r == 0 && i < count; i++)
