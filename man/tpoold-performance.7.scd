@@ -7,11 +7,12 @@ tpoold-performance - how fast tpoold is, and how that was measured
 # METHOD
 
 *./dev bench* in the source makes these figures. They come from a virtual machine
-with 2 AMD EPYC cores, Debian 12 and ext4, where a sync takes about 130 us. Those on
-Slurm's commands and on the adaptive policy come from like machines with other cores.
+with 2 AMD EPYC cores, Debian 12 and ext4, where a sync takes about 135 us. Those on
+Slurm's commands come from a like machine with other cores. No machine with more
+cores has been measured.
 
-tpoold and its peer take turns, five times each, and every job is checked to
-have run. A *ratio* is tpoold's time for a job divided by the peer's, so less is better.
+tpoold and its peer take turns, five times each for *map* and single calls and otherwise
+three, and every job is checked to have run. A *ratio* is tpoold's time for a job divided by the peer's, so less is better.
 The tables give the median of the ratios, and their range. On another day or
 another machine a ratio can move by half. The slow peers get fewer jobs. *sync* is
 full, except in the two rows for single calls.
@@ -25,47 +26,47 @@ jobs that return no result.
 
 ```
 Work                     us a job  Peer           Ratio  Range      Aim
-10,000 true, pipelined        484  xargs -P2       1.01  1.00-1.09  1.25
-10,000 true, map, width 2     580  xargs -P2       1.07  0.96-1.15  0.9  missed
-                                   task-spooler    0.47  0.41-0.63  1
-                                   GNU parallel    0.13  0.10-0.17  1
+10,000 true, pipelined        518  xargs -P2       1.01  0.93-1.12  1.25
+10,000 true, map, width 2     616  xargs -P2       1.14  1.04-1.15  1    missed
+                                   task-spooler    0.49  0.45-0.56  1
+                                   GNU parallel    0.17  0.13-0.18  1
                                    pueue          0.003             1
-The same, as a second user    711  xargs -P2       1.15  1.14-1.32  1    missed
-The same, width 16            469  xargs -P16      0.98  0.94-1.02  0.9  missed
-tpool submit, in a loop     1,810  tsp             1.28  1.16-1.42  1    missed
-                                   pueue add       0.42  0.32-0.55  0.33 missed
-tpool run true              4,670  tsp -f          2.04  1.85-2.14  1.1  missed
-Submitting, 1 client          465  beanstalkd      1.90  1.74-2.01  1.3  missed
-  16 clients                   78                  0.40  0.28-0.43  0.33 missed
-  256 clients                  35                  0.18  0.16-0.20  0.2
-  1 client, pipelined          19                  0.12  0.10-0.12  0.2
-Echo through a C handler      102  gearmand        1.69  1.61-1.80  1.3  missed
-                                   gearmand+SQLite 0.04             0.1
-Python with imports, warm     115  as a command   0.002             0.02
-map --cpus 1                  584  plain map       1.06  0.99-1.17  1.1
+The same, as a second user    718  xargs -P2       1.15  0.99-1.24  1.05 missed
+The same, width 16            524  xargs -P16      1.03  0.94-1.09  0.9  missed
+  its busiest thread           49  xargs itself    0.32  0.30-0.38  0.25 missed
+tpool submit, in a loop     1,790  tsp             1.26  1.25-1.55  1.1  missed
+                                   pueue add       0.40  0.35-0.55  0.33 missed
+tpool run true              3,830  tsp -f          1.89  1.85-2.03  1.1  missed
+Submitting, 1 client          417  beanstalkd      1.94  1.56-1.96  1.3  missed
+  16 clients                   80                  0.41  0.41-0.45  0.33 missed
+  256 clients                  41                  0.22  0.19-0.23  0.2  missed
+  1 client, pipelined          26                  0.13  0.12-0.14  0.2
+Echo through a C handler      117  gearmand        1.98  1.70-2.48  1.3  missed
+                                   gearmand+SQLite 0.05             0.1
+Python with imports, warm     156  as a command   0.002             0.02
+map --cpus 1                  685  plain map       1.12  1.00-1.12  1.1  missed
 ```
 
 The Python job is a script that imports several libraries. The handler rows use
-*follow_brief*, as *tpool map* does. They and these rows for Python's executor, with two
-workers, are from three turns each.
+*follow_brief*, as *tpool map* does. Python's executor has two workers.
 
 ```
 Work                         Time  Peer           Ratio  Range      Aim
-20,000 empty calls, each   161 us  ProcessPool     1.36  1.15-1.62  1.2  missed
-                                   Dask            0.05  0.05-0.06  0.3
-A new executor's result     87 ms  loky            0.14  0.13-0.17  1.5
-100 MB there and back      931 ms  loky            1.20  0.70-1.21  1.5
+20,000 empty calls, each   259 us  ProcessPool     1.27  1.24-1.38  1.2  missed
+                                   Dask            0.07  0.06-0.07  0.3
+A new executor's result    102 ms  loky            0.17  0.16-0.18  1.5
+100 MB there and back      290 ms  loky            0.22  0.20-0.62  1.5
 ```
 
 ```
 Work                      Seconds  Peer           Ratio  Range      Aim
-100,000 files, map -X         1.2  xargs -P2       1.24  1.18-2.41  1.5
-500 MB, map --pipe gzip      15.4  GNU parallel    0.92  0.77-1.21  1.2
-1 GiB of output, --follow     1.1  cat             1.63  1.30-4.11  3
-The same, log                0.36  cat             0.50  0.42-0.50  1.5
-1 GiB to --output             1.4  a shell's >     0.52  0.48-2.82  1.1
-The same, log                0.83  cat             0.68  0.48-0.83  1.5
-list --json, 300,000 jobs     4.9  sqlite3 -json   1.12  0.88-1.28  3
+100,000 files, map -X         1.2  xargs -P2       1.27  1.27-2.60  1.5
+500 MB, map --pipe gzip      15.9  GNU parallel    0.86  0.85-1.08  1.2
+1 GiB of output, --follow     1.2  cat             1.66  1.46-4.14  3
+The same, log                0.28  cat             0.48  0.41-0.49  1.5
+1 GiB to --output             1.6  a shell's >     0.96  0.94-0.99  1.1
+The same, log                0.34  cat             0.42  0.30-0.51  1.5
+list --json, 300,000 jobs     5.6  sqlite3 -json   1.00  0.97-1.18  3
 ```
 
 On many disks a sync takes milliseconds. In these rows every sync is made to take
@@ -73,10 +74,10 @@ On many disks a sync takes milliseconds. In these rows every sync is made to tak
 
 ```
 Work                     us a job  Peer           Ratio  Range      Aim
-10,000 true, map              620  as usual        0.95  0.93-1.07  1.1
-Submitting, 1 client        6,226  beanstalkd      1.03  0.96-1.07  1.3
-  16 clients                  809                  0.13  0.13-0.14  0.33
-Echo through a C handler      178  gearmand+SQLite 0.004            0.1
+10,000 true, map              612  as usual        0.97  0.90-1.07  1.1
+Submitting, 1 client        6,533  beanstalkd      1.07  1.06-1.10  1.3
+  16 clients                  843                  0.14  0.14-0.14  0.33
+Echo through a C handler      168  gearmand+SQLite 0.004            0.1
 ```
 
 # WHY SOME AIMS ARE MISSED
@@ -84,23 +85,28 @@ Echo through a C handler      178  gearmand+SQLite 0.004            0.1
 *map.* This is where the two cores go at width 2, by *perf*(1):
 
 ```
-52%  the jobs themselves
-19%  the runners: starting each job, with its session, pipes and notes
-13%  the daemon, of which a third is SQLite's
-11%  idle, mostly while both jobs or their runners share one core
+54%  the jobs themselves
+21%  the runners: starting each job, with its session, pipes and notes
+15%  the daemon
+ 9%  idle, mostly while both jobs or their runners share one core
  1%  tpool
 ```
 
-xargs idles as much, and its fork costs about what the runner and the daemon do
-together. To reach 0.9, the cores would have to be all but never idle. A trial in which
-each worker had its next job ready took at most 6% less, and such a job would have to be
-taken back for every hold, edit or more urgent job. At width 16 little is idle, and
-the daemon's share is what is left to gain.
+xargs idles too, and its fork costs less than the runner and the daemon together. Apart
+from its clone and exec, no call of a runner takes 2% of the whole. A trial in which each
+worker had its next job ready took at most 6% less, and such a job would have to be taken
+back for every hold, edit or more urgent job.
 
-The daemon spends 187 us of CPU time on such a job. *./dev bench batch_cost* compares that
-with another build: it is 1.02 times (0.90 to 1.18) that of the last release of format 3, and
+The daemon spends 172 us of CPU time on such a job. *./dev bench batch_cost* compares that
+with another build: it is 0.97 times (0.97 to 1.14) that of the last release of format 3, and
 the aim is 0.8. Half is the workers', which read each job from the store and pass it to a runner.
-The loop and the writer have a quarter each.
+
+*The busiest thread.* On many cores, a batch can go no faster than the work that cannot be
+spread. For xargs that is its own process, with 142 us for a job. For tpoold,
+*./dev bench serial_parts* finds 49 us in the writer, 40 in the loop and 23 in *tpool*.
+Workers share a database connection only with those on the same core, or with an eighth of
+all. Two thirds of the writer's time is SQLite's, for a wide row that is stored, and then
+stored again with its result.
 
 *A second user.* Such a job starts as any other does. It also gets its user's groups and a
 keyring, and its pipes change owner, which together is about 3% of its cost.
@@ -124,8 +130,8 @@ handler so that the job outlives a crash.
 # OTHER CLIENTS
 
 During the rows above, a second process asks for *status* 50 times a second. 99% of
-its requests take under 6 ms. The aim is 10 ms, and it is missed where the daemon has
-to compete with many jobs for the 2 cores: 24 ms with *map* at width 16, and 64 ms
+its requests take under 7 ms. The aim is 10 ms, and it is missed where the daemon has
+to compete with many jobs for the 2 cores: 31 ms with *map* at width 16, and 32 ms
 while a pool grows to 1,000 workers at once.
 
 # SLURM'S COMMANDS
@@ -148,30 +154,31 @@ With 100,000 waiting jobs, *sacct -j* takes 5 ms, and the aim is 20 ms. *squeue*
 # CONFINED JOBS
 
 In *./dev bench confined*, a *--cpus 1* job computes beside another that spins 16
-processes. It takes 7.7 times as long as alone. With *confine* = cpus it takes 1.19
-times as long (0.90 to 1.38), which misses the aim of 1.1.
+processes. It takes 9.9 times as long as alone. With *confine* = cpus it takes 1.04
+times as long (1.04 to 1.55), and the aim is 1.1.
 
 # LARGE QUEUES
 
-With 1,000,000 jobs queued, submitting one costs 1.16 times what it does with
-100,000, and running one 1.10 times. If the jobs have mixed sizes and 20 users, the
-ratios are 1.01 and 1.05. *tpool list* takes 19 ms.
+With 1,000,000 jobs queued, submitting one costs 0.97 times what it does with
+100,000, and running one 0.87 times. If the jobs have mixed sizes and 20 users, the
+ratios are 0.81 and 0.97. *tpool list* takes 22 ms.
 
-After a restart with 1,000,000 queued jobs, the daemon answers in 1.4 s; the aim is 2 s.
+After a restart with 1,000,000 queued jobs, the daemon answers in 2.2 s, which misses
+the aim of 2 s.
 One core checks the whole store, while the other reads every unfinished job.
 
-*--after-each* submits 100,000 items in 24 s, which is 11.2 times the time for 10,000;
-the aim is 13. *tpool* peaks at 19 MB.
+*--after-each* submits 100,000 items in 13 s, which is 10.3 times the time for 10,000;
+the aim is 13. *tpool* peaks at 9 MB.
 
 *./dev bench resuming* gives two steps of 100,000 items again, with the pool paused, and
 submits an array of that size after another. Beside each time is its ratio to that for
 10,000, which should be at most 13, and the longest wait of another client, which should
-be at most 100 ms. The daemon's memory is 1.08 times that without the dependency.
+be at most 100 ms. The daemon's memory is 1.07 times that without the dependency.
 
 ```
-All are kept             8.8 s   10.2          15 ms
-All are replaced        24.8 s   14.3 missed   71 ms
-An array after another   8.2 s   10.6          62 ms
+All are kept            12.1 s    9.1          19 ms
+All are replaced        37.1 s   13.3 missed  100 ms
+An array after another  11.7 s   10.4          79 ms
 ```
 
 The first call after an upgrade, or with other *--id* columns, names a batch's items anew.
@@ -179,15 +186,15 @@ That holds up other writes for 1.4 s for each 100,000.
 
 This is a graph of dependent jobs whose root fails. Beside each time is its ratio to
 the time for a tenth of the graph, which should be at most 13. Meanwhile, another
-client's submission waited for at most 184 ms with the chain, which misses the aim of
-100 ms, and 69 ms with the other graph.
+client's submission waited for at most 224 ms with the chain, which misses the aim of
+100 ms, and 60 ms with the other graph.
 
 ```
                Chain of 100,000    1,800,000 edges
-Submit           2.9 s   10.1       3.6 s   10.3
-Fail the root    1.6 s    8.9       0.9 s    7.8
-Retry all        7.2 s   11.0       5.4 s    9.1
-Clean            4.0 s   13.4       1.0 s    8.9  missed for the chain
+Submit           4.6 s    9.6       4.7 s   12.2
+Fail the root    2.6 s   10.7       1.0 s    8.8
+Retry all       11.3 s   10.3       7.8 s   10.6
+Clean            5.6 s   10.5       1.1 s   10.9
 ```
 
 # CROWDS
@@ -200,11 +207,11 @@ another client waits meanwhile. *Change* is the longest *limit* or *set*, with t
 
 ```
 Crowd                        Start  Status  Change  Idle
-10,000 limited labels         1.01    2 ms   26 ms  0.10%
-200 users                     0.89    3 ms    2 ms  0.10%
-10,000 mixed shapes           1.17    3 ms   28 ms  0.04%
-10,000 labels, the same user  1.07    3 ms   22 ms  0.05%
-10,000 shapes, the same user  1.18    4 ms   36 ms  0.05%
+10,000 limited labels         1.01    2 ms   19 ms  0.11% missed
+200 users                     1.01    3 ms    2 ms  0.11% missed
+10,000 mixed shapes           1.02    2 ms   31 ms  0.04%
+10,000 labels, the same user  1.19    2 ms   21 ms  0.11% missed
+10,000 shapes, the same user  0.98    3 ms   31 ms  0.04%
 Aim                           1.3    50 ms   50 ms  0.1%
 ```
 
@@ -224,11 +231,11 @@ in every hour, in one pool or in each of three. The aim for a command is 0.2 s.
                          One pool  Three pools
 Rows                      876,000    2,628,000
 Size of the store         106 MiB      318 MiB
-The daemon's start         0.34 s       0.85 s
+The daemon's start         0.32 s       0.77 s
 tpool usage                0.01 s       0.01 s
 tpool usage --by pool      0.01 s       0.01 s
-tpool usage --by day       0.19 s       0.41 s missed
-tpool metrics              0.01 s       0.02 s
+tpool usage --by day       0.22 s       0.44 s both missed
+tpool metrics              0.01 s       0.03 s
 ```
 
 A row holds running totals, so a period takes two lookups for each user and pool,
@@ -241,23 +248,21 @@ jobs. If *BENCH_BASELINE* names a directory with other programs of tpoold, such 
 last release's, the two take turns, and it gives the ratios too.
 
 ```
-A job that is submitted, run and followed    268 us
-The same, with follow_brief                  161 us
+A job that is submitted, run and followed    265 us
+The same, with follow_brief                  162 us
 ```
 
-The ledger takes about 7 us of that, going by the writer's thread with and without it.
-That is under 1% of the CPU time of all processes for a job that runs *true*, and about
-3% for an echo through a C handler.
+The ledger is 7% of the writer's instructions, by *valgrind*(1).
 
 # MEMORY
 
-An idle daemon has 6.8 MiB resident. A worker with its runner takes 183 KiB (PSS, of
-1,000), and a queued job 300 bytes (of 1,000,000). *tpool map* peaks 4% higher for a
-million lines than for a thousand.
+An idle daemon has 7.4 MiB resident. A worker with its runner takes 186 KiB (PSS, of
+1,000), and a queued job 296 bytes (of 1,000,000). *tpool map* peaks 30% higher for a
+million lines than for a thousand, which misses the aim of 10%.
 
 In *./dev bench unruly*, twenty clients ask for 20 MB of output and read none of it.
 Twenty more send *status* for as long as the daemon takes it, and read no reply. Ten send
-4 MB of a submission each, and only then end their lines. The daemon peaks at 95 MiB, and
+4 MB of a submission each, and only then end their lines. The daemon peaks at 96 MiB, and
 the aim is 128.
 
 # THE ADAPTIVE POLICY
@@ -271,15 +276,15 @@ workers. The last two columns are the doubling policy, at its defaults and with
 ```
                               Best  Adaptive            Doubling
 Work                         width  Time  Aim   Busy   default   256
-Jobs that compute                3  1.01  1.1      3       1.0   1.0
-Jobs that sleep 0.3 s          256  1.07  1.15   235        62   1.0
-Jobs that sleep 20 s           256  1.14  1.25   222        50   1.0
-A fifth compute, tenfold spread 32  1.02  1.15    11       2.4   0.9
-A server thrashes past 6         6  1.08  1.15     6       1.5   stalls
-A server thrashes past 40       41  1.09  1.15    42       9.4   6.8
-A server levels off at 10       20  1.04  1.15    12       2.5   1.0
-Its limit goes 30, 5, 30        15  0.57  1.3     22       2.3   -
-Sleep, with the cores full     256  1.04  1.25   229        54   1.0
+Jobs that compute                3  1.01  1.1      3       1.0   1.1
+Jobs that sleep 0.3 s          256  1.07  1.15   234        61   1.1
+Jobs that sleep 20 s           256  1.13  1.25   222        49   1.0
+A fifth compute, tenfold spread 32  1.06  1.15    11       2.5   1.0
+A server thrashes past 6         6  1.07  1.15     6       1.4   stalls
+A server thrashes past 40       41  1.01  1.15    42       8.5   5.4
+A server levels off at 10       12  1.03  1.15    12       2.5   1.0
+Its limit goes 30, 5, 30        15  0.61  1.3     23       2.4   2.8
+Sleep, with the cores full     256  0.99  1.25   214        48   0.9
 ```
 
 When the limit moves, no fixed width suits the whole batch, so adaptive beats them all.
@@ -298,11 +303,11 @@ that is more, and is at least 1.
 # TPOOL TUNE
 
 The benchmark records bursts of jobs at *max* 2 and at 8, and has *tune* predict the
-mean wait of each from the other. For jobs that sleep it is right within 6%. For jobs
-that compute it was out by 51 to 133%, which misses the aim of 15%. The replay assumes
+mean wait of each from the other. For jobs that sleep it is right within 5%. For jobs
+that compute it was out by 8 to 18%, which misses the aim of 15%. The replay assumes
 that the cores keep one speed, and on this machine the same work can take half as long
 again from one minute to the next. A made-up week of 100,000
-jobs takes *tune* 2.2 s, which misses the aim of 2 s.
+jobs takes *tune* 2.04 s, which misses the aim of 2 s.
 
 # SEE ALSO
 
