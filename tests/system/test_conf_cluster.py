@@ -138,8 +138,10 @@ def test_a_cancel_waits_for_a_controller_that_is_down(c):
 
 
 def test_the_agent_of_a_runner_that_is_killed_frees_the_allocation(c):
-    c.program("scancel", 'echo "$*" >> scancels; kill -KILL -$1')
-    submit(c, "-c", "echo $SLURM_JOB_ID > id; exec sleep 600")
+    (c.dir / "srun").write_text("#!/bin/bash\n" + SRUN.replace('exec setsid "$@"', """setsid "$@" &\ntrap 'kill -KILL -$!' TERM; touch trapped; wait"""))
+    submit(c, "-c", "echo $$ > id; exec sleep 600")
+    until((c.dir / "trapped").exists)
+    read_pid(c.dir / "id")
     agent = until(lambda: c.show(1)["state"] == "running" and c.show(1)["pid"])
     os.kill(int(stat_fields(agent)[1]), signal.SIGKILL)
     assert c.wait(1)["state"] == "lost" and until((c.dir / "scancels").exists)
