@@ -362,8 +362,9 @@ Slurm 22.05.8, and *./dev test* runs them with these commands. Both must print t
 same, but for ids, times and the words of errors.
 
 *./dev test-clients* runs submitit 1.5.4, dask-jobqueue 0.9.0, Snakemake 7.21,
-batchtools 0.9.16 and the *mpirun* of Open MPI 4.1, each also with the daemon killed in
-the middle. Nextflow and Snakemake 9 were not run; only their command lines were.
+batchtools 0.9.16, Toil 9.2 with a GPU job, executorlib 1.10 with two ranks, and the *mpirun* of
+Open MPI 4.1, each also with the daemon killed in the middle. Nextflow and Snakemake 9 were not run;
+only their command lines were.
 *./dev test* runs programs of MPICH and Open MPI with *srun*. GPUs were named in the config, and were not real.
 
 # SEE ALSO

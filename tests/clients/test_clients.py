@@ -13,16 +13,18 @@ from harness import BUILD, ROOT, Daemon, until  # noqa: E402
 from slurm_transcripts import USER  # noqa: E402
 
 OUTAGE = 3
-PYTHON = ROOT / "build/tools/clients/bin/python"
+CONDA = ROOT / "build/tools/clients/bin"
 # Each client's jobs make the file `started` in $MARKS, and then wait for `go` there.
 CLIENTS = {
-    **{f"submitit-{case}": ([PYTHON, HERE / "with_submitit.py", case], states) for case, states in {
+    **{f"submitit-{case}": (["python", HERE / "with_submitit.py", case], states) for case, states in {
         "job": ["succeeded"], "array": ["succeeded"] * 6, "failure": ["failed"], "cancel": ["cancelled"],
         "checkpoint": ["succeeded"]}.items()},
-    "dask": ([PYTHON, HERE / "with_dask.py"], None),
+    "dask": (["python", HERE / "with_dask.py"], None),
     "snakemake": (["snakemake", "--slurm", "--jobs", "3", "--snakefile", HERE / "Snakefile", "--default-resources",
                    "mem_mb=500", "runtime=5"], ["succeeded"] * 3),
     "batchtools": (["Rscript", HERE / "with_batchtools.R"], ["succeeded"] * 3),
+    "toil": (["python", HERE / "with_toil.py"], ["succeeded"] * 2),
+    "executorlib": (["sbatch", "--wait", "-n", "2", "--wrap", f"python {HERE}/with_executorlib.py"], ["succeeded"]),
     "mpirun": (["sbatch", "--wait", HERE / "with_mpirun.sh"], ["succeeded"]),
 }
 
@@ -31,8 +33,8 @@ CLIENTS = {
 def d():
     with tempfile.TemporaryDirectory(prefix="tpoold-test-") as directory:
         daemon = Daemon(directory)
-        daemon.env.update(PATH=f"{BUILD}/slurm-bin:{daemon.env['PATH']}", USER=USER, MARKS=directory, PYTHONDONTWRITEBYTECODE="1")
-        yield daemon.start("max = 8\nkill_grace = 2s\n[machine]\ncpus = 4")
+        daemon.env.update(PATH=f"{BUILD}/slurm-bin:{CONDA}:{daemon.env['PATH']}", USER=USER, MARKS=directory, PYTHONDONTWRITEBYTECODE="1")
+        yield daemon.start("max = 8\nkill_grace = 2s\n[machine]\ncpus = 4\ngpus = 0,1")
         daemon.close()
 
 

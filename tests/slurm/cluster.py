@@ -9,7 +9,7 @@ import tempfile
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "system"))
 from harness import until  # noqa: E402
 
-NETWORK = """hostname localhost; ip link set lo up; ip link show here >/dev/null 2>&1 && exit
+NETWORK = """ip link show here >/dev/null 2>&1 && exit
 ip link add here type veth peer name there; ip address add 10.0.0.1/24 dev here; ip link set here up"""
 
 CONFIG = """ClusterName=tpoold
