@@ -169,9 +169,9 @@ it start. A client that does not take its turn within 2 s is passed over until i
 again. wire/turn.h has the exchange, and cli/keeper.h says why there is a keeper.
 
 A cluster's job is started by an *agent*, a child of the runner with the job's rights. It runs
-*srun*, and passes signals on with *scancel*. A shell on the node reports the job's start and
-end in its standard error. Until that start the job's phase is running, since it has a worker,
-but the store and its users have it as queued.
+*srun*, and passes signals on with *scancel*, and a warning with a second step. A shell on the
+node reports the job's start and end in its standard error. Until that start the job's phase is
+running, since it has a worker, but the store and its users have it as queued.
 
 Five things have locks: the loop's inbox, each thread's chores, the check of
 cgroups, the database connection that the workers on one core share, and the part of a worker's

@@ -430,7 +430,7 @@ cluster = slurm
 Each job gets an allocation of its own, named tpool-_ID_, with its CPUs, memory, GPUs and
 timeout. Fractions are rounded up, and *--gpu-memory* asks for a card of any size. The daemon
 needs Slurm's commands in its PATH. The nodes need the
-same users, programs and directories, but nothing of tpoold's.
+same users, programs and directories, and *awk* for *--warn*, but nothing of tpoold's.
 
 A job is queued until Slurm starts it, and its timeout counts from then. It outlives a
 restart of the daemon like any other. Its input, output, exit code, signal and CPU time
@@ -446,7 +446,6 @@ These things differ from a job that runs here:
 
 - Once Slurm has it, it can be cancelled, but not held or given another timeout. A
   pause or a drain does not keep it from starting.
-- Every signal, also that of *--warn*, reaches all of its processes.
 - It ends when its standard error is closed, as a command of *ssh* does. Slurm then
   kills what is left.
 - Its output comes line by line, and the two streams may change places.

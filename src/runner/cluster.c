@@ -22,6 +22,7 @@
 /* Slurm hides a job's state while its epilog runs. */
 #define EPILOG_PAUSE_MAX 32
 #define RETRY_PAUSE 5
+#define STEP_PATIENCE 10
 
 /*
  * Its parameters are the job's directory, for which Slurm would take /tmp if it is missing, and
@@ -37,18 +38,33 @@ static const char node_script[] = NODE_SCRIPT
     "tell() { printf '" OPENING "%s" CLOSING "\\n' \"$1\"; }; trap 'tell >&5' TERM\n"
     "[ \"$TPOOL_TIMEOUT\" ] && TPOOL_DEADLINE=$(($(date +%s) + TPOOL_TIMEOUT))\n"
     "(trap '' " SIGNALS "; exec 2>&5 5>&-; { {\n"
-    "  (trap - " SIGNALS "; tell $SLURM_JOB_ID; exec 2>&1 >&3 3>&- 4>&-\n"
+    "  (trap - " SIGNALS "; tell \"$SLURM_JOB_ID $$\"; exec 2>&1 >&3 3>&- 4>&-\n"
     "   [ . -ef \"$1\" ] || { echo \"the node $SLURMD_NODENAME has no directory $1\" >&2; exit 126; }\n"
     "   shift; exec \"$@\")\n"
     "  set -- $?; read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ </proc/self/stat\n"
     "  echo \"=$1 $user $system\" >&2\n"
     "} 2>&4 | /bin/cat >&2; } 4>&1 | tell \"$(/bin/cat)\" >&2); exit 0";
 
+/* tree_warn() for the descendants of the shell. It fails if none of them expects the signal. */
+static const char node_warning[] =
+    "BEGIN { bit = signal - 1\n"
+    "  while ((\"/bin/cat /proc/[0-9]*/status\" | getline) > 0) {\n"
+    "    if (/^Pid/) pid = $2\n"
+    "    if (/^PPid/) parent[pid] = $2\n"
+    "    digit = index(\"123456789abcdef\", substr($2, length($2) - int(bit / 4), 1))\n"
+    "    if (/^Sig(Cgt|Blk)/ && int(digit / 2 ^ (bit % 4)) % 2) expects[pid] }\n"
+    "  for (pid in expects) {\n"
+    "    for (above = parent[pid]; above && above != shell;) above = parent[above]\n"
+    "    if (above) found = found \" \" pid }\n"
+    "  if (found) system(\"kill -\" signal found)\n"
+    "  exit !found }";
+
 struct agent {
     const char *programs; /* a PATH for Slurm's */
     struct cluster_report *report;
     pid_t srun;
     long long job; /* Slurm's id, or 0 */
+    long shell;    /* its pid on the node */
     bool has_ended, was_terminated, has_late_errors;
     bool has_sent_term, was_told_to_kill;
     struct buffer errors;    /* of srun's standard error, what may be the start of a message */
@@ -77,7 +93,20 @@ static void pass_on(struct agent *agent, int signal)
         agent->was_told_to_kill = kill(agent->srun, SIGTERM) == 0;
 }
 
-/* The first is the job's id. The second is any complaint, and then "=STATUS USER SYSTEM". */
+/* scancel cannot choose among a job's processes, so a second step does. */
+static void pass_on_warning(struct agent *agent, int signal)
+{
+    AUTO_FREE char *words = xasprintf(
+        "srun --jobid=%lld --overlap --immediate=%d --ntasks=1 --cpus-per-task=1 </dev/null"
+        " /usr/bin/awk -v shell=%ld -v signal=%d '%s'",
+        agent->job, STEP_PATIENCE, agent->shell, signal, node_warning);
+    AUTO_BUFFER struct buffer unused = {0};
+
+    if (agent->report->began_at == 0 || ask_slurm(agent, words, &unused) != 0)
+        pass_on(agent, signal);
+}
+
+/* The first is "JOB SHELL". The second is any complaint, and then "=STATUS USER SYSTEM". */
 static void take_message(struct agent *agent, const char *message)
 {
     struct cluster_report *report = agent->report;
@@ -86,7 +115,8 @@ static void take_message(struct agent *agent, const char *message)
     if (!*message) {
         agent->was_terminated = !agent->has_sent_term;
     } else if (report->began_at == 0) {
-        agent->job = strtoll(message, NULL, 10);
+        agent->job = strtoll(message, &rest, 10);
+        agent->shell = strtol(rest, NULL, 10);
         report->began_at = clock_seconds(CLOCK_MONOTONIC);
     } else if (rest) {
         bool has_complained = rest > message;
@@ -288,8 +318,10 @@ void cluster_be_agent(const struct order *order, char **argv, char **env,
         is_open = !fds[0].revents || buffer_read(&agent.errors, errors[0], 64 * KIB) > 0;
         sift_errors(&agent);
         check_queued(&agent);
-        if (fds[1].revents && read(signals, &came, sizeof(came)) > 0)
-            pass_on(&agent, came.ssi_code == SI_QUEUE ? came.ssi_int : SIGKILL);
+        if (fds[1].revents && read(signals, &came, sizeof(came)) > 0) {
+            int signal = came.ssi_code == SI_QUEUE ? came.ssi_int : SIGKILL;
+            (signal < 0 ? pass_on_warning : pass_on)(&agent, abs(signal));
+        }
     }
     pass_errors(&agent, agent.errors.size);
     waitpid(agent.srun, &status, 0);

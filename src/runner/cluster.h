@@ -8,8 +8,8 @@
 #include "wire/order.h"
 #include "wire/state.h"
 
-/* The runner sends the agent this signal, with the one that is meant for the job as its value.
- * Without one it tells that the runner has died. */
+/* The runner sends the agent this signal, with the one that is meant for the job as its value,
+ * negated for a warning. Without one it tells that the runner has died. */
 #define AGENT_SIGNAL SIGRTMIN
 
 /* It lies in memory that the agent and the runner share. All but the first are final at its exit.

@@ -105,7 +105,12 @@ size_t tree_signal(const struct process_tree *tree, int signal)
 
 void tree_warn(struct process_tree *tree, int signal)
 {
-    struct pids pids = tree->has_agent ? (struct pids){0} : tree_members(tree);
+    if (tree->has_agent && tree->leader_alive) {
+        sigqueue(tree->leader, AGENT_SIGNAL, (union sigval){-signal});
+        return;
+    }
+
+    struct pids pids = tree_members(tree);
     bool expected = false;
 
     for (size_t i = 0; i < pids.count; i++) {

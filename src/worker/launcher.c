@@ -43,7 +43,8 @@ static char *find_program(const char *name, char **why)
 
 int launcher_find_slurm(struct buffer *out, char **why)
 {
-    for (const char *const *name = (const char *const[]){"scancel", "scontrol", "squeue", NULL};
+    for (const char *const *name =
+             (const char *const[]){"scancel", "scontrol", "squeue", "srun", NULL};
          *name; name++) {
         AUTO_FREE char *file = find_program(*name, why);
         if (!file)

@@ -134,6 +134,12 @@ def test_usr1_reaches_the_job(d):
     assert (d.wait(id)["exit_code"], d.output(id)) == (5, b"started\nready\nwarned\n")
 
 
+def test_a_warning_goes_only_to_the_processes_that_catch_it(d):
+    d.program("train", "trap 'echo saved; exit' USR1; echo ready; while :; do sleep 0.1; done")
+    id = start_on_cluster(d.start(RECIPE), "./train | tee log; echo done", "--cpus", "2", "--timeout", "1m", "--warn", "USR1@55s")
+    assert (d.wait(id)["state"], d.output(id)) == ("succeeded", b"started\nready\nsaved\ndone\n")
+
+
 def test_a_cancelled_job_has_time_to_finish(d):
     gate = d.start(RECIPE + "kill_grace = 1h").gate()
     id = start_on_cluster(d, f"trap 'echo saving; {gate.shell}; sleep 2; echo saved; exit' TERM; echo ready; while :; do sleep 0.1; done")

@@ -5,14 +5,14 @@ import time
 
 import pytest
 
-from harness import alive, read_pid, stat_fields, until
+from harness import alive, read, read_pid, stat_fields, until
 
-SRUN = """echo "$*" > asked
+SRUN = """[[ $1 = --jobid* ]] || echo "$*" > asked
 [ -e refusal ] && { cat refusal >&2; exit 1; }
 [ -e queue ] && echo "srun: job 7 queued and waiting for resources" >&2
 while [ -e queue ]; do sleep 0.02; done
 while [ "${1#-}" != "$1" ]; do shift; done
-SLURM_JOB_ID=$$ exec setsid "$@"
+SLURM_JOB_ID=$$ exec /usr/bin/setsid "$@"
 """
 
 
@@ -86,6 +86,18 @@ def test_signals_and_a_cancel_reach_the_job(c):
     assert (c.wait(1)["state"], c.show(1)["exit_code"], c.output(1)) == ("cancelled", 3, b"ready\nwarned\nsaved\n")
 
 
+@pytest.mark.parametrize("script, out, end", [
+    ("./train | tee out; echo done >> out", "ready\nsaved\ndone\n", (0, None)), ("echo ready > out; exec sleep 600", "ready\n", (None, 10))])
+def test_a_warning_goes_to_the_processes_that_catch_it_or_else_to_all(c, script, out, end):
+    c.program("train", "trap 'echo saved; exit' USR1; echo ready; while :; do sleep 0.05; done")
+    (c.dir / "out").touch()
+    submit(c, "--warn", "USR1@1m", "--timeout", "1h", "-c", script)
+    until(lambda: read(c, "out") and c.show(1)["state"] == "running")
+    c.tpool("drain", "--requeue")
+    attempt, = until(lambda: c.show(1)["attempts"])
+    assert (attempt["exit_code"], attempt["signal"], read(c, "out")) == (*end, out)
+
+
 def test_a_cancel_takes_a_job_out_of_the_queue(c):
     (c.dir / "queue").touch()
     submit(c, "touch", "ran")
@@ -138,7 +150,7 @@ def test_a_cancel_waits_for_a_controller_that_is_down(c):
 
 
 def test_the_agent_of_a_runner_that_is_killed_frees_the_allocation(c):
-    (c.dir / "srun").write_text("#!/bin/bash\n" + SRUN.replace('exec setsid "$@"', """setsid "$@" &\ntrap 'kill -KILL -$!' TERM; touch trapped; wait"""))
+    (c.dir / "srun").write_text("#!/bin/bash\n" + SRUN.replace('exec /usr/bin/setsid "$@"', """setsid "$@" &\ntrap 'kill -KILL -$!' TERM; touch trapped; wait"""))
     submit(c, "-c", "echo $$ > id; exec sleep 600")
     until((c.dir / "trapped").exists)
     read_pid(c.dir / "id")
