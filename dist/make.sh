@@ -12,9 +12,10 @@ notices=$top/share/doc/tpoold/notices
 
 [ -e "$compiler-gcc" ] ||
     micromamba create -qy -p "$tools" -c conda-forge "gcc_$platform=16" "sysroot_$platform=2.28" patchelf
-# The packages need more than these libraries of theirs do. Later builds of SQLite need ICU.
+# The packages need more than these libraries of theirs do. Later builds of SQLite need ICU,
+# and those of ncurses look for xterm in terminfo/78, where no system has it.
 [ -e "$libraries/lib" ] || micromamba create -qy --no-deps --always-copy -p "$libraries" -c conda-forge \
-    cloudpickle=3.1 jansson=2 libcap=2 libevent=2.1 libsqlite=3.50 libsystemd0=257 ncurses=6 util-linux=2
+    cloudpickle=3.1 jansson=2 libcap=2 libevent=2.1 libsqlite=3.50 libsystemd0=257 ncurses=6.4 util-linux=2
 
 # conda-forge lacks these. Debian's libcsv and inih need only old functions of glibc.
 (cd /usr/include && cp --parents csv.h ini.h bsd/sys/*.h systemd/*sd-*.h "$libraries/include")
