@@ -455,19 +455,28 @@ static bool share_turn(const struct task_class *a, const struct task_class *b)
     return a && b && a->shape->user == b->shape->user && a->line->pool == b->line->pool;
 }
 
-/* After the oldest overdue task has had a turn, each line that competes with it is owed one. */
+static bool is_oldest_for(const struct plan *plan, const struct contender *starter,
+                          const struct amounts *resources)
+{
+    for (const struct contender *earlier = plan->contenders; earlier < starter; earlier++)
+        if (earlier->overdue && amounts_overlap(&earlier->overdue->request, resources))
+            return false;
+    return true;
+}
+
+/* After the oldest overdue task has had a turn, each line that competes with it is owed one, unless
+ * the line would take that turn from a task that is older still. */
 static void take_turn(const struct plan *plan, const struct contender *starter)
 {
     const struct amounts *request = &starter->class->request;
     const struct sched_pool *pool;
     struct line *line;
-    bool is_oldest = starter->overdue;
+    bool is_oldest = starter->overdue && is_oldest_for(plan, starter, request);
 
-    for (const struct contender *earlier = plan->contenders; earlier < starter; earlier++)
-        is_oldest &= !earlier->overdue || !amounts_overlap(&earlier->overdue->request, request);
     TAILQ_FOREACH(pool, &plan->sched->pools, link)
         SLIST_FOREACH(line, &pool->lines, link)
-            line->owed |= is_oldest && amounts_overlap(&line->resources, request);
+            line->owed |= is_oldest && amounts_overlap(&line->resources, request) &&
+                          is_oldest_for(plan, starter, &line->resources);
     count_passes(plan, starter);
     if (starter->overdue && starter->overdue != starter->class)
         class_forget_passes(starter->overdue);

@@ -108,6 +108,21 @@ START_TEST(an_overdue_sweep_lets_a_new_user_in_and_keeps_its_own_priorities)
 }
 END_TEST
 
+START_TEST(the_turns_that_an_overdue_sweep_gives_back_do_not_put_off_an_older_job)
+{
+    machine_start(4, doubling(0, 8));
+    machine_add(2, 0, 60.5 * HOUR)->shape.needs.memory = 100;
+    struct made_up_job *oldest = machine_add(0, 1, HOUR);
+    oldest->shape.needs.memory = 10;
+    for (int i = 0; i < 200; i++)
+        add(0, HOUR, HOUR, INFINITY, 1)->shape.needs.gpus = 4;
+    for (int i = 0; i < 20; i++)
+        add(1, (58.5 + 2 * i) * HOUR, 2 * HOUR, INFINITY, 1)->shape.needs.memory = 100;
+    machine_run_all();
+    ck_assert_double_eq(oldest->started_at, 60.5 * HOUR);
+}
+END_TEST
+
 START_TEST(a_user_who_has_used_a_gpu_still_has_a_turn_at_a_worker)
 {
     machine_start(4, doubling(0, 4));
@@ -239,6 +254,7 @@ SUITE(shares_hold_however_old_the_backlogs_are, a_job_that_comes_back_keeps_its_
       shares_are_packed_so_that_whole_devices_stay_free,
       a_job_with_no_worker_to_come_keeps_no_gpu_idle,
       an_overdue_sweep_lets_a_new_user_in_and_keeps_its_own_priorities,
+      the_turns_that_an_overdue_sweep_gives_back_do_not_put_off_an_older_job,
       a_user_who_has_used_a_gpu_still_has_a_turn_at_a_worker,
       falling_timeouts_do_not_put_off_a_wide_job,
       preemption_takes_the_largest_jobs_and_last_the_one_that_loses_least,
