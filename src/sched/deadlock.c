@@ -1,5 +1,14 @@
 #include "sched/deadlock.h"
 
+static bool never_gives_back(const struct sched_worker *worker)
+{
+    const struct sched_pool *pool = worker->pool;
+
+    return (worker->is_stuck && !worker_is_preemptible(worker)) ||
+           (worker->lasting && !worker->entry.retired &&
+            pool_counts(pool->workers).workers <= pool->rules.policy.min);
+}
+
 /* There may be GPUs enough in all, but too small, or split among shares. */
 static bool lacks_cards(const struct sched *sched, const struct loan *loan)
 {
@@ -12,10 +21,10 @@ static bool lacks_cards(const struct sched *sched, const struct loan *loan)
         if (gpus->items[i].taken)
             return false;
     TAILQ_FOREACH(worker, &sched->workers, link)
-        if (worker->is_stuck && !worker_is_preemptible(worker))
+        if (never_gives_back(worker))
             load_charge(&stuck, &worker->holding, 1);
     for (size_t i = 0; i < loan->count; i++)
-        if (loan->lenders[i]->is_stuck && !worker_is_preemptible(loan->lenders[i]))
+        if (never_gives_back(loan->lenders[i]))
             load_charge(&stuck, &loan->lenders[i]->holding, -1);
     return budget_has_devices(&sched->budget, NULL, request) &&
            !budget_has_devices(&sched->budget, &stuck, request);

@@ -89,6 +89,18 @@ def test_of_two_holders_that_each_need_more_only_the_younger_fails(d):
     assert [d.wait(id)["state"] for id in (1, 2)] == ["succeeded", "failed"]
 
 
+def test_a_handlers_card_counts_when_shares_leave_no_whole_cards(d):
+    d.program("echo", ECHO)
+    d.start(MACHINE + ",2,3\n" + handler_pool(d.dir / "echo", min=1, max=1, gpus=1)).run(pool="h", payload=1)
+    gate, holders = d.gate(), []
+    for _ in range(3):
+        d.submit(gate.argv, gpus=0.7)
+        holders += d.tpool("submit", "--gpus", 0.3, "-c", f"{gate.shell}; tpool run --gpus 2 true")[0].split()
+    until(lambda: d.states()[1:] == ["running"] * 6)
+    gate.open()
+    assert [d.wait(int(id))["state"] for id in holders] == ["succeeded", "succeeded", "failed"]
+
+
 def test_a_child_that_is_not_waited_for_starts_after_its_parent(d):
     d.start(MACHINE).shell("tpool run --memory 600M -c 'tpool submit --memory 600M true; tpool run sleep .1'")
     assert d.wait(2)["state"] == "succeeded"
