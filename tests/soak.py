@@ -29,8 +29,9 @@ def third():
 def configure(d, chance):
     handler = f"python3 {ROOT}/examples/handler.py"
     pools = f"max = {chance.randint(2, 12)}\ntrim_interval = 200ms\npolicy = {chance.choice(['doubling', 'adaptive'])}\n"
+    # Every job has a key, so its record outlasts max_finished.
     return d.configure(pools + handler_pool(handler, max=chance.randint(2, 4), max_jobs_per_worker=200),
-                       max_finished=2000, tick="100ms")
+                       max_finished=2000, keep_finished="1m", tick="100ms")
 
 
 def insist(d, op, **fields):
