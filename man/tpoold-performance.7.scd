@@ -7,9 +7,8 @@ tpoold-performance - how fast tpoold is, and how that was measured
 # METHOD
 
 *./dev bench* in the source makes these figures. They come from a virtual machine
-with 2 AMD EPYC cores, Debian 12 and ext4, where a sync takes about 135 us. Those on
-Slurm's commands come from a like machine with other cores. No machine with more
-cores has been measured.
+with 2 AMD EPYC cores, Debian 12 and ext4, where a sync takes 90 to 135 us. No
+machine with more cores has been measured.
 
 tpoold and its peer take turns, five times each for *map* and single calls and otherwise
 three, and every job is checked to have run. A *ratio* is tpoold's time for a job divided by the peer's, so less is better.
@@ -26,25 +25,25 @@ jobs that return no result.
 
 ```
 Work                     us a job  Peer           Ratio  Range      Aim
-10,000 true, pipelined        518  xargs -P2       1.01  0.93-1.12  1.25
-10,000 true, map, width 2     616  xargs -P2       1.14  1.04-1.15  1    missed
-                                   task-spooler    0.49  0.45-0.56  1
-                                   GNU parallel    0.17  0.13-0.18  1
+10,000 true, pipelined        533  xargs -P2       1.09  0.96-1.15  1.25
+10,000 true, map, width 2     554  xargs -P2       1.17  1.03-1.24  1    missed
+                                   task-spooler    0.51  0.45-0.63  1
+                                   GNU parallel    0.16  0.14-0.19  1
                                    pueue          0.003             1
-The same, as a second user    718  xargs -P2       1.15  0.99-1.24  1.05 missed
-The same, width 16            524  xargs -P16      1.03  0.94-1.09  0.9  missed
-  its busiest thread           49  xargs itself    0.32  0.30-0.38  0.25 missed
-tpool submit, in a loop     1,790  tsp             1.26  1.25-1.55  1.1  missed
-                                   pueue add       0.40  0.35-0.55  0.33 missed
-tpool run true              3,830  tsp -f          1.89  1.85-2.03  1.1  missed
-Submitting, 1 client          417  beanstalkd      1.94  1.56-1.96  1.3  missed
-  16 clients                   80                  0.41  0.41-0.45  0.33 missed
-  256 clients                  41                  0.22  0.19-0.23  0.2  missed
-  1 client, pipelined          26                  0.13  0.12-0.14  0.2
-Echo through a C handler      117  gearmand        1.98  1.70-2.48  1.3  missed
-                                   gearmand+SQLite 0.05             0.1
-Python with imports, warm     156  as a command   0.002             0.02
-map --cpus 1                  685  plain map       1.12  1.00-1.12  1.1  missed
+The same, as a second user    574  xargs -P2       1.16  1.08-1.33  1.05 missed
+The same, width 16            496  xargs -P16      0.96  0.91-1.05  0.9  missed
+  its busiest thread           29  xargs itself    0.27  0.24-0.28  0.25 missed
+tpool submit, in a loop     1,390  tsp             1.39  1.23-1.50  1.1  missed
+                                   pueue add       0.52  0.29-0.70  0.33 missed
+tpool run true              2,930  tsp -f          1.80  1.71-1.94  1.1  missed
+Submitting, 1 client          422  beanstalkd      2.02  1.79-2.43  1.3  missed
+  16 clients                   50                  0.33  0.31-0.43  0.33
+  256 clients                  24                  0.15  0.14-0.17  0.2
+  1 client, pipelined          14                  0.09  0.08-0.11  0.2
+Echo through a C handler       79  gearmand        1.97  1.58-2.29  1.3  missed
+                                   gearmand+SQLite 0.04             0.1
+Python with imports, warm      88  as a command   0.002             0.02
+map --cpus 1                  592  plain map       1.03  0.93-1.07  1.1
 ```
 
 The Python job is a script that imports several libraries. The handler rows use
@@ -52,21 +51,21 @@ The Python job is a script that imports several libraries. The handler rows use
 
 ```
 Work                         Time  Peer           Ratio  Range      Aim
-20,000 empty calls, each   259 us  ProcessPool     1.27  1.24-1.38  1.2  missed
-                                   Dask            0.07  0.06-0.07  0.3
-A new executor's result    102 ms  loky            0.17  0.16-0.18  1.5
-100 MB there and back      290 ms  loky            0.22  0.20-0.62  1.5
+20,000 empty calls, each   163 us  ProcessPool     1.37  0.83-1.48  1.2  missed
+                                   Dask            0.07  0.05-0.09  0.3
+A new executor's result     67 ms  loky            0.11  0.10-0.14  1.5
+100 MB there and back      217 ms  loky            0.27  0.21-0.85  1.5
 ```
 
 ```
 Work                      Seconds  Peer           Ratio  Range      Aim
-100,000 files, map -X         1.2  xargs -P2       1.27  1.27-2.60  1.5
-500 MB, map --pipe gzip      15.9  GNU parallel    0.86  0.85-1.08  1.2
-1 GiB of output, --follow     1.2  cat             1.66  1.46-4.14  3
-The same, log                0.28  cat             0.48  0.41-0.49  1.5
-1 GiB to --output             1.6  a shell's >     0.96  0.94-0.99  1.1
-The same, log                0.34  cat             0.42  0.30-0.51  1.5
-list --json, 300,000 jobs     5.6  sqlite3 -json   1.00  0.97-1.18  3
+100,000 files, map -X        0.77  xargs -P2       1.19  1.11-3.76  1.5
+500 MB, map --pipe gzip      12.2  GNU parallel    0.92  0.88-1.04  1.2
+1 GiB of output, --follow     1.2  cat             1.29  1.12-3.27  3
+The same, log                0.73  cat             0.72  0.57-0.89  1.5
+1 GiB to --output             1.2  a shell's >     1.07  0.80-1.18  1.1
+The same, log                0.82  cat             0.87  0.75-0.97  1.5
+list --json, 300,000 jobs     3.8  sqlite3 -json   1.05  0.88-1.10  3
 ```
 
 On many disks a sync takes milliseconds. In these rows every sync is made to take
@@ -74,10 +73,10 @@ On many disks a sync takes milliseconds. In these rows every sync is made to tak
 
 ```
 Work                     us a job  Peer           Ratio  Range      Aim
-10,000 true, map              612  as usual        0.97  0.90-1.07  1.1
-Submitting, 1 client        6,533  beanstalkd      1.07  1.06-1.10  1.3
-  16 clients                  843                  0.14  0.14-0.14  0.33
-Echo through a C handler      168  gearmand+SQLite 0.004            0.1
+10,000 true, map              579  as usual        0.99  0.92-1.00  1.1
+Submitting, 1 client        6,074  beanstalkd      1.08  1.05-1.08  1.3
+  16 clients                  744                  0.14  0.13-0.14  0.33
+Echo through a C handler      136  gearmand+SQLite 0.003            0.1
 ```
 
 # WHY SOME AIMS ARE MISSED
@@ -102,8 +101,8 @@ with another build: it is 0.97 times (0.97 to 1.14) that of the last release of 
 the aim is 0.8. Half is the workers', which read each job from the store and pass it to a runner.
 
 *The busiest thread.* On many cores, a batch can go no faster than the work that cannot be
-spread. For xargs that is its own process, with 142 us for a job. For tpoold,
-*./dev bench serial_parts* finds 49 us in the writer, 40 in the loop and 23 in *tpool*.
+spread. For xargs that is its own process, with 111 us for a job. For tpoold,
+*./dev bench serial_parts* finds 29 us in the writer, 27 in the loop and 14 in *tpool*.
 Workers share a database connection only with those on the same core, or with an eighth of
 all. Two thirds of the writer's time is SQLite's, for a wide row that is stored, and then
 stored again with its result.
@@ -130,26 +129,32 @@ handler so that the job outlives a crash.
 # OTHER CLIENTS
 
 During the rows above, a second process asks for *status* 50 times a second. 99% of
-its requests take under 7 ms. The aim is 10 ms, and it is missed where the daemon has
-to compete with many jobs for the 2 cores: 31 ms with *map* at width 16, and 32 ms
+its requests take under 5 ms. The aim is 10 ms, and it is missed where the daemon has
+to compete with many jobs for the 2 cores: 26 ms with *map* at width 16, and 32 ms
 while a pool grows to 1,000 workers at once.
 
 # SLURM'S COMMANDS
 
-*./dev bench-slurm* makes these figures. Other work kept the machine's load between 7
-and 20 during the table's rows, so those times are upper bounds. Each row is 200 short jobs, in
+*./dev bench-slurm* makes these figures. Each row is 200 short jobs, in
 seconds from the first submission until the last has run. Slurm 22.05.8 has one node,
 and ran once in each setting. The tuned one has the keys of Slurm's guide to high
 throughput, with no delay in scheduling.
 
 ```
                   tpoold  Slurm  tuned  Ratio  Aim
-sbatch, in a loop    7.6    260    102  0.074  0.1
-As an array          2.0    277    100  0.020  0.1
+sbatch, in a loop   0.74    272     99  0.007  0.1
+As an array         0.54    269     98  0.006  0.1
 ```
 
-With 100,000 waiting jobs, *sacct -j* takes 5 ms, and the aim is 20 ms. *squeue* takes
-0.81 s. With *--array* it takes 1.02 s, which misses the aim of 1 s.
+With 100,000 waiting jobs, *sacct -j* takes 3 ms, and the aim is 20 ms. *squeue* takes
+0.57 s, or 0.68 s with *--array*, and the aim is 1 s.
+
+# BUILDS THAT SHARE MEMORY
+
+In *./dev bench builders*, eight callers each build this project with
+*tpool run --cpus 2 --memory auto*, and there is memory for three. Three run at once, and none
+is killed. In one run that took 1.11 times as long as the best fixed width, 2, which misses
+the aim of 1.1.
 
 # CONFINED JOBS
 
@@ -159,12 +164,11 @@ times as long (1.04 to 1.55), and the aim is 1.1.
 
 # LARGE QUEUES
 
-With 1,000,000 jobs queued, submitting one costs 0.97 times what it does with
-100,000, and running one 0.87 times. If the jobs have mixed sizes and 20 users, the
-ratios are 0.81 and 0.97. *tpool list* takes 22 ms.
+With 1,000,000 jobs queued, submitting one costs 0.98 times what it does with
+100,000, and running one 1.06 times. If the jobs have mixed sizes and 20 users, the
+ratios are 0.94 and 1.09. *tpool list* takes 17 ms.
 
-After a restart with 1,000,000 queued jobs, the daemon answers in 2.2 s, which misses
-the aim of 2 s.
+After a restart with 1,000,000 queued jobs, the daemon answers in 1.5 s, and the aim is 2 s.
 One core checks the whole store, while the other reads every unfinished job.
 
 *--after-each* submits 100,000 items in 13 s, which is 10.3 times the time for 10,000;
@@ -256,8 +260,8 @@ The ledger is 7% of the writer's instructions, by *valgrind*(1).
 
 # MEMORY
 
-An idle daemon has 7.4 MiB resident. A worker with its runner takes 186 KiB (PSS, of
-1,000), and a queued job 296 bytes (of 1,000,000). *tpool map* peaks 30% higher for a
+An idle daemon has 7.5 MiB resident. A worker with its runner takes 186 KiB (PSS, of
+1,000), and a queued job 298 bytes (of 1,000,000). *tpool map* peaks 30% higher for a
 million lines than for a thousand, which misses the aim of 10%.
 
 In *./dev bench unruly*, twenty clients ask for 20 MB of output and read none of it.
