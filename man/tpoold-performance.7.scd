@@ -10,8 +10,9 @@ tpoold-performance - how fast tpoold is, and how that was measured
 with 2 AMD EPYC cores, Debian 12 and ext4, where a sync takes 90 to 135 us. No
 machine with more cores has been measured.
 
-tpoold and its peer take turns, five times each for *map* and single calls and otherwise
-three, and every job is checked to have run. A *ratio* is tpoold's time for a job divided by the peer's, so less is better.
+tpoold and its peer take turns, five times each in the next section and three or five
+elsewhere, and every job is checked to have run. A *ratio* is tpoold's time for a job
+divided by the peer's, so less is better.
 The tables give the median of the ratios, and their range. On another day or
 another machine a ratio can move by half. The slow peers get fewer jobs. *sync* is
 full, except in the two rows for single calls.
