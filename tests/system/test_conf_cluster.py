@@ -7,7 +7,7 @@ import pytest
 
 from harness import alive, read, read_pid, stat_fields, until
 
-SRUN = """[[ $1 = --jobid* ]] || echo "$*" > asked
+SRUN = """echo "$*" > asked
 [ -e refusal ] && { cat refusal >&2; exit 1; }
 [ -e queue ] && echo "srun: job 7 queued and waiting for resources" >&2
 while [ -e queue ]; do sleep 0.02; done
